@@ -1,0 +1,30 @@
+"""The array type, and records whose arrays all have one entry for each measure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class PerMeasure:
+    """A record of arrays, or of such records, that share a first axis of measures."""
+
+    def __getitem__(self, measures: Array | slice) -> Self:
+        return type(self)(**{name: part[measures] for name, part in vars(self).items()})
+
+    def __setitem__(self, measures: Array | slice, other: Self) -> None:
+        for name, part in vars(self).items():
+            part[measures] = getattr(other, name)
+
+    @classmethod
+    def concatenate(cls, records: Sequence[Self]) -> Self:
+        joined = {}
+        for name, first in vars(records[0]).items():
+            join = first.concatenate if isinstance(first, PerMeasure) else np.concatenate
+            joined[name] = join([getattr(record, name) for record in records])
+        return cls(**joined)

@@ -1,0 +1,18 @@
+"""The error for faults in the user's input, and the wording that messages share."""
+
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A fault in the user's input. The message names the cause and the way forward."""
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    """The first few items, and how many more there are."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

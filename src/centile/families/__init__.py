@@ -1,0 +1,23 @@
+"""Distribution families, by name. This layer sees arrays only."""
+
+from centile.errors import InputError
+from centile.families.base import PARAMETERS, Derivatives, Eta, Family, Pairs
+from centile.families.box_cox import Bccg, Bcpe, Bct
+from centile.families.generalised_gamma import GeneralisedGamma
+from centile.families.normal import Normal
+from centile.families.shash import Shash
+from centile.families.shasho import Shasho, Shasho2
+
+__all__ = ["FAMILIES", "PARAMETERS", "Derivatives", "Eta", "Family", "Pairs", "family_named"]
+
+FAMILIES: dict[str, Family] = {
+    family.name: family
+    for family in (Normal(), Shash(), Shasho(), Shasho2(), Bccg(), Bct(), Bcpe(), GeneralisedGamma())
+}
+
+
+def family_named(name: str) -> Family:
+    key = "normal" if name.lower() == "no" else name.lower()
+    if key not in FAMILIES:
+        raise InputError(f"There is no family '{name}'. Choose from: {', '.join(FAMILIES)}.")
+    return FAMILIES[key]

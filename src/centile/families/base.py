@@ -1,0 +1,100 @@
+"""What every family provides: a map between a value and a standard normal z."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from centile.arrays import Array
+
+PARAMETERS = ("mu", "sigma", "nu", "tau")
+HALF_LOG_2PI = 0.5 * float(np.log(2 * np.pi))
+
+Eta = Sequence[Array]
+"""The parameters on their link scales, in the order of PARAMETERS. They broadcast against y."""
+
+Pairs = dict[tuple[int, int], Array]
+"""A symmetric matrix over the parameters, keyed by (j, k) with j <= k."""
+
+
+class Derivatives(NamedTuple):
+    """The log density, its gradient in eta, and minus its Hessian. Each has the shape of y."""
+
+    log_density: Array
+    score: list[Array]
+    information: Pairs
+
+
+class Family(ABC):
+    """A distribution as R's gamlss defines it, with R's default links."""
+
+    name: str
+    description: str
+    links: tuple[str, ...]
+    positive = False
+    """Whether only values above zero are possible."""
+    shape_start: tuple[float, ...] = ()
+    """Where nu and tau start, on their link scales."""
+
+    @abstractmethod
+    def z(self, y: Array, eta: Eta) -> Array:
+        """The normal quantile of the distribution function at y."""
+
+    @abstractmethod
+    def quantile(self, z: Array, eta: Eta) -> Array:
+        """The inverse of `z`."""
+
+    @abstractmethod
+    def log_density(self, y: Array, eta: Eta) -> Array: ...
+
+    @abstractmethod
+    def derivatives(self, y: Array, eta: Eta) -> Derivatives: ...
+
+    def z_gradient(self, y: Array, eta: Eta) -> list[Array]:
+        """How z at a fixed y changes with each parameter."""
+        step, z = 1e-6, self.z(y, eta)
+        return [
+            (self.z(y, [*eta[:k], eta[k] + step, *eta[k + 1 :]]) - z) / step
+            for k in range(len(eta))
+        ]
+
+    def working_weight(self, parameter: int, eta: Eta, score: Array) -> Array:
+        """The weight that R's gamlss gives each row, which defines the df of `cs`."""
+        return score * score
+
+    def log_slope(self, y: Array, z: Array, eta: Eta) -> Array:
+        """The log of dz/dy."""
+        return self.log_density(y, eta) + 0.5 * z * z + HALF_LOG_2PI
+
+
+def location_scale(
+    u: Array,
+    precision: Array,
+    log_density: Array,
+    pull: Array,
+    curvature: Array,
+    shape_cross: Sequence[Array] = (),
+) -> Derivatives:
+    """The derivatives in mu and log sigma of a density of u = (y - mu) * precision.
+
+    `pull` and `curvature` are minus the first and second derivatives of the log density in u, and
+    `shape_cross` its mixed derivatives in u and each shape. The caller adds the shapes' own.
+    """
+    mixed = u * curvature
+    mixed += pull
+    curvature = curvature * precision
+    curvature *= precision
+    information = {(0, 0): curvature, (0, 1): mixed * precision, (1, 1): mixed * u}
+    for k, cross in enumerate(shape_cross, start=2):
+        information[0, k] = cross * precision
+        information[1, k] = cross * u
+    scale_score = u * pull
+    scale_score -= 1
+    return Derivatives(log_density, [pull * precision, scale_score], information)
+
+
+def standardised(y: Array, eta: Eta) -> tuple[Array, Array]:
+    """(y - mu) / sigma, and 1 / sigma."""
+    precision = np.exp(-eta[1])
+    return (y - eta[0]) * precision, precision

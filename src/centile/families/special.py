@@ -1,0 +1,45 @@
+"""Special functions that stay accurate near zero and in far tails, where SciPy's underflow."""
+
+from math import factorial
+
+import numpy as np
+from scipy import special
+
+from centile.arrays import Array
+
+UNDERFLOW = 1e-305
+
+
+def exp_remainders(x: Array, order: int) -> list[Array]:
+    """[r1, ..., r_order], where r_k = (exp(x) - its first k Taylor terms) / x^k."""
+    small = np.abs(x) < 0.1
+    near, far = np.where(small, x, 0.0), np.where(small, 1.0, x)
+    series = np.full_like(near, 1 / factorial(order + 8))
+    for k in range(order + 7, order - 1, -1):
+        series *= near
+        series += 1 / factorial(k)
+    downward, upward = [series], [np.expm1(np.minimum(far, 700.0)) / far]
+    for k in range(1, order):
+        downward.insert(0, downward[0] * near + 1 / factorial(order - k))
+        upward.append((upward[-1] - 1 / factorial(k)) / far)
+    return [np.where(small, low, high) for low, high in zip(downward, upward, strict=True)]
+
+
+def log_gamma_tails(shape: Array, log_x: Array) -> tuple[Array, Array]:
+    """The logs of the lower and upper tails of Gamma(shape, 1) at exp(log_x)."""
+    x = np.exp(np.minimum(log_x, 700.0))
+    lower, upper = special.gammainc(shape, x), special.gammaincc(shape, x)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        front = shape * log_x - x - special.gammaln(shape)
+        far_lower = front - np.log(shape - shape * x / (shape + 1))
+        far_upper = front - np.log(x - shape + 1)
+        return (
+            np.where((lower > UNDERFLOW) & (x > UNDERFLOW), np.log(lower), far_lower),
+            np.where(upper > UNDERFLOW, np.log(upper), far_upper),
+        )
+
+
+def z_from_tails(log_lower: Array, log_upper: Array) -> Array:
+    """The normal quantile, taken from the smaller tail, which holds the precision."""
+    z = special.ndtri_exp(np.minimum(log_lower, log_upper))
+    return np.where(log_lower < log_upper, z, -z)
