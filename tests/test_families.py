@@ -12,7 +12,9 @@ seeds = st.integers(0, 2**32 - 1)
 
 
 def on_link_scale(family, values):
-    return [np.log(v) if link == "log" else v for link, v in zip(family.links, values, strict=False)]
+    return [
+        np.log(v) if link == "log" else v for link, v in zip(family.links, values, strict=False)
+    ]
 
 
 def random_eta(family, seed, size=40):
@@ -104,7 +106,9 @@ def test_z_is_finite_and_ordered_far_into_both_tails(family, seed):
     assert (np.diff(z, axis=0) > 0).all()
 
 
-@pytest.mark.parametrize(("name", "parameters"), [("normal", 2), ("bccg", 2), ("gg", 2), ("bct", 2)])
+@pytest.mark.parametrize(
+    ("name", "parameters"), [("normal", 2), ("bccg", 2), ("gg", 2), ("bct", 2)]
+)
 def test_working_weights_are_the_expected_information(name, parameters):
     family = FAMILIES[name]
     eta = on_link_scale(family, np.array([2.0, 0.05, 0.8, 9.0]))

@@ -7,11 +7,11 @@ class InputError(ValueError):
     """A fault in the user's input. The message names the cause and the way forward."""
 
 
-def listing(items: Iterable[object], most: int = 6) -> str:
+def listing(items: Iterable[object], most: int = 6, total: int | None = None) -> str:
     """The first few items, and how many more there are."""
     names = [str(item) for item in items]
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    rest = (len(names) if total is None else total) - most
+    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -12,7 +12,16 @@ __all__ = ["FAMILIES", "PARAMETERS", "Derivatives", "Eta", "Family", "Pairs", "f
 
 FAMILIES: dict[str, Family] = {
     family.name: family
-    for family in (Normal(), Shash(), Shasho(), Shasho2(), Bccg(), Bct(), Bcpe(), GeneralisedGamma())
+    for family in (
+        Normal(),
+        Shash(),
+        Shasho(),
+        Shasho2(),
+        Bccg(),
+        Bct(),
+        Bcpe(),
+        GeneralisedGamma(),
+    )
 }
 
 

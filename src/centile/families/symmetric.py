@@ -130,7 +130,9 @@ class PowerExponential(Symmetric):
             tt=by_t * (tau - 1) / t,
             r=1 - width_r + one - exponent * growth,
             tr=by_t * (1 + growth),
-            rr=-width_rr - one - one_r
+            rr=-width_rr
+            - one
+            - one_r
             - exponent * (growth * growth + growth - tau * (width_r + width_rr)),
         )
 

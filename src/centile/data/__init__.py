@@ -1,0 +1,1 @@
+"""From files and tables to arrays: readers, writers, column roles and covariates."""

@@ -1,0 +1,166 @@
+"""Learn the covariates of the reference group: their levels, ranges and typical values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from centile.arrays import Array
+from centile.data.cells import Labels, labels, relabelled, unreadable
+from centile.data.sex import reference_sexes
+from centile.data.table import Table
+from centile.errors import InputError, counted
+from centile.notes import log
+from centile.terms.variables import AGE, SEX, SITE, Factor, Numeric, Variable
+
+AGE_MARGIN, OTHER_MARGIN = 0.025, 0.1
+"""How far scoring may reach past the reference's range, as a share of that range."""
+OLDEST_AGE = 125
+GROSS_COVARIATE = 6.0
+"""In robust SDs."""
+MOST_LEVELS = 5_000
+
+
+@dataclass(frozen=True)
+class Reference:
+    rows: Array
+    """Positions in the table, sorted by sex and age, which the solver is fastest on."""
+    covariates: dict[str, Array]
+    variables: dict[str, Variable]
+    gross: dict[str, Array]
+    """For each covariate, the rows left out for an implausible value."""
+
+
+def learn_reference(
+    table: Table,
+    rows: Array,
+    headers: Mapping[str, str],
+    as_factor: Mapping[str, bool],
+    sex_codes: Mapping[str, str],
+    robust: bool,
+) -> Reference:
+    columns = {
+        name: _read(table, rows, name, header, as_factor[name], sex_codes)
+        for name, header in headers.items()
+    }
+    for name in [name for name in columns if _determined_by_site(name, columns)]:
+        log.warning(f"'{headers[name]}' never varies within a site, so the site effect covers it.")
+        del columns[name]
+
+    keep, gross = np.ones(len(rows), dtype=bool), {}
+    for name, column in columns.items():
+        missing = column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+        if missing.all():
+            raise InputError(f"The column '{headers[name]}' has no usable value.")
+        if missing.any():
+            log.warning(
+                f"Left out {counted(int(missing.sum()), 'row')} with no usable "
+                f"'{headers[name]}': {table.naming(rows[missing])}."
+            )
+        keep &= ~missing
+        if not isinstance(column, Labels) and (robust or name == AGE):
+            wrong = _implausible_ages(column) if name == AGE else _implausible(column)
+            gross[name] = rows[wrong]
+            keep &= ~wrong
+    if not keep.any():
+        raise InputError("No row has a value for every covariate.")
+
+    sex, age = columns.get(SEX), np.asarray(columns[AGE])
+    order = np.flatnonzero(keep)[np.argsort(age[keep])]
+    if isinstance(sex, Labels):
+        order = order[np.argsort(sex.codes[order].astype(np.int8), kind="stable")]
+    covariates: dict[str, Array] = {}
+    variables: dict[str, Variable] = {}
+    for name, column in columns.items():
+        if isinstance(column, Labels):
+            covariates[name], levels = relabelled(column.codes[order], column.names)
+            variables[name] = Factor(tuple(levels), int(np.bincount(covariates[name]).argmax()))
+        else:
+            covariates[name] = column[order]
+            variables[name] = _numeric(covariates[name], name == AGE)
+    return Reference(rows[order], covariates, variables, gross)
+
+
+def read_ages(table: Table, header: str) -> Array:
+    if not table.holds_numbers(header):
+        column = table[header]
+        example = column.iloc[unreadable(column)[0]] if len(unreadable(column)) else "nothing"
+        raise InputError(
+            f"The age column '{header}' holds values such as '{example}'. Ages must be single "
+            "numbers, not ranges or dates."
+        )
+    return table.numbers([header])[0]
+
+
+def _read(
+    table: Table, rows: Array, name: str, header: str, factor: bool, sex_codes: Mapping[str, str]
+) -> Labels | Array:
+    if name == AGE:
+        if factor:
+            raise InputError("Age is a number, so it cannot be a factor, a group or a by= column.")
+        return read_ages(table, header)[rows]
+    column = table[header] if len(rows) == len(table) else table[header].iloc[rows]
+    if name == SEX:
+        return reference_sexes(column, sex_codes)
+    factor = factor or name == SITE or isinstance(column.dtype, pd.CategoricalDtype)
+    if not factor and table.holds_numbers(header):
+        return table.numbers([header])[0, rows]
+    cells = labels(column)
+    if len(cells.names) > min(MOST_LEVELS, max(len(rows) / 2, 5)):
+        raise InputError(
+            f"'{header}' has {len(cells.names):,} categories for {len(rows):,} people. The limit is "
+            f"one for every two people, and {MOST_LEVELS:,} in all. Is it an ID?"
+        )
+    return cells
+
+
+def _determined_by_site(name: str, columns: Mapping[str, Labels | Array]) -> bool:
+    site, column = columns.get(SITE), columns[name]
+    if name in (AGE, SEX, SITE) or not isinstance(site, Labels):
+        return False
+    values = (
+        np.where(column.codes < 0, np.nan, column.codes) if isinstance(column, Labels) else column
+    )
+    known = (site.codes >= 0) & ~np.isnan(values)
+    one_per_site = np.zeros(len(site.names))
+    one_per_site[site.codes[known]] = values[known]
+    return bool(known.any() and np.array_equal(one_per_site[site.codes[known]], values[known]))
+
+
+def _few(wrong: Array, share: float) -> Array:
+    """Many odd values are a skewed variable, not errors."""
+    return wrong & (np.count_nonzero(wrong) <= max(1, share * len(wrong)))
+
+
+def _implausible_ages(ages: Array) -> Array:
+    """Codes such as 999 or -1 among ages in years."""
+    usual = ages[(ages >= 0) & (ages <= OLDEST_AGE)]
+    if not len(usual):
+        return np.zeros(len(ages), dtype=bool)
+    too_old = ages > max(OLDEST_AGE, 1.5 * usual.max())
+    return _few(too_old | (ages < 0) & (usual.min() >= 1), 0.05)
+
+
+def _implausible(values: Array) -> Array:
+    lower, median, upper = np.nanquantile(values, [0.25, 0.5, 0.75])
+    far = np.abs(values - median) > GROSS_COVARIATE * (upper - lower) / 1.349
+    return _few(far & (upper > lower), 0.01)
+
+
+def _numeric(values: Array, is_age: bool) -> Numeric:
+    """Everything is rounded, so that a model file holds no one's own value."""
+    minimum, maximum = float(values.min()), float(values.max())
+    digits = 2 - int(np.floor(np.log10(maximum - minimum or abs(maximum) or 1)))
+    step = 10.0**-digits
+    first, last = round(minimum, digits), round(maximum, digits)
+    first = first if first <= minimum else round(first - step, digits)
+    last = last if last >= maximum else round(last + step, digits)
+    if first <= 0 < minimum:
+        first = float(10 ** np.floor(np.log10(minimum)))
+    margin = (AGE_MARGIN if is_age else OTHER_MARGIN) * (last - first)
+    # A margin that is small beside a lifespan is not small for a child.
+    below = min(margin, (0.1 if is_age else 0.5) * first) if first >= 0 else margin
+    return Numeric(
+        first, last, first - below, last + margin, round(float(np.median(values)), digits)
+    )

@@ -1,0 +1,1 @@
+"""Figures, drawn from plain tables. Matplotlib is imported only when one is drawn."""

@@ -1,0 +1,103 @@
+"""The centile chart."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from centile.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+CHART_CENTILES = (5, 25, 50, 75, 95)
+CURVE_COLOUR = "#1b5e8c"
+# Safe for colour-blind readers, and each has its own marker too.
+GROUP_STYLES = (
+    *(("#666666", "o"), ("#d55e00", "^"), ("#009e73", "s"), ("#cc79a7", "D")),
+    *(("#e69f00", "v"), ("#56b4e9", "P"), ("#000000", "X"), ("#8c6d31", "*")),
+)
+SEX_WORDS = {"F": "Female", "M": "Male"}
+
+
+@dataclass(frozen=True)
+class Chart:
+    measure: str
+    age_label: str
+    conditions: str
+    curves: pd.DataFrame
+    points: pd.DataFrame | None
+    """With the columns age and value, and perhaps sex and group."""
+
+
+def as_text(text: object) -> str:
+    """Matplotlib would read a user's dollar signs as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def draw_chart(chart: Chart) -> "Figure":
+    # A bare Figure leaves pyplot's global state alone.
+    from matplotlib.figure import Figure
+
+    curves, points = chart.curves, chart.points
+    panels = list(curves.groupby("sex")) if "sex" in curves else [(None, curves)]
+    figure = Figure(figsize=(1.6 + 4.6 * len(panels), 4.8), dpi=150, layout="constrained")
+    all_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    groups = [] if points is None or "group" not in points else points["group"].value_counts().index
+    if len(groups) > len(GROUP_STYLES):
+        raise InputError(f"hue has {len(groups)} groups, and a chart can show {len(GROUP_STYLES)}.")
+    for axes, (sex, own) in zip(all_axes, panels, strict=True):
+        _draw_curves(axes, own)
+        if points is not None:
+            _draw_points(
+                axes, points if sex is None else points[points["sex"] == sex], list(groups)
+            )
+        if sex is not None:
+            axes.set_title(as_text(SEX_WORDS.get(str(sex), f"Sex {sex}")), fontsize=11)
+        axes.set_xlabel(as_text(chart.age_label))
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.margins(x=0.01)
+    all_axes[0].set_ylabel(as_text(chart.measure))
+    if len(groups):
+        all_axes[-1].legend(all_axes[-1].collections[-len(groups) :], map(as_text, groups))
+    caption = "Centiles with 95% bands" + (f", for {chart.conditions}" if chart.conditions else "")
+    if points is not None and chart.conditions:
+        caption += ". Points are adjusted to match"
+    figure.suptitle(as_text(chart.measure), fontweight="bold")
+    figure.supxlabel(as_text(f"{caption}."), fontsize=9, color="#444444", wrap=True)
+    return figure
+
+
+def _draw_curves(axes: "Axes", curves: pd.DataFrame) -> None:
+    for centile, curve in curves.dropna(subset="value").groupby("centile"):
+        age, value, name = curve["age"].to_numpy(), curve["value"].to_numpy(), f"{centile:g}"
+        axes.fill_between(age, curve["low"], curve["high"], color=CURVE_COLOUR, alpha=0.13, lw=0)
+        width = 2.2 if centile == 50 else 1.1
+        axes.plot(age, value, color=CURVE_COLOUR, lw=width, zorder=3, label=name)
+        axes.annotate(
+            name,
+            (age[-1], value[-1]),
+            xytext=(3, 0),
+            textcoords="offset points",
+            va="center",
+            fontsize=8,
+            color=CURVE_COLOUR,
+        )
+
+
+def _draw_points(axes: "Axes", points: pd.DataFrame, groups: list[str]) -> None:
+    members = [points[points["group"] == group] for group in groups] or [points]
+    for own, (colour, marker) in zip(members, GROUP_STYLES, strict=False):
+        crowding = np.sqrt(max(len(own), 1))
+        axes.scatter(
+            own["age"],
+            own["value"],
+            s=float(np.clip(180 / crowding, 2, 30)),
+            alpha=float(np.clip(11 / crowding, 0.15, 0.9)),
+            c=colour,
+            marker=marker,
+            linewidths=0,
+            rasterized=len(own) > 5_000,
+        )

@@ -1,0 +1,117 @@
+"""The default model. Its priors are in residual SDs for mu, and on the link scale elsewhere."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from centile.arrays import Array
+from centile.families import FAMILIES
+from centile.methods.base import BlockFit, Measures, Method, Problem
+from centile.methods.fitted import Estimates, distributions
+from centile.methods.log_scale import choose_scale
+from centile.methods.scale import Scale
+from centile.parallel import Workers
+from centile.solver.design import Design
+from centile.solver.newton import Solution, maximise
+from centile.terms.term import Prior, TermSpec
+from centile.terms.variables import AGE, SEX, SITE, Covariates, Numeric, Variables, row_count, take
+
+AGE_BENDS = Prior(0.3, 0.8)
+SEX_DEPARTURE = Prior(0.08, 0.8)
+COVARIATE_BENDS = Prior(0.08, 0.8)
+SITE_SHIFT = Prior(0.4, 1.0)
+SPREAD_SLOPE = Prior(0.15, 0.7)
+SPREAD_BENDS = Prior(0.06, 0.7)
+SITE_SPREAD = Prior(0.1, 0.7)
+SHAPE = Prior(0.1, 0.5)
+
+SUSPECT_RESIDUAL = 4.5
+"""In robust SDs of the pilot. Such values stay out of the first fit, so they cannot mask others."""
+GROSS_Z = 5.0
+MOST_ROUNDS = 6
+FEWEST_VALUES_FOR_A_SMOOTH = 10
+
+
+class Auto(Method):
+    name = "auto"
+    family = FAMILIES["shasho"]
+    predictive = True
+    robust = True
+    intercept_priors = (None, None, SHAPE, SHAPE)
+
+    def columns(self) -> dict[str, bool]:
+        return dict.fromkeys([*self.request.roles, *self.request.covariates], False)
+
+    def formulas(self, covariates: Covariates, variables: Variables) -> list[list[TermSpec]]:
+        age = variables[AGE]
+        assert isinstance(age, Numeric)
+        # Brains change fastest in the young. The shift is about the time from conception to birth.
+        log_shift = 0.01 * age.high if age.low >= 0 and age.high > 0 else None
+        size = int(np.clip(2 * row_count(covariates) ** 0.22 + 2, 8, 24))
+        smooth = TermSpec("s", AGE, log_shift=log_shift, size=size, prior=AGE_BENDS)
+        mu = [smooth]
+        sigma = [replace(smooth, size=size - 2, prior=SPREAD_BENDS, shrink=SPREAD_SLOPE)]
+        if SEX in variables:
+            mu = [replace(smooth, by=SEX, pool=SEX_DEPARTURE), TermSpec("column", SEX)]
+            sigma.append(TermSpec("column", SEX, shrink=SPREAD_SLOPE))
+        for name, variable in variables.items():
+            if name in (AGE, SEX, SITE):
+                continue
+            distinct = len(np.unique(covariates[name]))
+            curved = isinstance(variable, Numeric) and distinct >= FEWEST_VALUES_FOR_A_SMOOTH
+            mu.append(TermSpec("s" if curved else "column", name, size=7, prior=COVARIATE_BENDS))
+        if SITE in variables:
+            mu.append(TermSpec("random", SITE, prior=SITE_SHIFT))
+            sigma.append(TermSpec("random", SITE, prior=SITE_SPREAD))
+        return [mu, sigma, [], []]
+
+    def fit_block(self, problem: Problem, measures: Measures) -> BlockFit:
+        y, eligible = measures.y, measures.present
+        if measures.suspect is not None:
+            eligible = eligible & ~measures.suspect
+        scale, trend = choose_scale(problem.pilot, y, eligible, measures.outline)
+        standard = scale.forward(y)
+        used = eligible & (np.abs(trend.residuals) < SUSPECT_RESIDUAL * trend.spread)
+        design, smoothing = problem.design, problem.smoothing
+        start = trend.coefficients / trend.spread[:, None]
+        log_variance = np.tile(smoothing.centre, (len(start), 1))
+        solution = maximise(self.family, design, smoothing, standard, used, start, log_variance)
+
+        # Judge every value by the fit, and refit the measures whose verdicts changed.
+        moving = np.arange(len(start))
+        for _ in range(MOST_ROUNDS):
+            gross = self._gross(problem, y[:, moving], scale[moving], solution[moving])
+            wanted = eligible[:, moving] & ~gross
+            changed = (wanted != used[:, moving]).any(axis=0)
+            moving = moving[changed]
+            if not len(moving):
+                break
+            used[:, moving] = wanted[:, changed]
+            solution[moving] = maximise(
+                self.family,
+                design,
+                smoothing,
+                standard.take(moving, axis=1),
+                used.take(moving, axis=1),
+                solution.coefficients[moving],
+                solution.log_variance[moving],
+            )
+
+        # The mode's sigma is too small by the degrees of freedom that mu has used up.
+        spent = solution.edf[:, design.structure.parameter_of == 0].sum(axis=1)
+        share = np.minimum(spent / np.count_nonzero(used, axis=0), 0.9)
+        solution.coefficients[:, design.structure.starts[1]] -= np.log1p(-share) / 2
+        return BlockFit(scale, solution, used)
+
+    def _gross(self, problem: Problem, y: Array, scale: Scale, solution: Solution) -> Array:
+        estimates = Estimates(scale, solution.coefficients, solution.covariance)
+        gross = np.empty(y.shape, dtype=bool)
+        for rows, tile in distributions(self.family, problem.design, estimates, False, False):
+            gross[rows] = np.abs(tile.fitted_z(y[rows])) > GROSS_Z
+        # Widening only shrinks z, so it is needed on these few rows alone.
+        far = np.flatnonzero(gross.any(axis=1))
+        if len(far):
+            few = Design(problem.design.structure, take(problem.covariates, far), Workers())
+            for rows, tile in distributions(self.family, few, estimates, True):
+                gross[far[rows]] = np.abs(tile.z(y[far[rows]])) > GROSS_Z
+        return gross

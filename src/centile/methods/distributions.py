@@ -1,0 +1,107 @@
+"""The fitted distributions of some measures on some rows, with their uncertainty.
+
+Scores and curves both come from the one map here, so they cannot disagree.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from centile.arrays import Array
+from centile.families import Eta, Family, Pairs
+from centile.families.base import HALF_LOG_2PI
+from centile.methods.scale import Scale
+
+OUTER_Z = 2.326
+"""The widening matches the fit's uncertainty at the median and at the 1st and 99th centiles."""
+FARTHEST_Z = 4.0
+"""Beyond this a linearised standard error means little, so it is held at its value here."""
+
+
+class Placement(NamedTuple):
+    z: Array
+    log_density: Array
+    fitted_z: Array
+    """The estimate of the value's true z, before any widening."""
+    standard_error: Array
+
+
+@dataclass(frozen=True)
+class Distributions:
+    """Arrays are (rows, measures)."""
+
+    family: Family
+    scale: Scale
+    eta: Eta
+    covariance: Pairs
+    """Of the parameters in each row, with the variances halved."""
+    predictive: bool
+    """Whether z is widened by the fit's uncertainty, which calibrates it for new people."""
+
+    def fitted_z(self, y: Array) -> Array:
+        return self.family.z(self.scale.forward(y), self.eta)
+
+    def fitted_quantile(self, z: Array) -> Array:
+        return self.scale.backward(self.family.quantile(z, self.eta))
+
+    def z(self, y: Array) -> Array:
+        return self._widened(self.fitted_z(y))[0]
+
+    def quantile(self, z: Array) -> Array:
+        if self.predictive:
+            spread, heaviness = self._widening(z)
+            z = spread * np.sinh(heaviness * z) / heaviness
+        return self.fitted_quantile(z)
+
+    def place(self, y: Array) -> Placement:
+        standard = self.scale.forward(y)
+        fitted_z = self.family.z(standard, self.eta)
+        z, log_slope = self._widened(fitted_z)
+        log_slope = log_slope + self.family.log_slope(standard, fitted_z, self.eta)
+        log_density = log_slope + self.scale.log_slope(y) - 0.5 * z * z - HALF_LOG_2PI
+        far = np.nonzero(np.abs(fitted_z) > FARTHEST_Z)
+        eta = [np.broadcast_to(part, y.shape)[far] for part in self.eta]
+        standard[far] = self.family.quantile(np.copysign(FARTHEST_Z, fitted_z[far]), eta)
+        return Placement(z, log_density, fitted_z, np.sqrt(self._variance(standard)))
+
+    def standard_error(self, z: Array) -> Array:
+        """Of the true z of the fitted quantile at `z`."""
+        return np.sqrt(self._variance(self.family.quantile(z, self.eta)))
+
+    def _variance(self, standard: Array) -> Array:
+        gradient = self.family.z_gradient(standard, self.eta)
+        half = np.zeros(())
+        for k, outer in enumerate(gradient):
+            inner = self.covariance[0, k] * gradient[0]
+            for j in range(1, k + 1):
+                inner += self.covariance[j, k] * gradient[j]
+            half = half + inner * outer
+        return np.maximum(2 * half, 1e-300)
+
+    @cached_property
+    def _widening_terms(self) -> tuple[Array, Array, Array]:
+        """With var(z) near a + c z^2 on each side, a new person's z is t-like.
+
+        The map asinh(k z / s) / k, with s^2 = 1 + a + c and k^2 = 3c, matches that to second
+        order, and is ordered and invertible everywhere.
+        """
+        middle, lower, upper = (
+            self._variance(self.family.quantile(np.array(z), self.eta))
+            for z in (0.0, -OUTER_Z, OUTER_Z)
+        )
+        lower, upper = (np.maximum(v - middle, 1e-12) / OUTER_Z**2 for v in (lower, upper))
+        return np.sqrt(1 + middle + (lower + upper) / 2), np.sqrt(3 * lower), np.sqrt(3 * upper)
+
+    def _widening(self, z: Array) -> tuple[Array, Array]:
+        spread, lower, upper = self._widening_terms
+        return spread, np.where(z < 0, lower, upper)
+
+    def _widened(self, fitted_z: Array) -> tuple[Array, Array]:
+        """z, and the log of its slope in the fitted z."""
+        if not self.predictive:
+            return fitted_z, np.zeros(())
+        spread, heaviness = self._widening(fitted_z)
+        angle = np.arcsinh(heaviness * fitted_z / spread)
+        return angle / heaviness, -np.log(spread * np.cosh(angle))

@@ -1,0 +1,68 @@
+"""A first look at each measure: its centre and spread, and whether it can be modelled at all."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from centile.arrays import Array, PerMeasure
+from centile.terms.shapes import Levels
+
+FEWEST_PEOPLE = 10
+
+STATUS_MEANINGS = {
+    "too_few": f"fewer than {FEWEST_PEOPLE} values, or too few for the terms",
+    "constant": "every value is the same",
+    "mostly_constant": "over half of the values are the same, or a quarter sit at the lowest",
+    "constant_within_site": "the values differ only between sites",
+    "determined": "the covariates fix the values exactly",
+    "not_converged": "the fit did not converge",
+}
+
+
+@dataclass(frozen=True)
+class Outline(PerMeasure):
+    status: Array
+    n: Array
+    centre: Array
+    spread: Array
+    floor: Array
+    """The 2nd centile."""
+
+
+def outline(y: Array, fewest: int) -> Outline:
+    """`y` is (rows, measures), with NaN for missing cells."""
+    ordered = np.array(y.T, order="C")
+    ordered.sort(axis=1)
+    n = np.array([np.searchsorted(row, np.nan) for row in ordered])
+    ranks = np.rint(np.maximum(n - 1, 0)[:, None] * [0, 0.02, 0.25, 0.5, 0.75, 1]).astype(np.intp)
+    lowest, floor, lower, median, upper, highest = np.take_along_axis(ordered, ranks, axis=1).T
+    at_lowest, at_median = (
+        np.count_nonzero(ordered == value[:, None], axis=1) for value in (lowest, median)
+    )
+    tied = (at_median > n / 2) | (lower == upper) | (at_lowest >= np.maximum(n / 4, 10))
+    status = np.select(
+        [n < max(fewest, FEWEST_PEOPLE), lowest == highest, tied],
+        ["too_few", "constant", "mostly_constant"],
+        "ok",
+    )
+    centre, spread = (lower + 2 * median + upper) / 4, (upper - lower) / 1.349
+    return Outline(status.astype("U24"), n, centre, spread, floor)
+
+
+class Groups:
+    def __init__(self, codes: Array, count: int) -> None:
+        self.codes = codes
+        self._indicators = Levels(count).basis(codes).matrix().T
+        self._sizes = np.bincount(codes, minlength=count).astype(float)
+
+    def counts(self, used: Array) -> Array:
+        """(groups, measures)"""
+        if used.all():
+            return np.repeat(self._sizes[:, None], used.shape[1], axis=1)
+        return self._indicators @ used.astype(float)
+
+    def flat(self, y: Array, used: Array) -> tuple[Array, Array]:
+        """Where all of a group's values are the same, and how many it has. Unused cells are 0."""
+        count, total = self.counts(used), self._indicators @ y
+        squares = self._indicators @ (y * y)
+        return squares * count - total**2 <= 1e-11 * squares * count, count

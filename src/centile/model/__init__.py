@@ -1,0 +1,1 @@
+"""The fitted model: fit, score, curves, describe, save and load."""

@@ -1,0 +1,71 @@
+"""The numbers behind a centile chart: curves, and people moved to the chart's site."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from centile.figures.chart import Chart
+from centile.methods.distributions import Distributions
+from centile.model.contents import Contents
+from centile.model.curves import curves, level_values
+from centile.model.people import People
+from centile.model.scoring import wide_scores
+from centile.parallel import Workers
+from centile.terms.variables import AGE, AVERAGE, SEX, SITE, Factor, take
+
+GRID_POINTS = 200
+MOST_EXTRA_AGES = 2_000
+
+
+def chart(
+    contents: Contents,
+    measure: str,
+    people: People | None,
+    centiles: ArrayLike,
+    held: Mapping[str, float],
+    hue: str | None,
+) -> Chart:
+    points = None if people is None else _adjusted(contents, people, held, hue)
+    ages = np.linspace(contents.age.minimum, contents.age.maximum, GRID_POINTS)
+    if points is not None and len(points):
+        # Curves pass through each person's own age, so a point is under one exactly when its z is.
+        own = np.unique(points[AGE])
+        ages = np.union1d(ages, own if len(own) <= MOST_EXTRA_AGES else own[[0, -1]])
+    table = curves(contents, centiles, ages, held, [measure], Workers())
+    conditions = []
+    for name, value in held.items():
+        variable, header = contents.variables[name], contents.headers[name]
+        if not isinstance(variable, Factor):
+            conditions.append(f"{header} {value:,.8g}")
+        elif name != SEX and len(variable.levels) > 1:
+            level = variable.levels[int(value)]
+            average = f"an average {SITE if name == SITE else header}"
+            conditions.append(average if value == AVERAGE else f"{header} {level}")
+    return Chart(measure, contents.headers[AGE], ", ".join(conditions), table, points)
+
+
+def _adjusted(
+    contents: Contents, people: People, held: Mapping[str, float], hue: str | None
+) -> pd.DataFrame:
+    """Each person's value as it would be, at the same z, under the chart's covariates."""
+    keep = people.status[:, 0] == 0
+    if SEX in held:
+        keep &= people.covariates[SEX] == held[SEX]
+    rows = np.flatnonzero(keep)
+    z = wide_scores(contents, people, Workers()).iloc[rows, -1].to_numpy()
+    moved = take(people.covariates, rows) | {n: np.full(len(rows), v) for n, v in held.items()}
+    values = np.empty(len(rows))
+
+    def visitor(part: slice, block: slice, tile: Distributions) -> None:
+        values[part] = tile.quantile(z[part, None])[:, 0]
+
+    contents.fitted.visit(moved, people.measures, visitor, Workers())
+    points = pd.DataFrame({AGE: moved[AGE], "value": values})
+    if isinstance(sex := contents.variables.get(SEX), Factor):
+        points[SEX] = level_values(sex).take(moved[SEX])
+    if hue is not None:
+        column = people.table[people.table.headers.require(hue, "named as hue")]
+        points["group"] = column.iloc[rows].astype("string").fillna("missing").to_numpy()
+    return points

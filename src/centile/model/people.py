@@ -1,0 +1,145 @@
+"""Match a new table to a model: its measures, its covariates, and the cells that can be scored."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from centile.arrays import Array
+from centile.data.cells import labels, positions_in
+from centile.data.reading import Source, as_table
+from centile.data.reference import read_ages
+from centile.data.roles import ID
+from centile.data.sex import SexCodes, check_sexes, decoded, in_words, parse_codes
+from centile.data.table import Table
+from centile.errors import InputError, counted, listing
+from centile.model.contents import Contents
+from centile.model.guards import check_covariate_unit, check_measure_units, check_sex_swap
+from centile.model.status import CODES, cell_status, new_level
+from centile.notes import log
+from centile.terms.variables import AGE, SEX, SITE, Factor, Numeric
+
+MOST_CELLS = 200_000_000
+
+
+@dataclass(frozen=True)
+class People:
+    table: Table
+    measures: Array
+    """Positions in the model."""
+    headers: list[str]
+    """The same measures, as the table spells them."""
+    values: Array
+    """(rows, measures)"""
+    covariates: dict[str, Array]
+    """A row that cannot be scored holds typical values."""
+    status: Array
+    """(rows, measures), as positions in STATUSES."""
+
+
+def match_people(
+    contents: Contents,
+    data: Source,
+    measures: Sequence[str] | str | None,
+    named_roles: Mapping[str, str | None],
+    sex_codes: SexCodes | None,
+) -> People:
+    table = as_table(data, named_roles.get(ID))
+    needed = {role: named_roles.get(role) for role in (ID, AGE, SEX, SITE)}
+    needed = {role: name for role, name in needed.items() if role in (ID, *contents.variables)}
+    roles = table.headers.roles(needed, contents.headers)
+    table.id_column = roles.get(ID)
+    chosen, headers = _match_measures(contents, table, measures)
+    if len(table) * len(chosen) > MOST_CELLS:
+        raise InputError(
+            f"{len(table):,} rows by {len(chosen):,} measures is over the limit of "
+            f"{MOST_CELLS:,} scores in one table. Score them in parts, with --measures."
+        )
+
+    covariates, row_status = {}, np.zeros(len(table), dtype=np.int8)
+    codes = {**contents.sex_codes, **parse_codes(sex_codes)}
+    for name, variable in contents.variables.items():
+        header = _header(contents, table, roles, name)
+        if isinstance(variable, Factor):
+            covariates[name], status = _match_factor(table, name, header, variable, codes)
+        else:
+            covariates[name], status = _match_numeric(table, name, header, variable)
+        row_status = np.where(row_status == 0, status, row_status)
+
+    values = np.ascontiguousarray(table.numbers(headers).T)
+    status = cell_status(contents, chosen, covariates, row_status)
+    status[np.isnan(values) & (status == 0)] = CODES["missing"]
+    check_measure_units(contents, chosen, headers, values, status == 0)
+    if contents.fitted.family.positive:
+        status[(values <= 0) & (status == 0)] = CODES["out_of_support"]
+    if SEX in roles and sex_codes is None and not in_words(table[roles[SEX]]):
+        check_sex_swap(contents, chosen, covariates, values, status == 0, roles[SEX])
+    return People(table, chosen, headers, values, covariates, status)
+
+
+def _match_measures(
+    contents: Contents, table: Table, patterns: Sequence[str] | str | None
+) -> tuple[Array, list[str]]:
+    wanted = contents.select(patterns)
+    own = set(contents.measures)
+    found = {}
+    for k in wanted:
+        name = contents.measures[k]
+        header = table.headers.find(name)
+        # A loose match must not take a column that is exactly another measure.
+        if header is not None and (header == name or header not in own):
+            found[k] = header
+    absent = [contents.measures[k] for k in wanted if k not in found]
+    if not found:
+        raise InputError(
+            f"The table has none of the model's measures ({listing(absent, 3)}). "
+            f"It has {listing(table.headers.names)}."
+        )
+    if absent:
+        log.warning(f"The table lacks {counted(len(absent), 'measure')}: {listing(absent)}.")
+    return np.array(list(found), dtype=np.intp), list(found.values())
+
+
+def _header(contents: Contents, table: Table, roles: Mapping[str, str], name: str) -> str:
+    variable = contents.variables[name]
+    if name not in (AGE, SEX, SITE):
+        return table.headers.require(contents.headers[name], "a covariate of the model")
+    if name not in roles:
+        assert isinstance(variable, Factor)
+        raise InputError(
+            f"The table has no {name} column, and the model was fitted with "
+            f"'{contents.headers[name]}' ({listing(variable.levels)}). Add the column, or name "
+            f"it with --{name} ({name}= in Python)."
+        )
+    return roles[name]
+
+
+def _match_factor(
+    table: Table, name: str, header: str, variable: Factor, sex_codes: Mapping[str, str]
+) -> tuple[Array, Array]:
+    cells = decoded(table[header], sex_codes) if name == SEX else labels(table[header])
+    if name == SEX:
+        check_sexes(header, cells, variable.levels)
+    codes = positions_in(list(variable.levels), cells).codes
+    new = (codes < 0) & (cells.codes >= 0)
+    if new.any():
+        unseen = listing(cells.names[k] for k in np.unique(cells.codes[new]))
+        log.warning(
+            f"No scores for {counted(int(new.sum()), 'row')} whose '{header}' the model has not "
+            f"seen: {unseen}. Fit a model that includes controls like them."
+        )
+    status = np.select([new, codes < 0], [CODES[new_level(name)], CODES["missing"]])
+    return np.where(codes < 0, variable.typical, codes), status
+
+
+def _match_numeric(table: Table, name: str, header: str, variable: Numeric) -> tuple[Array, Array]:
+    values = read_ages(table, header) if name == AGE else table.numbers([header])[0]
+    check_covariate_unit(name, header, variable, values)
+    outside = (values < variable.low) | (values > variable.high)
+    if outside.any():
+        log.warning(
+            f"No scores for {counted(int(outside.sum()), 'row')} with '{header}' outside "
+            f"{variable.low:.4g} to {variable.high:.4g}: {table.naming(np.flatnonzero(outside))}."
+        )
+    status = np.select([outside, np.isnan(values)], [CODES["out_of_range"], CODES["missing"]])
+    return np.where(status == 0, values, variable.typical), status

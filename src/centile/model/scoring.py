@@ -1,0 +1,84 @@
+"""Scores with their intervals, as a table."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from centile.errors import InputError
+from centile.methods.distributions import Distributions
+from centile.model.contents import Contents
+from centile.model.people import People
+from centile.model.status import status_names
+from centile.parallel import Workers
+
+INTERVAL_Z = float(ndtri(0.975))
+NUMBER_COLUMNS = (
+    *("value", "z", "centile", "centile_low", "centile_high"),
+    *("p_below", "p_above", "log_density"),
+)
+
+Threshold = float | tuple[float, float]
+
+
+def threshold_z(threshold: Threshold) -> tuple[float, float]:
+    """One centile stands for itself and its mirror image."""
+    centiles = np.ravel(threshold).astype(float)
+    if len(centiles) not in (1, 2) or not np.all((centiles > 0) & (centiles < 100)):
+        raise InputError(f"threshold must be one or two centiles in (0, 100), not {threshold}.")
+    low, high = ndtri(
+        np.sort(centiles if len(centiles) == 2 else [*centiles, *100 - centiles]) / 100
+    )
+    return low, high
+
+
+def score(
+    contents: Contents, people: People, threshold: Threshold, workers: Workers
+) -> pd.DataFrame:
+    low, high = threshold_z(threshold)
+    rows, measures = people.values.shape
+    numbers = np.empty((len(NUMBER_COLUMNS), rows, measures))
+    numbers[0] = people.values
+
+    def visitor(part: slice, block: slice, tile: Distributions) -> None:
+        z, log_density, fitted_z, error = tile.place(people.values[part, block])
+        reach = INTERVAL_Z * error
+        results = [
+            z,
+            100 * ndtr(z),
+            # Far out, widening can move z by more than the interval reaches.
+            100 * ndtr(np.minimum(fitted_z - reach, z)),
+            100 * ndtr(np.maximum(fitted_z + reach, z)),
+            ndtr((low - fitted_z) / error),
+            ndtr((fitted_z - high) / error),
+            log_density,
+        ]
+        for column, result in zip(numbers[1:], results, strict=True):
+            column[part, block] = result
+
+    contents.fitted.visit(people.covariates, people.measures, visitor, workers, "Scoring")
+    numbers = numbers.reshape(len(NUMBER_COLUMNS), -1)
+    numbers[1:, np.flatnonzero(people.status)] = np.nan
+    row = np.repeat(np.arange(rows), measures)
+    return pd.DataFrame(
+        {
+            "row": row,
+            "id": people.table.ids().take(row),
+            "measure": pd.Index(people.headers).take(np.tile(np.arange(measures), rows)),
+            **dict(zip(NUMBER_COLUMNS, numbers, strict=True)),
+            "status": status_names(people.status),
+        },
+        copy=False,
+    )
+
+
+def wide_scores(contents: Contents, people: People, workers: Workers) -> pd.DataFrame:
+    """One row for each person, with the z of each measure in its own column."""
+    z = np.empty(people.values.shape)
+
+    def visitor(part: slice, block: slice, tile: Distributions) -> None:
+        z[part, block] = tile.z(people.values[part, block])
+
+    contents.fitted.visit(people.covariates, people.measures, visitor, workers, "Scoring")
+    z[people.status != 0] = np.nan
+    labels = pd.DataFrame({"row": np.arange(len(z)), "id": people.table.ids()})
+    return pd.concat([labels, pd.DataFrame(z, columns=people.headers, copy=False)], axis=1)

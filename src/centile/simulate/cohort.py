@@ -1,0 +1,53 @@
+"""A synthetic multi-site cohort with a known truth."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+TYPICAL_VOLUMES = {"Hippocampus": 4100, "Thalamus": 7600, "Amygdala": 1650, "Putamen": 5200}
+REGIONS = tuple(f"{side}-{name}" for name in TYPICAL_VOLUMES for side in ("Left", "Right"))
+ATROPHY = 1.5
+"""How many SDs patients lose, in the hippocampus and thalamus."""
+
+
+def synthetic_cohort(
+    people: int = 2000,
+    sites: int = 10,
+    measures: Sequence[str] | int = REGIONS,
+    patients: int = 0,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Volumes that grow and then shrink with age, with sex, head size, site and skew effects."""
+    rng, n = np.random.default_rng(seed), people + patients
+    names = [f"region{k}" for k in range(measures)] if isinstance(measures, int) else measures
+    site = rng.choice(sites, n, p=rng.dirichlet(np.full(sites, 3.0)))
+    site[:sites] = np.arange(sites)
+    # Each site recruits its own stretch of the lifespan.
+    centre = rng.permutation(np.linspace(0.12, 0.85, sites)) if sites > 1 else np.array([0.5])
+    age = np.round(5 + 85 * rng.beta(7 * centre[site], 7 * (1 - centre[site])), 1)
+    male, head = rng.integers(2, size=n), rng.standard_normal(n)
+    patient, shared = np.arange(n) >= people, rng.standard_normal(n)
+    columns = {
+        "id": [f"synthetic-{k:05d}" for k in range(n)],
+        "age": age,
+        "sex": np.where(male, "M", "F"),
+        "site": [f"site{k:02d}" for k in site],
+        "icv": np.round(1.42e6 + 1.7e5 * male + 1.2e5 * head),
+    }
+    if patients:
+        columns["diagnosis"] = np.where(patient, "patient", "control")
+    for name in names:
+        structure = name.partition("-")[2]
+        growth = -rng.uniform(1, 3) * np.exp(-(age - 5) / 6)
+        ageing = -rng.uniform(0.03, 0.08) * (age - 40) * expit((age - rng.uniform(45, 65)) / 9)
+        mean = growth + ageing * (1 + 0.15 * male) + 0.6 * head + 0.9 * male
+        mean += rng.normal(0, 0.4, sites)[site]
+        spread = np.exp(rng.uniform(0, 0.005) * (age - 40))
+        z = 0.5 * shared + np.sqrt(0.75) * rng.standard_normal(n)
+        z -= ATROPHY * patient * (structure in ("Hippocampus", "Thalamus"))
+        noise = np.sinh((np.arcsinh(z) + rng.normal(0, 0.1)) / rng.uniform(0.85, 1.05))
+        typical = TYPICAL_VOLUMES.get(structure, 1000)
+        columns[name] = np.round(typical * (1 + 0.07 * (mean + spread * noise)), 1)
+    return pd.DataFrame(columns)

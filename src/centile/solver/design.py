@@ -1,0 +1,119 @@
+"""A structure evaluated on some rows: the link between coefficients and per-row quantities."""
+
+import numpy as np
+
+from centile.arrays import Array
+from centile.errors import InputError
+from centile.parallel import Workers, slices
+from centile.solver.arrow import Arrow, Covariance
+from centile.solver.panel import Panel, Slots
+from centile.terms.structure import Structure
+from centile.terms.variables import AVERAGE, Covariates, row_count, take
+
+PANEL_ROWS = 3_000
+BLOCK_CELLS = 48_000
+MOST_PRODUCTS = 400_000_000
+
+
+class Design:
+    """Rows sorted by sex and age are fastest: a panel then touches few spline columns."""
+
+    def __init__(
+        self,
+        structure: Structure,
+        covariates: Covariates,
+        workers: Workers,
+        with_products: bool = True,
+    ) -> None:
+        self.structure = structure
+        self.rows = row_count(covariates)
+        self._columns = len(structure.transform)
+        grouped = len(structure.grouped)
+        self._grid = (self._columns + grouped * structure.groups, self._columns + grouped)
+        self.panels = workers.map(
+            lambda rows: self._panel(rows, take(covariates, rows), with_products),
+            slices(self.rows, PANEL_ROWS),
+        )
+
+    def blocks(self, measures: int) -> list[slice]:
+        """Runs of measures whose working arrays stay in the cache."""
+        per_measure = max(min(self.rows, PANEL_ROWS), self._grid[0] * self._grid[1] // 4)
+        return slices(measures, int(np.clip(BLOCK_CELLS // per_measure, 4, 256)))
+
+    def _panel(self, rows: slice, covariates: Covariates, with_products: bool) -> Panel:
+        structure, dense, grouped, start = self.structure, [], {}, 0
+        for predictor in structure.predictors:
+            basis = predictor.basis(covariates, structure.variables)
+            columns = basis.columns + start
+            dense.append(Slots(basis.values, columns, columns))
+            start += basis.width
+        for index, parameter in enumerate(structure.grouped):
+            codes = covariates[str(structure.group)][None]
+            grouped[parameter] = Slots(
+                (codes != AVERAGE).astype(float),
+                np.maximum(codes, 0) + (start + index * structure.groups),
+                np.full(codes.shape, start + index),
+            )
+        products = self.rows * sum(len(slots.values) for slots in dense) ** 2 // 2
+        if with_products and products > MOST_PRODUCTS:
+            raise InputError(
+                f"{self.rows:,} people with this many terms need {products:,} design products, "
+                f"and the limit is {MOST_PRODUCTS:,}. Use fewer covariates."
+            )
+        return Panel(rows, dense, grouped, self._grid, with_products)
+
+    def column_weights(self, coefficients: Array) -> Array:
+        """(basis columns and group effects, measures), from (measures, coefficients)."""
+        p = self.structure.dense_size
+        dense = self.structure.transform @ coefficients[:, :p].T
+        return np.concatenate([dense, coefficients[:, p:].T])
+
+    def predict(self, coefficients: Array, parameter: int) -> Array:
+        """One parameter on its link scale, (rows, measures)."""
+        weights = self.column_weights(coefficients)
+        result = np.empty((self.rows, len(coefficients)))
+        for panel in self.panels:
+            result[panel.rows] = panel.predictor(parameter, weights)
+        return result
+
+    def empty_sums(self, measures: int) -> Array:
+        return np.zeros((self._grid[0], measures))
+
+    def empty_grid(self, measures: int) -> Array:
+        return np.zeros((self._grid[0] * self._grid[1], measures))
+
+    def gradient(self, sums: Array) -> Array:
+        """The transpose of `column_weights`."""
+        dense = sums[: self._columns].T @ self.structure.transform
+        return np.concatenate([dense, sums[self._columns :].T], axis=1)
+
+    def basis_gram(self, grid: Array) -> Array:
+        """The dense corner of summed products, in the bases' own columns."""
+        corner = grid.T.reshape(-1, *self._grid)[:, : self._columns, : self._columns]
+        return corner + corner.mT
+
+    def arrow(self, grid: Array) -> Arrow:
+        """Summed products as a matrix over the coefficients."""
+        structure, columns, m = self.structure, self._columns, grid.shape[1]
+        grid = np.ascontiguousarray(grid.T).reshape(m, *self._grid)
+        half = grid[:, :, :columns] @ structure.transform
+        dense = structure.transform.T @ half[:, :columns]
+        r = len(structure.grouped)
+        blocks = grid[:, columns:, columns:].reshape(m, r, structure.groups, r).swapaxes(2, 3)
+        return Arrow(dense + dense.mT, half[:, columns:], blocks + blocks.swapaxes(1, 2))
+
+    def covariance_grid(self, covariance: Covariance) -> Array:
+        """A covariance of coefficients, laid out for `Panel.quadratic_parts`."""
+        transform, columns = self.structure.transform, self._columns
+        m, r, _, g = covariance.conditional.shape
+        cross = covariance.coupling @ covariance.dense
+        shape = (m, r, g, transform.shape[1])
+        within = np.einsum(
+            "magp,mbgp->magb", cross.reshape(shape), covariance.coupling.reshape(shape)
+        )
+        within += covariance.conditional.swapaxes(2, 3)
+        grid = np.zeros((m, *self._grid))
+        grid[:, :columns, :columns] = transform @ covariance.dense @ transform.T
+        grid[:, columns:, :columns] = cross @ -transform.T
+        grid[:, columns:, columns:] = within.reshape(m, r * g, r)
+        return np.ascontiguousarray(grid.reshape(m, -1).T)

@@ -1,0 +1,136 @@
+"""A run of rows, with the products of their design columns worked out once.
+
+Every entry of X' W X is a weighted sum over rows of a product of two columns. With the non-zero
+products in a table, one matrix product gives those entries for a whole block of measures, and its
+transpose turns a coefficient covariance into each row's variance. Splines, by-factor terms and
+sites all have few non-zeros in a row, so the tables are small.
+
+Sums live in a grid with a row for every basis column and group effect, and a column for every basis
+column and grouped parameter: a group meets no other group, so it needs no column of its own.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from centile.arrays import Array
+
+DENSE_ADVANTAGE = 3
+"""How many times faster BLAS multiplies an entry than SciPy's sparse product does."""
+
+
+class Slots(NamedTuple):
+    """Non-zero design entries, (slots, rows), and their places along each axis of the grid."""
+
+    values: Array
+    grid_rows: Array
+    grid_columns: Array
+
+
+class Table:
+    """A matrix from the panel's rows to the places in an output that they touch."""
+
+    def __init__(self, values: Array, places: Array, size: int) -> None:
+        slots, rows = values.shape
+        touched = np.zeros(size, dtype=bool)
+        touched[places] = True
+        self.places = np.flatnonzero(touched)
+        positions = (np.cumsum(touched, dtype=np.int32) - 1).take(places)
+        if len(self.places) <= DENSE_ADVANTAGE * slots:
+            self.matrix = np.zeros((len(self.places), rows))
+            self.matrix.ravel()[positions * np.intp(rows) + np.arange(rows)] = values
+        else:
+            starts = np.arange(rows + 1, dtype=np.int32) * slots
+            self.matrix = sparse.csc_array(
+                (values.T.ravel(), positions.T.ravel(), starts), shape=(len(self.places), rows)
+            )
+
+    def add_to(self, sums: Array, weights: Array) -> None:
+        sums[self.places] += self.matrix @ weights
+
+    def spread(self, entries: Array) -> Array:
+        return self.matrix.T @ entries[self.places]
+
+
+class Panel:
+    def __init__(
+        self,
+        rows: slice,
+        dense: Sequence[Slots],
+        grouped: dict[int, Slots],
+        grid: tuple[int, int],
+        with_products: bool,
+    ) -> None:
+        self.rows = rows
+        self._grid = grid
+        self._constants = {
+            k: int(slots.grid_rows[0, 0])
+            for k, slots in enumerate(dense)
+            if k not in grouped and _is_constant(slots)
+        }
+        self._linear = [
+            [Table(s.values, s.grid_rows, grid[0]) for s in (slots, grouped.get(k)) if s]
+            for k, slots in enumerate(dense)
+        ]
+        self._products = {
+            (j, k): self._product_tables(j, k, dense, grouped)
+            for k in range(len(dense) if with_products else 0)
+            for j in range(k + 1)
+        }
+
+    def _product_tables(
+        self, j: int, k: int, dense: Sequence[Slots], grouped: dict[int, Slots]
+    ) -> list[Table]:
+        with_groups = []
+        if j in grouped:
+            with_groups.append((grouped[j], dense[k]))
+        if k in grouped and j != k:
+            with_groups.append((grouped[k], dense[j]))
+        if j in grouped and k in grouped:
+            with_groups.append((grouped[j], grouped[k]))
+        return [self._table(pairs) for pairs in ([(dense[j], dense[k])], with_groups) if pairs]
+
+    def _table(self, pairs: Sequence[tuple[Slots, Slots]]) -> Table:
+        """Slots paired with themselves give one triangle, with its diagonal halved."""
+        height, width = self._grid
+        values, places = [], []
+        for left, right in pairs:
+            for slot, value in enumerate(left.values):
+                first = slot if left is right else 0
+                values.append(value * right.values[first:])
+                places.append(left.grid_rows[slot] * np.intp(width) + right.grid_columns[first:])
+                if left is right:
+                    values[-1][0] /= 2
+        return Table(np.concatenate(values), np.concatenate(places), height * width)
+
+    def predictor(self, parameter: int, weights: Array) -> Array:
+        """(rows, measures) from the basis columns' weights; (1, measures) if it is constant."""
+        if parameter in self._constants:
+            return weights[self._constants[parameter]][None]
+        return _spread(self._linear[parameter], weights)
+
+    def add_score(self, sums: Array, parameter: int, score: Array) -> None:
+        for table in self._linear[parameter]:
+            table.add_to(sums, score)
+
+    def add_information(self, grid: Array, pair: tuple[int, int], weights: Array) -> None:
+        for table in self._products[pair]:
+            table.add_to(grid, weights)
+
+    def quadratic_parts(self, grid: Array) -> dict[tuple[int, int], Array]:
+        """Each row's covariance of two parameters' predictors, or half the variance of one."""
+        return {pair: _spread(tables, grid) for pair, tables in self._products.items()}
+
+
+def _is_constant(slots: Slots) -> bool:
+    same_column = len(slots.values) == 1 and np.all(slots.grid_rows == slots.grid_rows[0, 0])
+    return bool(same_column and np.all(slots.values == 1))
+
+
+def _spread(tables: Sequence[Table], entries: Array) -> Array:
+    total = tables[0].spread(entries)
+    for table in tables[1:]:
+        total += table.spread(entries)
+    return total

@@ -1,0 +1,125 @@
+"""Set each penalty's variance: by REML, or to give `cs` its degrees of freedom.
+
+REML works on the quadratic approximation of the likelihood, so it needs no pass over the data.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from centile.arrays import Array
+from centile.solver.arrow import Covariance
+from centile.terms.structure import Penalty, Structure
+
+FREE_RIDGE = 1e-7
+"""Keeps a coefficient that a measure's own rows cannot identify at zero."""
+
+LOG_VARIANCE_LIMITS = (-25.0, 15.0)
+
+
+class Proposal(NamedTuple):
+    """For each measure and penalty: a change of log variance, and the curvature behind it."""
+
+    change: Array
+    curvature: Array
+    settled: Array
+    """For each measure, whether no change is worth making."""
+
+
+class Smoothing:
+    def __init__(self, structure: Structure, penalties: Sequence[Penalty]) -> None:
+        self.penalties = penalties
+        self.dense_size = structure.dense_size
+        self.members = np.zeros((structure.size, len(penalties)))
+        for index, penalty in enumerate(penalties):
+            self.members[penalty.coefficients, index] = 1
+        self.free = 1 - self.members.sum(axis=1)
+        self.centre = 2 * np.log([penalty.prior.sd for penalty in penalties])
+        width = 2 * np.array([penalty.prior.width for penalty in penalties])
+        self.by_df = np.array([penalty.df is not None for penalty in penalties], dtype=bool)
+        self.by_reml = (width > 0) & ~self.by_df
+        self.strength = 1 / np.where(width > 0, width, np.inf) ** 2
+
+    def precision(self, log_variance: Array) -> Array:
+        return np.exp(-log_variance) @ self.members.T + FREE_RIDGE * self.free
+
+    def propose(
+        self, log_variance: Array, coefficients: Array, covariance: Covariance, df_target: Array
+    ) -> Proposal:
+        """One Newton step on the restricted likelihood, taken for each variance alone."""
+        p, members = self.dense_size, self.members
+        precision = self.precision(log_variance)
+        pull = precision * coefficients
+        # The diagonal of the influence matrix F = I - precision V, and what each block of F
+        # does to itself and to the coefficients. Group effects use the conditional part of V.
+        influence = 1 - precision * covariance.diagonal()
+        dense, same_block = covariance.dense, members[:p] @ members[:p].T
+        within = dense * same_block
+        conditional = covariance.conditional_diagonal()
+        squared = np.concatenate(
+            [
+                2 * influence[:, :p] - 1 + precision[:, :p] ** 2 * np.vecdot(within, dense),
+                influence[:, p:] * (1 - precision[:, p:] * conditional),
+            ],
+            axis=1,
+        )
+        absorbed = np.concatenate(
+            [(within @ pull[:, :p, None])[..., 0], conditional * pull[:, p:]], axis=1
+        )
+        edf, size, squared, absorbed = (
+            np.stack([influence, pull * coefficients, squared, pull * absorbed]) @ members
+        )
+        edf, size = np.maximum(edf, 1e-12), np.maximum(size, 1e-300)
+
+        # At the optimum size = edf, and this is the exact curvature. Far from it, the bounds
+        # make the step behave like Fisher scoring.
+        expected = np.clip(squared / edf, 1e-6, 1)
+        observed = np.clip(2 * (1 - absorbed / size) - expected, expected / 3, 2)
+        prior_slope = self.strength * (self.centre - log_variance)
+        slope = (size - edf) / 2 + prior_slope
+        curvature = edf * observed / 2 + self.strength + np.maximum(prior_slope, 0)
+        change = np.log(np.clip(1 + slope / curvature, 0.05, 50)) * self.by_reml
+        change = np.where(self.by_df, df_target - log_variance, change)
+        change = np.clip(log_variance + change, *LOG_VARIANCE_LIMITS) - log_variance
+
+        # A variance on its way to zero stops mattering; one that is growing may only seem to.
+        idle = (np.abs(slope * change) < 2e-4) & (change < 0.05)
+        settled = np.where(self.by_df, np.abs(change) < 2e-3, idle)
+        return Proposal(change, curvature, settled.all(axis=1))
+
+    def df_target(self, gram: Array) -> Array:
+        """The log variance at which each `cs` term, taken alone, has its df under these weights."""
+        target = np.zeros((len(gram), len(self.penalties)))
+        for index, penalty in enumerate(self.penalties):
+            if penalty.curve is None or penalty.df is None:
+                continue
+            own = np.nan_to_num(penalty.curve.T @ gram @ penalty.curve, posinf=0, neginf=0)
+            line = own[:, :2, :2] * (1 + 1e-10 * np.eye(2)) + FREE_RIDGE * np.eye(2)
+            beyond_line = own[:, 2:, 2:] - own[:, 2:, :2] @ np.linalg.solve(line, own[:, :2, 2:])
+            target[:, index] = _log_variance_for(penalty.df, np.linalg.eigvalsh(beyond_line))
+        return target
+
+    def with_uncertainty(
+        self, covariance: Covariance, coefficients: Array, log_variance: Array, curvature: Array
+    ) -> Covariance:
+        """Add what not knowing the smoothing variances contributes (Kass and Steffey, 1989)."""
+        p = self.dense_size
+        pull = (self.precision(log_variance) * coefficients)[:, :p, None] * self.members[:p]
+        spread = self.by_reml / np.sqrt(np.maximum(curvature, 0.25))
+        drift = covariance.dense @ pull * spread[:, None]
+        dense = covariance.dense + drift @ drift.mT
+        return Covariance(dense, covariance.coupling, covariance.conditional)
+
+
+def _log_variance_for(df: float, eigenvalues: Array) -> Array:
+    """Solve sum(d v / (1 + d v)) = df. It is concave in v, so Newton from below is safe."""
+    d = np.maximum(eigenvalues, 1e-12)
+    variance = 1 / d[:, -max(int(df) - 1, 1)] * min(df, 1) / d.shape[1]
+    for _ in range(30):
+        left = 1 / (1 + d * variance[:, None])
+        step = (df - (1 - left).sum(axis=1)) / (d * left**2).sum(axis=1)
+        variance = variance + step
+        if np.all(np.abs(step) < 1e-8 * variance):
+            break
+    return np.log(variance)

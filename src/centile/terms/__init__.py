@@ -1,0 +1,1 @@
+"""Terms, their bases and penalties, and the formula parser. This layer sees arrays only."""

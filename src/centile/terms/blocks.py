@@ -1,0 +1,104 @@
+"""Turn one requested term into its basis and its blocks of coefficients."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import helmert
+
+from centile.arrays import Array
+from centile.errors import InputError
+from centile.terms.shapes import Levels, Powers, Spline
+from centile.terms.term import Prior, Term, TermSpec, unit_interval
+from centile.terms.variables import Covariates, Factor, Numeric, Variables
+
+
+@dataclass(frozen=True)
+class Block:
+    """Coefficients that share a prior, or are free. `transform` maps them to basis columns."""
+
+    transform: Array
+    prior: Prior | None = None
+    df: float | None = None
+    line: Array | None = None
+    """With `df`: the straight part of the same curve, which R's df is counted beyond."""
+
+
+@dataclass(frozen=True)
+class LearntTerm:
+    term: Term
+    blocks: list[Block]
+    constant: Array | None = None
+    """The coefficients that make the term 1 on every row, if it has such."""
+
+
+def learn_term(spec: TermSpec, covariates: Covariates, variables: Variables) -> LearntTerm:
+    variable = variables[spec.column]
+    if isinstance(variable, Factor):
+        if spec.kind not in ("column", "factor", "random"):
+            raise InputError(f"{spec.kind}() needs numbers, but '{spec.column}' holds categories.")
+        return _factor_term(spec, len(variable.levels))
+    if spec.log_shift is not None and variable.low + spec.log_shift <= 0:
+        raise InputError(f"log({spec.column}) needs values above zero.")
+    by = None if spec.by is None else variables[spec.by]
+    if isinstance(by, Numeric):
+        raise InputError(f"by= needs categories, but '{spec.by}' is used as a number.")
+    levels = len(by.levels) if by else 1
+    if levels == 1:
+        spec = replace(spec, by=None)
+    x = unit_interval(covariates[spec.column], variable, spec.log_shift)
+    if spec.kind in ("column", "poly"):
+        return _polynomial_term(spec, spec.size if spec.kind == "poly" else 1, levels)
+    distinct = len(np.unique(x))
+    if spec.df is not None and distinct <= spec.df + 2:
+        raise InputError(
+            f"cs({spec.column}, df={spec.df:g}) needs more than {spec.df + 2:g} distinct values, "
+            f"and there are {distinct}. Lower df, or use poly()."
+        )
+    if distinct < 3:
+        return _polynomial_term(spec, distinct - 1, levels)
+    return _spline_term(spec, Spline.spanning(x, spec.size), levels)
+
+
+def _contrasts(levels: int) -> Array:
+    return helmert(levels).T if levels > 1 else np.zeros((1, 0))
+
+
+def _factor_term(spec: TermSpec, levels: int) -> LearntTerm:
+    if spec.kind == "random":
+        block = Block(np.eye(levels), spec.prior)
+    else:
+        block = Block(_contrasts(levels), spec.shrink)
+    return LearntTerm(Term(Levels(levels), spec.column), [block], np.ones(levels))
+
+
+def _polynomial_term(spec: TermSpec, degree: int, levels: int) -> LearntTerm:
+    # Each level of `by` needs its own height too.
+    lowest = 1 if levels == 1 and degree > 0 else 0
+    term = Term(Powers(lowest, degree), spec.column, spec.by, spec.log_shift)
+    return LearntTerm(term, [Block(np.eye(levels * (degree + 1 - lowest)), spec.shrink)])
+
+
+def _spline_term(spec: TermSpec, spline: Spline, levels: int) -> LearntTerm:
+    line, bends = spline.line_and_bends()
+    height, slope = line[:, :1], line[:, 1:]
+    contrasts = _contrasts(levels)
+    blocks = [Block(_spread(contrasts, height), spec.shrink)]
+    if spec.pool is not None:
+        everyone = np.ones((levels, 1))
+        blocks += [
+            Block(_spread(everyone, slope), spec.shrink),
+            Block(_spread(everyone, bends), spec.prior),
+            Block(_spread(contrasts, np.hstack([slope, bends / 2])), spec.pool),
+        ]
+    else:
+        blocks.append(Block(_spread(np.eye(levels), slope), spec.shrink))
+        for level in np.eye(levels)[:, :, None]:
+            blocks.append(Block(_spread(level, bends), spec.prior, spec.df, _spread(level, line)))
+    term = Term(spline, spec.column, spec.by, spec.log_shift)
+    return LearntTerm(term, blocks, np.ones(levels * len(line)))
+
+
+def _spread(over_levels: Array, functions: Array) -> Array:
+    """The Kronecker product, at a fraction of np.kron's overhead."""
+    product = over_levels[:, None, :, None] * functions[None, :, None, :]
+    return product.reshape(len(over_levels) * len(functions), -1)

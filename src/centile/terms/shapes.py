@@ -1,0 +1,86 @@
+"""The functions of one covariate that a term is made of. Their state is plain data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import legendre
+from scipy.interpolate import BSpline
+
+from centile.arrays import Array
+from centile.terms.basis import Basis
+from centile.terms.variables import AVERAGE
+
+_NODES, _NODE_WEIGHTS = legendre.leggauss(4)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """One indicator for each level of a factor."""
+
+    count: int
+
+    def basis(self, codes: Array) -> Basis:
+        if np.any(codes == AVERAGE):
+            indicators = codes == np.arange(self.count)[:, None]
+            return Basis.dense(np.where(codes == AVERAGE, 1 / self.count, indicators))
+        return Basis(np.ones((1, len(codes))), codes[None].astype(np.int32), self.count)
+
+
+@dataclass(frozen=True)
+class Powers:
+    """Legendre polynomials of x in [0, 1], from degree `lowest` to `highest`."""
+
+    lowest: int
+    highest: int
+
+    def basis(self, x: Array) -> Basis:
+        return Basis.dense(legendre.legvander(2 * x - 1, self.highest).T[self.lowest :])
+
+
+@dataclass(frozen=True)
+class Spline:
+    """Cubic B-splines of x in [0, 1]."""
+
+    inner_knots: tuple[float, ...]
+
+    @classmethod
+    def spanning(cls, x: Array, size: int) -> "Spline":
+        """Knots halfway between even and equal-count spacing, so no stretch goes without."""
+        # A coarse histogram keeps any one person's value out of the knots.
+        bins = np.bincount(np.minimum((x * 64).astype(np.intp), 63), minlength=64)
+        grid = np.linspace(0, 1, 65)
+        share = (np.concatenate([[0], np.cumsum(bins)]) / len(x) + grid) / 2
+        return cls(tuple(np.interp(np.arange(1, size - 3) / (size - 3), share, grid).tolist()))
+
+    @property
+    def knots(self) -> Array:
+        return np.array([0.0] * 4 + list(self.inner_knots) + [1.0] * 4)
+
+    def basis(self, x: Array) -> Basis:
+        matrix = BSpline.design_matrix(x, self.knots, 3, extrapolate=True)
+        values, columns = (part.reshape(-1, 4).T for part in (matrix.data, matrix.indices))
+        return Basis(values, columns.astype(np.int32), len(self.inner_knots) + 4)
+
+    def line_and_bends(self) -> tuple[Array, Array]:
+        """Coefficients of the two straight functions, and of the curved ones.
+
+        In the curved ones the integral of f''^2 is proportional to the sum of squares. They are
+        orthogonal to lines, and scaled so that unit coefficients give f a mean variance of 1.
+        """
+        knots = self.knots
+        size, widths = len(knots) - 4, np.diff(knots[3:-3])[:, None]
+        nodes = (knots[3:-4, None] + widths * (_NODES + 1) / 2).ravel()
+        root_weights = np.sqrt(widths * _NODE_WEIGHTS / 2).reshape(-1, 1)
+        splines = BSpline.construct_fast(knots, np.eye(size), 3)
+        heights, curvatures = splines(nodes) * root_weights, splines(nodes, nu=2) * root_weights
+        greville = (knots[1:-3] + knots[2:-2] + knots[3:-1]) / 3
+        line = np.column_stack([np.ones(size), 2 * greville - 1])
+        roughness, directions = np.linalg.eigh(curvatures.T @ curvatures)
+        bends = directions[:, 2:] / np.sqrt(roughness[2:])
+        straight = heights @ line
+        bends -= line @ (straight.T @ heights @ bends / (straight**2).sum(axis=0)[:, None])
+        return line, bends / np.linalg.norm(heights @ bends)
+
+
+Shape = Levels | Powers | Spline
+SHAPES: dict[str, type[Shape]] = {"levels": Levels, "powers": Powers, "spline": Spline}

@@ -1,0 +1,67 @@
+"""A term of a formula: as asked for, and as learnt from the reference rows."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from centile.arrays import Array
+from centile.terms.basis import Basis
+from centile.terms.shapes import Shape
+from centile.terms.variables import Covariates, Factor, Numeric, Variables
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A log-normal belief about the SD of a set of coefficients.
+
+    A width of 0 fixes the SD. An infinite one is plain REML, which starts from `sd`.
+    """
+
+    sd: float
+    width: float = np.inf
+
+
+@dataclass(frozen=True)
+class TermSpec:
+    kind: Literal["column", "factor", "poly", "s", "cs", "random"]
+    column: str
+    by: str | None = None
+    log_shift: float | None = None
+    """If given, the term is in log(column + log_shift)."""
+    size: int = 10
+    """The number of B-splines, or the polynomial's degree."""
+    df: float | None = None
+    prior: Prior = Prior(0.3)
+    """On the bends of a smooth, or on random effects."""
+    shrink: Prior | None = None
+    """On slopes and level differences, which are otherwise free."""
+    pool: Prior | None = None
+    """With `by`: one shared curve, and this prior on how each level's curve departs from it."""
+
+
+@dataclass(frozen=True)
+class Term:
+    shape: Shape
+    column: str
+    by: str | None = None
+    log_shift: float | None = None
+
+    def basis(self, covariates: Covariates, variables: Variables) -> Basis:
+        values, variable = covariates[self.column], variables[self.column]
+        if isinstance(variable, Numeric):
+            values = unit_interval(values, variable, self.log_shift)
+        basis = self.shape.basis(values)
+        if self.by is None:
+            return basis
+        by = variables[self.by]
+        assert isinstance(by, Factor)
+        return basis.within(covariates[self.by], len(by.levels))
+
+
+def unit_interval(values: Array, variable: Numeric, log_shift: float | None) -> Array:
+    """The position of each value between the variable's limits, from 0 to 1."""
+    low, high = variable.low, variable.high
+    if log_shift is not None:
+        values, low, high = (np.log(x + log_shift) for x in (values, low, high))
+    return (values - low) / (high - low or 1.0)

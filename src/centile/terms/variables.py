@@ -1,0 +1,44 @@
+"""What a model knows about each covariate."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from centile.arrays import Array
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """A number. The reference ran from `minimum` to `maximum`; `low` and `high` add a margin."""
+
+    minimum: float
+    maximum: float
+    low: float
+    high: float
+    typical: float
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A category. Rows hold positions in `levels`, or AVERAGE."""
+
+    levels: tuple[str, ...]
+    typical: int
+
+
+AGE, SEX, SITE = "age", "sex", "site"
+"""The names of the covariates with these roles, whatever their headers."""
+
+AVERAGE = -1
+"""The code for no level in particular: an even mix of fixed levels, or a random effect of 0."""
+
+Variable = Numeric | Factor
+Variables = Mapping[str, Variable]
+Covariates = Mapping[str, Array]
+
+
+def take(covariates: Covariates, rows: Array | slice) -> dict[str, Array]:
+    return {name: values[rows] for name, values in covariates.items()}
+
+
+def row_count(covariates: Covariates) -> int:
+    return len(next(iter(covariates.values())))
