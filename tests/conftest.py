@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import settings
 
@@ -13,3 +14,8 @@ def shared():
     if not folder.is_dir():
         pytest.skip("../shared is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def fcon1000(shared):
+    return pd.read_csv(shared / "data/cohorts/fcon1000/fcon1000.csv")

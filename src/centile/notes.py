@@ -1,5 +1,21 @@
-"""Notes for the user go through this logger. Warnings reach standard error with no set-up."""
+"""Notes and progress for the user. Warnings reach standard error with no set-up."""
 
 import logging
+from collections.abc import Iterable
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 log = logging.getLogger("centile")
+
+
+def tracked(items: Iterable[Item], total: int, label: str | None) -> Iterable[Item]:
+    """The same items, behind a progress bar if there is a label and someone to see it."""
+    if label is None or total < 2:
+        return items
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    hidden = not (console.is_terminal or console.is_jupyter)
+    return track(items, label, total, console=console, transient=True, disable=hidden)

@@ -1,16 +1,26 @@
-"""Spread chunks of work over cores. NumPy releases the GIL, so threads do, and cost no start-up."""
+"""Spread chunks of work over cores.
 
+Threads start at once and share results, but wait for the GIL between NumPy calls, which costs the
+solver half of a second core. So long work runs in forked processes where that is safe: they
+inherit the design with no copying and no imports.
+"""
+
+import multiprocessing
 import os
+import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from centile.errors import InputError
+from centile.notes import tracked
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
@@ -27,28 +37,33 @@ class Workers:
             raise InputError(f"workers must be 1 or more, not {self.count}.")
 
     def map(
-        self, work: Callable[[Chunk], Result], chunks: Sequence[Chunk], label: str | None = None
+        self,
+        work: Callable[[Chunk], Result],
+        chunks: Sequence[Chunk],
+        label: str | None = None,
+        long: bool = False,
     ) -> list[Result]:
-        """The results in order. Work with a label gets a progress bar."""
-        threads = min(self.count or _cores(), len(chunks))
-        with single_threaded_blas():
-            if threads <= 1:
-                return self._collect(map(work, chunks), len(chunks), label)
-            pool = ThreadPoolExecutor(threads)
+        """The results in order. Work with a label gets a progress bar.
+
+        `long` work may run in other processes, so it must return all that it has to give.
+        """
+        count = min(self.count or _cores(), len(chunks))
+        label = label if self.progress else None
+        with tuned_for_small_arrays():
+            if count <= 1:
+                return list(tracked(map(work, chunks), len(chunks), label))
+            pool: Executor
+            if long and _can_fork():
+                pool = ProcessPoolExecutor(
+                    count, multiprocessing.get_context("fork"), _adopt, (work,)
+                )
+                work = _run_adopted
+            else:
+                pool = ThreadPoolExecutor(count)
             try:
-                return self._collect(pool.map(work, chunks), len(chunks), label)
+                return list(tracked(pool.map(work, chunks), len(chunks), label))
             finally:
                 pool.shutdown(cancel_futures=True)
-
-    def _collect(self, results: Iterator[Result], total: int, label: str | None) -> list[Result]:
-        if not (self.progress and label):
-            return list(results)
-        from rich.console import Console
-        from rich.progress import track
-
-        console = Console(stderr=True)
-        hidden = not (console.is_terminal or console.is_jupyter)
-        return list(track(results, label, total, console=console, transient=True, disable=hidden))
 
 
 def slices(total: int, most: int) -> list[slice]:
@@ -58,8 +73,10 @@ def slices(total: int, most: int) -> list[slice]:
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Our matrices are too small to share out, and BLAS threads would fight with ours."""
+def tuned_for_small_arrays() -> Iterator[None]:
+    """One BLAS thread: our matrices are too small to share out, and would fight the workers."""
+    # Freeing a large block teaches glibc to keep temporaries' pages instead of faulting them anew.
+    np.empty(4_000_000)
     with _blas().limit(limits=1, user_api="blas"):
         yield
 
@@ -71,3 +88,23 @@ def _blas() -> ThreadpoolController:
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _can_fork() -> bool:
+    return (
+        sys.platform == "linux"
+        and threading.current_thread() is threading.main_thread()
+        and not multiprocessing.current_process().daemon
+    )
+
+
+_adopted: list[Callable[[Any], Any]] = []
+
+
+def _adopt(work: Callable[[Any], Any]) -> None:
+    """Runs in a forked worker, which inherits a closure that could not be pickled."""
+    _adopted[:] = [work]
+
+
+def _run_adopted(chunk: object) -> Any:
+    return _adopted[0](chunk)

@@ -10,8 +10,7 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 from centile.arrays import Array
 
 MISSING_WORDS = frozenset(
-    ["", "na", "n/a", "n.a.", "nan", "null", "<na>", "missing", ".", "-", "--", "?"]
-    + ["#n/a", "#null!", "#div/0!", "#value!", "#num!", "#ref!"]
+    ",na,n/a,n.a.,nan,null,<na>,missing,.,-,--,?,#n/a,#null!,#div/0!,#value!,#num!,#ref!".split(",")
 )
 MISSING_CODES = (-999.0, -9999.0, -99999.0)
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
@@ -32,7 +31,7 @@ def holds_numbers(column: pd.Series) -> bool:
         return False
     if is_numeric_dtype(column):
         return True
-    return len(unreadable(column)) < np.count_nonzero(~np.isnan(numbers(column)))
+    return len(unreadable(column)) < int(np.count_nonzero(~np.isnan(numbers(column))))
 
 
 def numbers(column: pd.Series) -> Array:

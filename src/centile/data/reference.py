@@ -109,8 +109,8 @@ def _read(
     cells = labels(column)
     if len(cells.names) > min(MOST_LEVELS, max(len(rows) / 2, 5)):
         raise InputError(
-            f"'{header}' has {len(cells.names):,} categories for {len(rows):,} people. The limit is "
-            f"one for every two people, and {MOST_LEVELS:,} in all. Is it an ID?"
+            f"'{header}' has {len(cells.names):,} categories for {len(rows):,} people. The limit "
+            f"is one for every two people, and {MOST_LEVELS:,} in all. Is it an ID?"
         )
     return cells
 

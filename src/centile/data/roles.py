@@ -12,13 +12,13 @@ NO_COLUMN = "none"
 
 # In order of preference, with case, spaces and punctuation removed.
 USUAL_HEADERS = {
-    ID: "participantid subjectid subjid subid id subject participant sub subj eid patientid "
-    "patient personid person scanid fileid ptid rid srcsubjectid subjectkey".split(),
-    AGE: "age ageatscan scanage ageyears ageinyears ageyrs agey ageatscanyears ageatmri "
-    "ageatvisit".split(),
+    ID: """participantid subjectid subjid subid id subject participant sub subj eid patientid
+        patient personid person scanid fileid ptid rid srcsubjectid subjectkey""".split(),
+    AGE: """age ageatscan scanage ageyears ageinyears ageyrs agey ageatscanyears ageatmri
+        ageatvisit""".split(),
     SEX: "sex gender sexatbirth biologicalsex".split(),
-    SITE: "site siteid sitename scansite scanner scannerid centre center batch dataset "
-    "study".split(),
+    SITE: """site siteid sitename scansite scanner scannerid centre center batch dataset
+        study""".split(),
 }
 
 

@@ -56,10 +56,10 @@ class Table:
             return cells.without_codes(values.T)
         values = np.empty((len(positions), len(self)))
         if np.count_nonzero(plain) > 1:
-            values[plain] = self.numbers([headers[k] for k in np.flatnonzero(plain)])
+            values[plain] = self.numbers([headers[k] for k in np.flatnonzero(plain).tolist()])
         else:
             plain[:] = False
-        for k in np.flatnonzero(~plain):
+        for k in np.flatnonzero(~plain).tolist():
             column = self[headers[k]]
             values[k] = cells.numbers(column)
             if len(bad := cells.unreadable(column)):

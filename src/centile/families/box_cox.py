@@ -49,7 +49,7 @@ class BoxCox(PositiveFamily):
         return np.sign(nu) * z_from_tails(lower - kept, self.symmetric.log_cdf(-t, tau) - kept)
 
     def rough_quantile(self, z: Array, eta: Eta) -> Array:
-        sigma, nu, tau, bound = _unpack(eta)
+        _, nu, tau, bound = _unpack(eta)
         z = z * np.sign(nu)
         cut = np.exp(self.symmetric.log_tail(bound, tau))
         lower, upper = special.ndtr(z) * (1 - cut), special.ndtr(-z) * (1 - cut)

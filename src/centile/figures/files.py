@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING
 
 from centile.data.output import PathLike, whole_file
 from centile.errors import InputError
+from centile.notes import tracked
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def save_figures(figures: Iterable["Figure"], count: int, path: PathLike) -> None:
+def save_figures(
+    figures: Iterable["Figure"], count: int, path: PathLike, progress: bool = False
+) -> None:
     """One figure as PNG, SVG or PDF; several as the pages of a PDF."""
     suffix = Path(path).suffix.lower()
     if suffix not in (".png", ".svg", ".pdf"):
@@ -27,5 +30,5 @@ def save_figures(figures: Iterable["Figure"], count: int, path: PathLike) -> Non
         from matplotlib.backends.backend_pdf import PdfPages
 
         with PdfPages(temporary) as pages:
-            for figure in figures:
+            for figure in tracked(figures, count, "Drawing" if progress else None):
                 pages.savefig(figure)

@@ -10,7 +10,6 @@ from centile.methods.base import BlockFit, Measures, Method, Problem
 from centile.methods.fitted import Estimates, distributions
 from centile.methods.log_scale import choose_scale
 from centile.methods.scale import Scale
-from centile.parallel import Workers
 from centile.solver.design import Design
 from centile.solver.newton import Solution, maximise
 from centile.terms.term import Prior, TermSpec
@@ -111,7 +110,7 @@ class Auto(Method):
         # Widening only shrinks z, so it is needed on these few rows alone.
         far = np.flatnonzero(gross.any(axis=1))
         if len(far):
-            few = Design(problem.design.structure, take(problem.covariates, far), Workers())
+            few = Design(problem.design.structure, take(problem.covariates, far))
             for rows, tile in distributions(self.family, few, estimates, True):
                 gross[far[rows]] = np.abs(tile.z(y[far[rows]])) > GROSS_Z
         return gross

@@ -11,7 +11,7 @@ from centile.methods.coverage import Coverage
 from centile.methods.fitted import Estimates, Fits, Fitted
 from centile.methods.screening import Groups, outline
 from centile.methods.small_groups import without_small_groups
-from centile.parallel import Workers, single_threaded_blas
+from centile.parallel import Workers, tuned_for_small_arrays
 from centile.solver.design import Design
 from centile.solver.pilot import Pilot
 from centile.solver.smoothing import Smoothing
@@ -20,6 +20,7 @@ from centile.terms.term import TermSpec
 from centile.terms.variables import SITE, Covariates, Factor, Variables
 
 FEWEST_IN_A_FLAT_SITE = 5
+LONG_WORK_CELLS = 150_000
 DETERMINED_LOG_DENSITY = 9.0
 """A mean log density this far above the raw spread's means that nothing is left to model."""
 
@@ -41,26 +42,29 @@ def fit_measures(
     workers: Workers,
 ) -> tuple[Fitted, LeftOut]:
     """`values(block)` gives a fresh (rows, measures) array, with NaN for missing cells."""
-    with single_threaded_blas():
+    with tuned_for_small_arrays():
         structure, penalties = learn_structure(
             formulas, covariates, variables, method.intercept_priors
         )
-        design, smoothing = Design(structure, covariates, workers), Smoothing(structure, penalties)
+        design, smoothing = Design(structure, covariates), Smoothing(structure, penalties)
         factors = {
             name: Groups(covariates[name], len(variable.levels))
             for name, variable in variables.items()
             if isinstance(variable, Factor) and name in (SITE, structure.group)
         }
         problem = Problem(covariates, design, smoothing, Pilot(design, smoothing), factors)
-    fits = Fits.blank(structure, count)
 
     @np.errstate(all="ignore")
-    def fit_block(block: slice) -> tuple[Array, Array]:
-        rows, measures = _fit_block(method, problem, values(block), fits[block])
-        return rows, measures + block.start
+    def fit_block(block: slice) -> tuple[Fits, Array]:
+        fits = Fits.blank(structure, block.stop - block.start)
+        rows, measures = _fit_block(method, problem, values(block), fits)
+        return fits, np.stack([rows, measures + block.start])
 
-    left_out = workers.map(fit_block, design.blocks(count), "Fitting")
-    fitted = Fitted(method.family, structure, method.predictive, fits)
+    long = count * (design.rows + structure.size**2 // 4) > LONG_WORK_CELLS
+    fits, left_out = zip(
+        *workers.map(fit_block, design.blocks(count), "Fitting", long), strict=True
+    )
+    fitted = Fitted(method.family, structure, method.predictive, Fits.concatenate(fits))
     return fitted, LeftOut(*np.concatenate(left_out, axis=1))
 
 

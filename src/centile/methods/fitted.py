@@ -90,7 +90,7 @@ class Fitted:
         label: str | None = None,
     ) -> None:
         """Call `visitor(rows, positions in measures, distributions)` on every tile of cells."""
-        design = Design(self.structure, covariates, workers)
+        design = Design(self.structure, covariates)
 
         @np.errstate(all="ignore")
         def visit_block(block: slice) -> None:

@@ -18,7 +18,6 @@ from centile.families import FAMILIES
 from centile.methods.fitted import Fits, Fitted
 from centile.model.contents import Contents
 from centile.model.status import CODES
-from centile.parallel import Workers
 from centile.solver.design import Design
 from centile.terms.shapes import SHAPES
 from centile.terms.structure import MOST_COEFFICIENTS, Predictor, Structure
@@ -129,7 +128,9 @@ def _contents(header: dict[str, Any], archive: zipfile.ZipFile) -> Contents:
 
 
 def _term(state: dict[str, Any]) -> Term:
-    shape = {k: tuple(v) if isinstance(v, list) else v for k, v in state["shape"].items()}
+    shape: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in state["shape"].items()
+    }
     if any(isinstance(size, int) and size > MOST_COEFFICIENTS for size in shape.values()):
         raise ValueError("a term is too large")
     return Term(SHAPES[state["kind"]](**shape), state["column"], state["by"], state["log_shift"])
@@ -163,7 +164,7 @@ def _check(contents: Contents) -> None:
     """Evaluate the terms once, so that a file whose parts disagree fails here and not later."""
     fitted, structure = contents.fitted, contents.fitted.structure
     typical = {name: np.array([v.typical]) for name, v in contents.variables.items()}
-    Design(structure, typical, Workers(), with_products=False)
+    Design(structure, typical, with_products=False)
     widths = [p.basis(typical, structure.variables).width for p in structure.predictors]
     if (
         widths != [len(predictor.transform) for predictor in structure.predictors]

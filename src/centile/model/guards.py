@@ -8,7 +8,6 @@ from centile.arrays import Array
 from centile.errors import InputError, listing
 from centile.methods.fitted import distributions
 from centile.model.contents import Contents
-from centile.parallel import Workers
 from centile.solver.design import Design
 from centile.terms.variables import AGE, SEX, Covariates, Factor, Numeric, take
 
@@ -56,7 +55,7 @@ def check_covariate_unit(name: str, header: str, variable: Numeric, values: Arra
             likely = max(PER_YEAR, key=lambda unit: share_inside(PER_YEAR[unit]))
             raise InputError(
                 f"The ages in '{header}' seem to be in {likely} (median {median:g}), but the "
-                f"model's run from {variable.minimum:g} to {variable.maximum:g}. Give them in years."
+                f"model's run from {variable.minimum:g} to {variable.maximum:g}. Use years."
             )
         for unit, count in PER_YEAR.items():
             if variable.typical > NOT_YEARS >= median and share_inside(1 / count) >= MOST:
@@ -77,15 +76,15 @@ def check_measure_units(
     """Another unit puts nearly all values one power of ten away, further than disease could."""
     centre, spread = contents.fitted.fits.typical[measures].T
     rows = _sample(np.flatnonzero(usable.any(axis=1)), 1000)
+    if not len(rows):
+        return
     # A zero is the same in every unit.
     counted = usable[rows] & (values[rows] != 0)
     count = counted.sum(axis=0)
     size = np.maximum(np.abs(centre), spread)
     decades = np.where(counted, np.log10(np.abs(values[rows]) / size), np.nan)
     middle = np.maximum(count - 1, 0)[None] // 2
-    power = (
-        np.rint(np.take_along_axis(np.sort(decades, axis=0), middle, axis=0)[0]) if len(rows) else 0
-    )
+    power = np.rint(np.take_along_axis(np.sort(decades, axis=0), middle, axis=0)[0])
     if not np.any(np.abs(power) >= 1):
         return
     noise = spread / size / np.log(10)
@@ -100,7 +99,7 @@ def check_measure_units(
         # One or two odd cells are gross errors, unless they are all there is.
         alone = abs(candidate) == 3 and np.array_equal(same, count > 0)
         if count[same].sum() >= 3 or alone:
-            raise _unit_error([headers[k] for k in np.flatnonzero(same)], int(candidate))
+            raise _unit_error([headers[k] for k in np.flatnonzero(same).tolist()], int(candidate))
 
 
 def _sample(positions: Array, most: int) -> Array:
@@ -130,7 +129,7 @@ def check_sex_swap(
     rows, columns = np.concatenate(by_sex), _sample(np.flatnonzero(usable.any(axis=0)), 300)
     both = take(covariates, np.tile(rows, 2))
     both[SEX][len(rows) :] ^= 1
-    design = Design(fitted.structure, both, Workers(), with_products=False)
+    design = Design(fitted.structure, both, with_products=False)
     estimates = fitted.fits.estimates[measures[columns]]
     y = np.tile(values[np.ix_(rows, columns)], (2, 1))
     tiles = distributions(fitted.family, design, estimates, predictive=False, uncertain=False)

@@ -56,15 +56,15 @@ def score(
             column[part, block] = result
 
     contents.fitted.visit(people.covariates, people.measures, visitor, workers, "Scoring")
-    numbers = numbers.reshape(len(NUMBER_COLUMNS), -1)
-    numbers[1:, np.flatnonzero(people.status)] = np.nan
+    columns = numbers.reshape(len(NUMBER_COLUMNS), -1)
+    columns[1:, np.flatnonzero(people.status)] = np.nan
     row = np.repeat(np.arange(rows), measures)
     return pd.DataFrame(
         {
             "row": row,
             "id": people.table.ids().take(row),
             "measure": pd.Index(people.headers).take(np.tile(np.arange(measures), rows)),
-            **dict(zip(NUMBER_COLUMNS, numbers, strict=True)),
+            **dict(zip(NUMBER_COLUMNS, columns, strict=True)),
             "status": status_names(people.status),
         },
         copy=False,

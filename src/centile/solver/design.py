@@ -4,7 +4,7 @@ import numpy as np
 
 from centile.arrays import Array
 from centile.errors import InputError
-from centile.parallel import Workers, slices
+from centile.parallel import slices
 from centile.solver.arrow import Arrow, Covariance
 from centile.solver.panel import Panel, Slots
 from centile.terms.structure import Structure
@@ -22,7 +22,6 @@ class Design:
         self,
         structure: Structure,
         covariates: Covariates,
-        workers: Workers,
         with_products: bool = True,
     ) -> None:
         self.structure = structure
@@ -30,10 +29,10 @@ class Design:
         self._columns = len(structure.transform)
         grouped = len(structure.grouped)
         self._grid = (self._columns + grouped * structure.groups, self._columns + grouped)
-        self.panels = workers.map(
-            lambda rows: self._panel(rows, take(covariates, rows), with_products),
-            slices(self.rows, PANEL_ROWS),
-        )
+        self.panels = [
+            self._panel(rows, take(covariates, rows), with_products)
+            for rows in slices(self.rows, PANEL_ROWS)
+        ]
 
     def blocks(self, measures: int) -> list[slice]:
         """Runs of measures whose working arrays stay in the cache."""
@@ -44,7 +43,7 @@ class Design:
         structure, dense, grouped, start = self.structure, [], {}, 0
         for predictor in structure.predictors:
             basis = predictor.basis(covariates, structure.variables)
-            columns = basis.columns + start
+            columns = basis.columns + np.intp(start)
             dense.append(Slots(basis.values, columns, columns))
             start += basis.width
         for index, parameter in enumerate(structure.grouped):

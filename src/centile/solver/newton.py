@@ -95,7 +95,8 @@ def maximise(
             )
             if done.all():
                 break
-            search, step, change, definite = (x[~done] for x in (search, step, change, definite))
+            search = search[~done]
+            step, change, definite = step[~done], change[~done], definite[~done]
             y, used = y.compress(~done, axis=1), used.compress(~done, axis=1)
 
         step = _resmooth(search, smoothing, change, step, search.fresh & definite)

@@ -10,6 +10,7 @@ column and grouped parameter: a group meets no other group, so it needs no colum
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,11 +38,14 @@ class Table:
         touched = np.zeros(size, dtype=bool)
         touched[places] = True
         self.places = np.flatnonzero(touched)
-        positions = (np.cumsum(touched, dtype=np.int32) - 1).take(places)
+        position = np.cumsum(touched) - 1
         if len(self.places) <= DENSE_ADVANTAGE * slots:
             self.matrix = np.zeros((len(self.places), rows))
-            self.matrix.ravel()[positions * np.intp(rows) + np.arange(rows)] = values
+            cells = (position * rows).take(places, mode="wrap")
+            cells += np.arange(rows)
+            self.matrix.ravel()[cells] = values
         else:
+            positions = position.astype(np.int32).take(places, mode="wrap")
             starts = np.arange(rows + 1, dtype=np.int32) * slots
             self.matrix = sparse.csc_array(
                 (values.T.ravel(), positions.T.ravel(), starts), shape=(len(self.places), rows)
@@ -51,7 +55,11 @@ class Table:
         sums[self.places] += self.matrix @ weights
 
     def spread(self, entries: Array) -> Array:
-        return self.matrix.T @ entries[self.places]
+        return self._transposed @ entries[self.places]
+
+    @cached_property
+    def _transposed(self) -> Array:
+        return self.matrix.T
 
 
 class Panel:
@@ -95,15 +103,20 @@ class Panel:
     def _table(self, pairs: Sequence[tuple[Slots, Slots]]) -> Table:
         """Slots paired with themselves give one triangle, with its diagonal halved."""
         height, width = self._grid
-        values, places = [], []
-        for left, right in pairs:
-            for slot, value in enumerate(left.values):
-                first = slot if left is right else 0
-                values.append(value * right.values[first:])
-                places.append(left.grid_rows[slot] * np.intp(width) + right.grid_columns[first:])
-                if left is right:
-                    values[-1][0] /= 2
-        return Table(np.concatenate(values), np.concatenate(places), height * width)
+        runs = [
+            (left, slot, right, slot if left is right else 0)
+            for left, right in pairs
+            for slot in range(len(left.values))
+        ]
+        ends = np.cumsum([0, *(len(right.values) - first for _, _, right, first in runs)]).tolist()
+        values = np.empty((ends[-1], self.rows.stop - self.rows.start))
+        places = np.empty(values.shape, dtype=np.intp)
+        for (left, slot, right, first), start, end in zip(runs, ends, ends[1:], strict=False):
+            np.multiply(left.values[slot], right.values[first:], out=values[start:end])
+            np.add(left.grid_rows[slot] * width, right.grid_columns[first:], out=places[start:end])
+            if left is right:
+                values[start] /= 2
+        return Table(values, places, height * width)
 
     def predictor(self, parameter: int, weights: Array) -> Array:
         """(rows, measures) from the basis columns' weights; (1, measures) if it is constant."""

@@ -63,5 +63,8 @@ def unit_interval(values: Array, variable: Numeric, log_shift: float | None) -> 
     """The position of each value between the variable's limits, from 0 to 1."""
     low, high = variable.low, variable.high
     if log_shift is not None:
-        values, low, high = (np.log(x + log_shift) for x in (values, low, high))
+        values, (low, high) = (
+            np.log(values + log_shift),
+            np.log([low + log_shift, high + log_shift]),
+        )
     return (values - low) / (high - low or 1.0)

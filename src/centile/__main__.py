@@ -1,0 +1,3 @@
+from centile.cli import main
+
+raise SystemExit(main())

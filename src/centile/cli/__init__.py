@@ -1,0 +1,47 @@
+"""The command line. Commands import the library only when they run, so help is quick."""
+
+import logging
+import sys
+from collections.abc import Callable, Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from centile.cli.curves import curves
+from centile.cli.demo import demo
+from centile.cli.fit import fit
+from centile.cli.info import info
+from centile.cli.score import score
+from centile.errors import InputError
+from centile.notes import log
+from centile.version import __version__
+
+INPUT_FAULT = 2
+
+app = App(
+    name="centile",
+    help="Normative models of brain measures: how unusual is this value, and how sure are we?",
+    version=__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+commands: list[Callable[..., None]] = [demo, fit, score, curves, info]
+for order, command in enumerate(commands):
+    app.command(command, sort_key=order)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    handler, level = logging.StreamHandler(sys.stderr), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+    except (InputError, CycloptsError) as error:
+        print(f"centile: {error}", file=sys.stderr)
+        return INPUT_FAULT
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+    return 0
