@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 
+import centile
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -19,3 +21,19 @@ def shared():
 @pytest.fixture(scope="session")
 def fcon1000(shared):
     return pd.read_csv(shared / "data/cohorts/fcon1000/fcon1000.csv")
+
+
+@pytest.fixture(scope="session")
+def cohort():
+    """Synthetic. Tests must copy it before changing it."""
+    return centile.synthetic_cohort(900, 6, ["Left-Hippocampus", "Left-Thalamus", "Right-Amygdala"])
+
+
+@pytest.fixture(scope="session")
+def abide_controls(shared):
+    folder = shared / "data/cohorts/abide1"
+    people = pd.read_csv(folder / "Phenotypic_V1_0b_preprocessed1.csv", index_col="FILE_ID")
+    controls = people.loc[people.DX_GROUP == 2, ["AGE_AT_SCAN", "SEX", "SITE_ID"]]
+    files = [folder / f"{side}.aparc_table_thickness.tsv" for side in ("lh", "rh")]
+    thickness = pd.concat([pd.read_csv(file, sep="\t", index_col=0) for file in files], axis=1)
+    return thickness.join(controls, how="inner").reset_index(drop=True)

@@ -60,7 +60,7 @@ def _term(node: ast.expr) -> TermSpec:
     if function == "cs":
         df = _number(options, "df", 3)
         # Enough B-splines to stand in for R's knot at every value.
-        return TermSpec("cs", column, by, log_shift, size=10 + ceil(3 * df), df=df)
+        return TermSpec("cs", column, by, log_shift, size=14 + ceil(3 * df), df=df)
     if function == "s":
         return TermSpec("s", column, by, log_shift, size=int(_number(options, "k", 10)))
     return TermSpec("poly", column, by, log_shift, size=int(_number(options, "degree", 1)))

@@ -1,0 +1,62 @@
+"""Timing tools that the benchmarks share."""
+
+import multiprocessing
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+FCON1000 = SHARED / "data/cohorts/fcon1000/fcon1000.csv"
+PEERS = Path(__file__).parent / "peers"
+ONE_THREAD = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+
+
+class Timing(NamedTuple):
+    wall: float
+    cpu: float
+
+
+def timed(work: Callable[[], object], repeats: int = 5) -> Timing:
+    """The median seconds, after one run to warm up."""
+    work()
+    runs = []
+    for _ in range(repeats):
+        wall, cpu = time.perf_counter(), time.process_time()
+        work()
+        runs.append((time.perf_counter() - wall, time.process_time() - cpu))
+    return Timing(*map(median, zip(*runs, strict=True)))
+
+
+def in_fresh_process(function: Callable[..., Any], *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def command(*arguments: object) -> None:
+    subprocess.run(
+        [sys.executable, "-m", "centile", *map(str, arguments)], check=True, capture_output=True
+    )
+
+
+def r_seconds(script: str, table: pd.DataFrame, arguments: Sequence[str]) -> float:
+    """The median of the CPU times that an adapter in peers/ prints. Rscript must be on PATH."""
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(path := Path(folder) / "table.csv", index=False)
+        printed = subprocess.check_output(
+            ["Rscript", PEERS / script, path, *arguments], env=ONE_THREAD, text=True
+        )
+    return median(float(line.split()[1]) for line in printed.splitlines() if "seconds" in line)

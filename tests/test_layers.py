@@ -1,0 +1,21 @@
+import ast
+from pathlib import Path
+
+import centile
+
+LAYERS = "families terms solver data methods figures model simulate cli".split()
+ARRAYS_ONLY = {"families", "terms", "solver", "methods"}
+
+
+def test_imports_point_one_way():
+    root = Path(centile.__file__).parent
+    assert {path.parent.name for path in root.glob("*/__init__.py")} == set(LAYERS)
+    for path in root.glob("*/*.py"):
+        layer = path.parent.name
+        forbidden = {f"centile.{later}" for later in LAYERS[LAYERS.index(layer) + 1 :]}
+        if layer in ARRAYS_ONLY:
+            forbidden |= {"pandas", "pathlib", "centile.data"}
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                module = getattr(node, "module", None) or node.names[0].name
+                assert ".".join(module.split(".")[:2]) not in forbidden, f"{path}: {module}"

@@ -1,0 +1,92 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import centile
+
+RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.fixture(scope="module")
+def saved(cohort, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "norms.centile"
+    centile.fit(cohort).save(path)
+    return path
+
+
+def rewritten(source, target, change):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, change(name, old.read(name)))
+    return target
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.centile")), ids=lambda path: path.name)
+def test_released_models_still_give_their_scores(path):
+    """Never regenerate these files: they stand for the models that users have saved."""
+    model, expected = centile.load(path), pd.read_csv(path.with_suffix(".scores.csv"))
+    scores = model.score(RELEASED / "synthetic-people.csv")
+    assert_frame_equal(scores[expected.columns], expected, check_dtype=False, rtol=1e-6)
+    assert (model.curves().status == "ok").any()
+    assert set(model.summary().measure) == set(expected.measure)
+
+
+def test_there_are_released_models():
+    assert len(list(RELEASED.glob("*.centile"))) >= 2
+
+
+@pytest.mark.parametrize("options", [{"covariates": "icv"}, {"family": "gg", "mu": "poly(age, 2)"}])
+def test_a_reloaded_model_is_the_same(cohort, tmp_path, options):
+    model = centile.fit(cohort.assign(flat=1), **options)
+    model.save(tmp_path / "m")
+    again = centile.load(tmp_path / "m")
+    assert_frame_equal(again.score(cohort), model.score(cohort), check_exact=True)
+    assert_frame_equal(again.curves(), model.curves(), check_exact=True)
+    assert_frame_equal(again.summary(), model.summary())
+    assert again.info() == model.info()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format_version": 99}, "Upgrade centile"),
+        ({"format": "other"}, "not a centile model"),
+        ({"family": "os.system"}, "damaged"),
+        ({"measures": ["one"]}, "damaged"),
+        ({"predictors": [[], [], [], []]}, "damaged"),
+        ({"variables": {}}, "damaged"),
+    ],
+)
+def test_a_wrong_header_is_refused(saved, tmp_path, change, cause):
+    def edit(name, content):
+        return json.dumps(json.loads(content) | change) if name == "model.json" else content
+
+    with pytest.raises(centile.InputError, match=cause):
+        centile.load(rewritten(saved, tmp_path / "m", edit))
+
+
+def test_damaged_files_are_refused(saved, tmp_path):
+    whole = saved.read_bytes()
+    middle = len(whole) // 2
+    flipped = whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :]
+    for content in (b"", b"age,y\n1,2\n", whole[:middle], flipped):
+        (tmp_path / "m").write_bytes(content)
+        with pytest.raises(centile.InputError, match="not a centile model, or is damaged"):
+            centile.load(tmp_path / "m")
+    with pytest.raises(centile.InputError, match="No such file"):
+        centile.load(tmp_path / "absent")
+
+
+def test_a_pickled_array_is_refused(saved, tmp_path):
+    np.save(tmp_path / "objects.npy", np.array([{}] * 4, dtype=object))
+
+    def swap(name, content):
+        return (tmp_path / "objects.npy").read_bytes() if name == "n.npy" else content
+
+    with pytest.raises(centile.InputError, match="damaged"):
+        centile.load(rewritten(saved, tmp_path / "m", swap))

@@ -1,0 +1,331 @@
+"""What goes wrong in other tools. Each kind of fault is tried on each kind of model."""
+
+import json
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import centile
+from centile.families import FAMILIES
+
+MEASURES = ["Left-Hippocampus", "Left-Thalamus", "Right-Amygdala"]
+FIRST = MEASURES[0]
+MU = "sex + s(age) + random(site)"
+SPECS = {
+    "auto": {},
+    "shasho": {"family": "shasho", "mu": MU, "sigma": "s(age)"},
+    "bccg": {"family": "bccg", "mu": "sex + cs(age) + site", "sigma": "age"},
+}
+
+
+@pytest.fixture(scope="module", params=SPECS)
+def fit(request):
+    def fit(table, **options):
+        return centile.fit(table, **{"measures": MEASURES, **SPECS[request.param], **options})
+
+    return fit
+
+
+@pytest.fixture(scope="module")
+def model(fit, cohort):
+    return fit(cohort)
+
+
+def z_of(model, table, **options):
+    return model.score(table, **options).pivot(index="row", columns="measure", values="z")
+
+
+def assert_same(left, right, atol=1e-9):
+    np.testing.assert_allclose(left, right, atol=atol, rtol=0)
+    assert np.isfinite(np.asarray(left)).any()
+
+
+def with_cells(table, column, rows, values):
+    changed = table.astype({column: object}) if isinstance(values, str) else table.copy()
+    changed.loc[rows, column] = values
+    return changed
+
+
+def test_columns_match_by_name(model, cohort):
+    other = cohort.iloc[:, ::-1].assign(extra=1.0).drop(columns=FIRST).rename(columns=str.upper)
+    assert_same(z_of(model, other), z_of(model, cohort).drop(columns=FIRST))
+
+
+def test_sex_words_are_one_coding(model, cohort):
+    worded = cohort.assign(sex=cohort.sex.map({"F": "female", "M": " Male"}))
+    assert_same(z_of(model, worded), z_of(model, cohort))
+
+
+def test_other_sex_codes_must_be_declared(fit, model, cohort):
+    one_two = cohort.assign(sex=cohort.sex.map({"M": 1, "F": 2}))
+    zero_one = fit(cohort.assign(sex=cohort.sex.map({"M": 1, "F": 0})))
+    for fitted in (model, zero_one):
+        with pytest.raises(centile.InputError, match=r"'sex' has the codes 1, 2.*--sex-codes"):
+            fitted.score(one_two)
+    with pytest.raises(centile.InputError, match="no sex column"):
+        model.score(cohort.drop(columns="sex"))
+    assert_same(z_of(model, one_two, sex_codes={1: "M", 2: "F"}), z_of(model, cohort))
+    assert_same(z_of(fit(one_two, sex_codes="1=m,2=f"), cohort), z_of(model, cohort))
+
+
+def test_a_stray_sex_code_loses_only_its_row(fit, model, cohort):
+    stray = with_cells(cohort, "sex", [4], "unknown")
+    assert set(model.score(stray).query("status != 'ok'").row) == {4}
+    assert set(fit(stray).summary().n) == {len(cohort) - 1}
+
+
+def test_swapped_sex_codes_are_stopped(fit, cohort):
+    coded = cohort.assign(sex=(cohort.sex == "M").astype(int))
+    model, swapped = fit(coded), coded.assign(sex=1 - coded.sex).head(200)
+    with pytest.raises(centile.InputError, match=r"seem swapped.*0=1,1=0"):
+        model.score(swapped)
+    assert_same(z_of(model, swapped, sex_codes="0=1,1=0"), z_of(model, coded.head(200)))
+    atrophied = coded.assign(**{name: coded[name] * 0.85 for name in MEASURES})
+    for table in (atrophied, atrophied[atrophied.sex == 1], *(coded[k::60] for k in range(30))):
+        assert (model.score(table).status == "ok").all()
+
+
+@pytest.mark.parametrize("factor", [1e-4, 1e6])
+def test_units_do_not_matter(fit, model, cohort, factor):
+    scaled = cohort.assign(**{name: cohort[name] * factor for name in MEASURES})
+    scores, expected = fit(scaled).score(scaled), model.score(cohort)
+    assert_same(scores.z, expected.z, 1e-7)
+    assert_same(scores.log_density + np.log(factor), expected.log_density, 1e-6)
+
+
+@pytest.mark.parametrize("rows", [1, 900])
+def test_other_units_are_named(fit, model, cohort, rows):
+    some = cohort[cohort.age > 15].head(rows)
+    with pytest.raises(centile.InputError, match="cm3"):
+        model.score(some.assign(**{name: some[name] / 1000 for name in MEASURES}))
+    with pytest.raises(centile.InputError, match="months"):
+        model.score(some.assign(age=some.age * 12))
+    with pytest.raises(centile.InputError, match=r"icv.*cm3"):
+        fit(cohort, covariates=["icv"]).score(some.assign(icv=some.icv / 1000))
+
+
+def test_no_extrapolation(fit, cohort):
+    adults = cohort[cohort.age.between(20, 60)]
+    model = fit(adults)
+    scores = model.score(adults.head(4).assign(age=[5, 95, 60.5, 40]), measures=FIRST)
+    assert list(scores.status) == ["out_of_range", "out_of_range", "ok", "ok"]
+    assert list(scores.z.isna()) == [True, True, False, False]
+    assert list(model.curves([50], [5, 40], {"sex": "F"}, measures=FIRST).value.isna()) == [1, 0]
+
+
+def test_a_measure_is_not_extrapolated_past_its_own_values(fit, cohort):
+    absent = (cohort.age > 50) | (cohort.site == "site01")
+    scores = fit(with_cells(cohort, FIRST, absent, np.nan)).score(cohort)
+    status = scores.pivot(index="row", columns="measure", values="status")
+    assert set(status[FIRST][cohort.age > 54]) <= {"out_of_range", "new_site"}
+    assert set(status[FIRST][(cohort.site == "site01") & (cohort.age < 45)]) <= {"new_site"}
+    assert set(status[FIRST][~absent]) == set(status[MEASURES[1]]) == {"ok"}
+
+
+def test_sites_match_by_name_in_any_type(fit, cohort):
+    numbered = cohort.assign(site=cohort.site.str[-1].astype(int) * 5)
+    model = fit(numbered)
+    expected = z_of(model, numbered)
+    some = numbered[numbered.site > 5].sort_values("site", ascending=False)
+    for kind in (int, float, str, "category"):
+        assert_same(z_of(model, some.astype({"site": kind})), expected.loc[some.index])
+    assert_same(z_of(model, numbered[7:8]), expected[7:8])
+
+
+def test_an_unseen_site_gets_no_score(model, cohort, caplog):
+    scores = model.score(with_cells(cohort, "site", [0], "elsewhere"))
+    assert set(scores.query("row == 0").status) == {"new_site"}
+    assert list(scores.z.isna()) == list(scores.row == 0)
+    assert "elsewhere" in caplog.text
+
+
+def test_thin_designs_fit(fit, cohort):
+    lone = with_cells(cohort, "site", [0], "lone")
+    one_sex_site = cohort[(cohort.site != "site02") | (cohort.sex == "F")]
+    for table in (lone, one_sex_site, cohort.assign(site="a"), cohort[cohort.sex == "M"]):
+        assert z_of(fit(table), table).std().between(0.93, 1.05).all()
+    scores = fit(cohort[cohort.sex == "M"]).score(cohort[cohort.age.between(20, 70)])
+    assert set(scores.status) == {"ok", "new_sex"}
+
+
+def test_degenerate_measures_spoil_nothing(fit, model, cohort):
+    odd = {
+        "constant": np.full(len(cohort), 2.5),
+        "mostly_constant": np.where(np.arange(len(cohort)) % 10, 1.0, cohort[FIRST]),
+        "constant_within_site": cohort.site.str[-1].astype(int) * 0.37 + 1,
+        "too_few": np.nan,
+    }
+    table = cohort.assign(**odd, zero=0.0)
+    wider = fit(table, measures=[*MEASURES, *odd, "zero"])
+    status = wider.summary().set_index("measure").status
+    assert list(status[list(odd)]) == list(odd)
+    assert status["zero"] != "ok"
+    assert_same(z_of(wider, table)[MEASURES], z_of(model, cohort))
+    assert z_of(wider, table)[[*odd, "zero"]].isna().all(axis=None)
+
+
+def test_a_copy_of_a_covariate_is_not_fitted(fit, cohort):
+    model = fit(cohort.assign(copy=cohort.icv / 1000), measures=["copy", FIRST], covariates="icv")
+    assert list(model.summary().status == "ok") == [False, True]
+
+
+@pytest.mark.parametrize("cell", [np.nan, "", "NA", "n/a", -9999, np.inf, "failed"])
+def test_a_missing_cell_loses_only_itself(fit, model, cohort, cell):
+    holed = with_cells(cohort, FIRST, [3], cell)
+    refitted = fit(holed)
+    scores = refitted.score(holed)
+    assert scores.query("status != 'ok'")[["row", "measure", "status"]].values.tolist() == [
+        [3, FIRST, "missing"]
+    ]
+    assert_same(z_of(refitted, holed)[MEASURES[1:]], z_of(model, cohort)[MEASURES[1:]])
+    assert_same(z_of(refitted, cohort)[FIRST], z_of(fit(cohort.drop(3)), cohort)[FIRST], 0.003)
+
+
+@pytest.mark.parametrize("age", [np.nan, 999])
+def test_a_missing_age_loses_only_its_row(fit, cohort, age):
+    holed = with_cells(cohort, "age", [3], age)
+    assert_same(z_of(fit(holed), cohort), z_of(fit(cohort.drop(3)), cohort))
+    assert set(fit(holed).score(holed).query("status != 'ok'").row) == {3}
+
+
+@pytest.mark.parametrize(
+    ("column", "value"), [(FIRST, 0), (FIRST, -50), (FIRST, 4e9), ("icv", 12_160)]
+)
+def test_gross_errors_barely_move_the_default_model(cohort, column, value, caplog):
+    options = {"measures": FIRST, "covariates": ["icv"]}
+    clean = centile.fit(cohort.drop([3, 40, 500]), **options)
+    dirty = centile.fit(with_cells(cohort, column, [3, 40, 500], value), **options)
+    assert_same(z_of(dirty, cohort), z_of(clean, cohort), 0.02)
+    assert list(dirty.left_out.row) == [3, 40, 500]
+    assert set(dirty.left_out.column) == {column}
+    assert cohort.id[40] in caplog.text
+
+
+def test_a_site_of_placeholder_zeros_is_left_out(cohort):
+    zeroed = cohort.site == cohort.site.value_counts().index[-1]
+    model = centile.fit(with_cells(cohort, FIRST, zeroed, 0.0), measures=FIRST)
+    assert set(model.left_out.row) == set(np.flatnonzero(zeroed))
+    assert z_of(model, cohort[~zeroed])[FIRST].std() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("family", ["bccg", "bct", "bcpe", "gg"])
+def test_values_outside_a_familys_support_are_named(cohort, family, caplog):
+    table = with_cells(cohort, FIRST, [3, 9], [0, -2])
+    model = centile.fit(table, measures=FIRST, family=family)
+    assert list(model.left_out.row) == [3, 9]
+    assert cohort.id[9] in caplog.text
+    assert list(model.score(table).query("status == 'out_of_support'").row) == [3, 9]
+
+
+def test_redundant_columns_change_nothing(fit, model, cohort):
+    table = cohort.assign(field=np.where(cohort.site < "site03", 1.5, 3.0), twice=2 * cohort.icv)
+    assert_same(z_of(fit(table, covariates=["field"]), table), z_of(model, cohort))
+    both, one = fit(table, covariates=["icv", "twice"]), fit(table, covariates=["icv"])
+    assert_same(z_of(both, table), z_of(one, table))
+    both, one = (centile.fit(cohort, measures=FIRST, mu=mu) for mu in ("age + s(age)", "s(age)"))
+    assert_same(z_of(both, cohort), z_of(one, cohort))
+
+
+@pytest.mark.parametrize("family", [None, "log", *FAMILIES])
+def test_far_tails_are_finite_and_ordered(cohort, family):
+    y = np.exp(cohort[FIRST] / 600) if family == "log" else cohort[FIRST]
+    table = cohort.assign(y=y)
+    model = centile.fit(table, measures="y", family=None if family == "log" else family)
+    assert (model.summary().scale[0] == "log") == (family == "log")
+    values = np.sort([0, *(y.mean() + y.std() * np.array([-1000, -40, -10, -3.5, 10, 40, 1000]))])
+    scores = model.score(table.loc[[5] * len(values)].assign(y=values))
+    impossible = (values <= 0) & (family in FAMILIES and FAMILIES[family].positive)
+    assert list(scores.status) == list(np.where(impossible, "out_of_support", "ok"))
+    scores = scores[~impossible]
+    assert np.isfinite(scores.select_dtypes("number")).all(axis=None)
+    assert (np.diff(scores.z) > 0).all()
+    assert scores.centile.between(scores.centile_low, scores.centile_high).all()
+    assert scores.p_above.iloc[-1] > 0.999
+
+
+def test_order_workers_and_other_measures_change_nothing(fit, model, cohort):
+    assert_same(z_of(fit(cohort.sample(frac=1, random_state=0)), cohort), z_of(model, cohort), 1e-7)
+    assert_same(z_of(fit(cohort, measures=FIRST), cohort), z_of(model, cohort)[[FIRST]], 1e-7)
+    wide = centile.synthetic_cohort(900, 6, 130)
+    one, two = (fit(wide, measures="region*", workers=k).score(wide, workers=k) for k in (1, 2))
+    assert_frame_equal(one, two, check_exact=True)
+
+
+def test_points_under_a_drawn_centile_are_those_with_that_z(fit, cohort):
+    offset = cohort.assign(**{FIRST: cohort[FIRST] + 900 * (cohort.site < "site03")})
+    model = fit(offset, covariates=["icv"])
+    scores = model.score(offset, measures=FIRST)
+    for axes, sex in zip(model.plot(FIRST, offset).axes, "FM", strict=True):
+        (fifth,) = (line for line in axes.lines if line.get_label() == "5")
+        age, value = np.asarray(axes.collections[-1].get_offsets()).T
+        under = value < np.interp(age, *fifth.get_data())
+        assert list(under) == list(scores.centile[offset.sex == sex] < 5)
+        assert under.any()
+
+
+def test_ids_are_kept_as_typed(model, cohort, tmp_path):
+    ids = ["004", "4", "004", "NA", "1e3", "=1+1"]
+    centile.write(cohort.head(6).assign(id=ids), tmp_path / "people.csv")
+    assert "'=1+1" in (tmp_path / "people.csv").read_text()
+    scores = model.score(tmp_path / "people.csv", measures=FIRST)
+    assert list(scores.id) == ids
+    assert_same(scores.z, z_of(model, cohort)[FIRST][:6])
+
+
+def test_a_saved_model_holds_no_ones_data(cohort, tmp_path):
+    table = with_cells(cohort, "site", [0, 1], "pair")
+    table.loc[[0, 1], ["age", "icv"]] = [[3.137, 1_234_567], [93.719, 2_012_345]]
+    centile.fit(table, covariates=["icv"]).save(tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        text = archive.read("model.json").decode()
+    arrays = {name: a for name, a in np.load(tmp_path / "model").items() if name != "model.json"}
+    stored = []
+    json.loads(text, parse_float=lambda number: stored.append(float(number)))
+    stored = np.concatenate([stored, *(a.ravel() for a in arrays.values() if a.dtype.kind == "f")])
+    assert not np.isin(table.loc[[0, 1], ["age", "icv", *MEASURES]].to_numpy(), stored).any()
+    assert "synthetic-" not in text
+    assert str(tmp_path) not in text
+    assert not any(len(table) in array.shape for array in arrays.values())
+
+
+def test_a_tiny_sites_covariance_says_nothing_of_its_people(cohort):
+    table = with_cells(with_cells(cohort, "site", [0], "a"), "site", [1], "b")
+    table.loc[[0, 1], ["age", "sex"]] = [[10.0, "F"], [80.0, "M"]]
+    covariance = centile.fit(table).contents.fitted.fits.estimates.covariance
+    assert_same(covariance.coupling[:, 0], covariance.coupling[:, 1])
+    assert_same(covariance.conditional[..., 0], covariance.conditional[..., 1])
+
+
+def test_library_calls_have_no_side_effects(tmp_path):
+    script = """
+import matplotlib, numpy as np, sys
+matplotlib.use("agg")
+style, state = dict(matplotlib.rcParams), np.random.get_state()[1].copy()
+import centile
+table = centile.synthetic_cohort(200, 3, 2)
+table.loc[0, "region0"] = -9999
+before = table.copy()
+model = centile.fit(table)
+model.score(table), model.curves(), model.summary(), model.plot("region0", table)
+assert table.equals(before) and style == dict(matplotlib.rcParams)
+assert (state == np.random.get_state()[1]).all() and "matplotlib.pyplot" not in sys.modules
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stdout, list(tmp_path.iterdir())) == (0, b"", []), done.stderr
+
+
+def test_an_empty_or_ageless_table_is_refused(cohort):
+    for table, cause in [
+        (cohort.head(0), "no rows"),
+        (cohort.drop(columns="age"), "no age column"),
+        (cohort.assign(age="20-25"), "not ranges"),
+        (cohort[["id", "age"]], "no numeric column"),
+        (pd.concat([cohort, cohort.age], axis=1), "age"),
+    ]:
+        with pytest.raises(centile.InputError, match=cause):
+            centile.fit(table)

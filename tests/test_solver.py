@@ -1,0 +1,141 @@
+"""The structured solver against plain dense algebra and general-purpose optimisers."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import optimize
+
+from centile.families import FAMILIES
+from centile.solver import design as design_module
+from centile.solver import newton
+from centile.solver.design import Design
+from centile.solver.likelihood import expand
+from centile.solver.smoothing import Smoothing
+from centile.terms.formula import parse_formula
+from centile.terms.structure import learn_structure
+from centile.terms.variables import Factor, Numeric
+
+VARIABLES = {
+    "age": Numeric(0, 1, 0, 1, 0.5),
+    "icv": Numeric(0, 1, 0, 1, 0.5),
+    "sex": Factor(("F", "M"), 0),
+    "site": Factor(tuple("abcdefg"), 0),
+    "scanner": Factor(tuple("xyz"), 0),
+}
+FORMULAS = [
+    ["sex + s(age, by=sex, k=6) + icv + random(site)", "s(age, k=5) + random(site)", "1", "1"],
+    ["poly(age, 2) + site", "sex", "age", "1"],
+    ["s(icv, k=5) + random(scanner) + random(site)", "1", "random(site)", "sex"],
+    ["1", "1", "1", "1"],
+]
+
+
+def problem(formulas, rng, n=160):
+    covariates = {
+        name: rng.integers(len(v.levels), size=n) if isinstance(v, Factor) else rng.random(n)
+        for name, v in VARIABLES.items()
+    }
+    structure, penalties = learn_structure(
+        list(map(parse_formula, formulas)), covariates, VARIABLES
+    )
+    matrices = []
+    for k, predictor in enumerate(structure.predictors):
+        x = np.zeros((n, structure.size))
+        basis = predictor.basis(covariates, VARIABLES).matrix()
+        x[:, structure.starts[k] : structure.starts[k + 1]] = basis @ predictor.transform
+        if k in structure.grouped:
+            x[:, structure.effects_of(k)] = np.eye(structure.groups)[covariates[structure.group]]
+        matrices.append(x)
+    signal = np.sin(5 * covariates["age"]) + rng.normal(0, 0.6, 7)[covariates["site"]]
+    return Design(structure, covariates), Smoothing(structure, penalties), matrices, signal
+
+
+def dense_information(family, y, used, matrices, coefficients):
+    parts = family.derivatives(y, [x @ coefficients for x in matrices]).information
+    return sum(
+        left.T @ ((parts[min(j, k), max(j, k)] * used)[:, None] * right)
+        for j, left in enumerate(matrices)
+        for k, right in enumerate(matrices)
+    )
+
+
+@given(st.sampled_from(FORMULAS), st.sampled_from([40, 3000]), st.integers(0, 10**6))
+def test_structured_algebra_matches_dense_algebra(formulas, panel_rows, seed):
+    rng, family = np.random.default_rng(seed), FAMILIES["shasho"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(design_module, "PANEL_ROWS", panel_rows)
+        design, smoothing, matrices, _ = problem(formulas, rng)
+    y, used = rng.normal(size=(160, 2)), rng.random((160, 2)) > 0.2
+    coefficients = rng.normal(0, 0.05, (2, design.structure.size))
+    ridge = rng.uniform(200, 400, coefficients.shape)
+    at = expand(family, design, smoothing, y, used, coefficients)
+    covariance, definite = at.information.inverse(ridge)
+    grid = design.covariance_grid(covariance)
+    parts = [panel.quadratic_parts(grid) for panel in design.panels]
+    assert definite.all()
+    for m in range(2):
+        plain = family.derivatives(y[:, m], [x @ coefficients[m] for x in matrices])
+        score = sum(x.T @ (s * used[:, m]) for x, s in zip(matrices, plain.score, strict=True))
+        information = dense_information(family, y[:, m], used[:, m], matrices, coefficients[m])
+        inverse = np.linalg.inv(information + np.diag(ridge[m]))
+        assert at.log_likelihood[m] == pytest.approx(plain.log_density @ used[:, m])
+        np.testing.assert_allclose(at.score[m], score, atol=1e-9)
+        np.testing.assert_allclose(covariance.times(at.score)[m], inverse @ score, atol=1e-10)
+        np.testing.assert_allclose(covariance.diagonal()[m], np.diag(inverse), atol=1e-12)
+        for j, k in parts[0]:
+            expected = np.vecdot(matrices[j] @ inverse, matrices[k]) / (1 + (j == k))
+            actual = np.concatenate([part[j, k][:, m] for part in parts])
+            np.testing.assert_allclose(actual, expected, atol=1e-12)
+
+
+def solve(family, design, smoothing, y):
+    start = np.zeros((1, design.structure.size))
+    used = np.ones((len(y), 1), dtype=bool)
+    return newton.maximise(
+        family, design, smoothing, y[:, None], used, start, smoothing.centre[None]
+    )
+
+
+@pytest.mark.parametrize("name", ["shash", "shasho", "shasho2"])
+def test_solution_is_the_penalised_maximum(name):
+    rng, family = np.random.default_rng(3), FAMILIES[name]
+    design, smoothing, matrices, signal = problem(FORMULAS[0], rng, n=500)
+    y = signal + rng.standard_t(7, 500)
+    solution = solve(family, design, smoothing, y)
+    root = np.sqrt(smoothing.precision(solution.log_variance)[0] + 50)
+
+    def loss(scaled):
+        b = scaled / root
+        penalty = (root**2 - 50) @ b**2 / 2
+        return penalty - family.log_density(y, [x @ b for x in matrices]).sum()
+
+    best = optimize.minimize(loss, np.zeros(len(root)))
+    assert solution.converged[0]
+    assert loss(solution.coefficients[0] * root) == pytest.approx(best.fun, abs=1e-4)
+
+
+def test_smoothing_maximises_the_restricted_likelihood():
+    rng = np.random.default_rng(5)
+    design, smoothing, (x, _), signal = problem(["s(age) + random(site)", "1"], rng, n=2000)
+    y = signal + rng.normal(size=2000)
+    solution = solve(FAMILIES["normal"], design, smoothing, y)
+    keep = design.structure.parameter_of == 0
+    x, members = x[:, keep], smoothing.members[keep]
+
+    def restricted_deviance(logs):
+        precision, noise = members @ np.exp(-logs[:2]), np.exp(logs[2])
+        matrix = x.T @ x / noise + np.diag(precision)
+        b = np.linalg.solve(matrix, x.T @ y / noise)
+        fit = np.sum((y - x @ b) ** 2) / noise + precision @ b**2
+        return fit + np.linalg.slogdet(matrix)[1] + members.sum(0) @ logs[:2] + len(y) * logs[2]
+
+    best = optimize.minimize(restricted_deviance, np.zeros(3), method="Nelder-Mead")
+    np.testing.assert_allclose(solution.log_variance[0], best.x[:2], atol=0.03)
+
+
+def test_running_out_of_passes_is_not_convergence(monkeypatch):
+    rng = np.random.default_rng(1)
+    design, smoothing, _, signal = problem(FORMULAS[0], rng)
+    monkeypatch.setattr(newton, "MOST_PASSES", 2)
+    assert not solve(FAMILIES["shasho"], design, smoothing, signal + rng.normal(size=160)).converged
