@@ -90,7 +90,7 @@ def read_ages(table: Table, header: str) -> Array:
             f"The age column '{header}' holds values such as '{example}'. Ages must be single "
             "numbers, not ranges or dates."
         )
-    return table.numbers([header])[0]
+    return table.numbers(header)
 
 
 def _read(
@@ -105,7 +105,7 @@ def _read(
         return reference_sexes(column, sex_codes)
     factor = factor or name == SITE or isinstance(column.dtype, pd.CategoricalDtype)
     if not factor and table.holds_numbers(header):
-        return table.numbers([header])[0, rows]
+        return table.numbers(header)[rows]
     cells = labels(column)
     if len(cells.names) > min(MOST_LEVELS, max(len(rows) / 2, 5)):
         raise InputError(

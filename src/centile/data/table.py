@@ -1,7 +1,7 @@
 """A user's table, read without ever being changed."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -47,27 +47,33 @@ class Table:
         position = self._positions[header]
         return self._plain_numbers[position] or cells.holds_numbers(self._frame.iloc[:, position])
 
-    def numbers(self, headers: Sequence[str]) -> Array:
-        """A fresh (columns, rows) array. Cells that hold text are missing, and named."""
+    def numbers(self, header: str) -> Array:
+        """A fresh array. Cells that hold text are missing, and named."""
+        column = self[header]
+        if len(bad := cells.unreadable(column)):
+            log.warning(
+                f"'{header}' has {counted(len(bad), 'cell')} with text such as "
+                f"'{column.iloc[bad[0]]}', taken as missing: {self.naming(bad)}."
+            )
+        return cells.numbers(column)
+
+    def number_blocks(
+        self, headers: Sequence[str], rows: Array | slice
+    ) -> Callable[[slice], Array]:
+        """Gives fresh (rows, columns) arrays of runs of `headers`, so none needs all at once."""
         positions = np.array([self._position(header) for header in headers], dtype=np.intp)
         plain = np.array(self._plain_numbers)[positions]
-        if plain.all() and len(positions) > 1:
-            values = self._frame.take(positions, axis=1).to_numpy(dtype=float, copy=True)
-            return cells.without_codes(values.T)
-        values = np.empty((len(positions), len(self)))
-        if np.count_nonzero(plain) > 1:
-            values[plain] = self.numbers([headers[k] for k in np.flatnonzero(plain).tolist()])
-        else:
-            plain[:] = False
-        for k in np.flatnonzero(~plain).tolist():
-            column = self[headers[k]]
-            values[k] = cells.numbers(column)
-            if len(bad := cells.unreadable(column)):
-                log.warning(
-                    f"'{headers[k]}' has {counted(len(bad), 'cell')} with text such as "
-                    f"'{column.iloc[bad[0]]}', taken as missing: {self.naming(bad)}."
-                )
-        return values
+        converted = {k: self.numbers(headers[k]) for k in np.flatnonzero(~plain).tolist()}
+
+        def block_of(block: slice) -> Array:
+            own, direct = range(len(headers))[block], plain[block]
+            values = self._frame.take(positions[block][direct], axis=1).to_numpy(dtype=float).T
+            if not direct.all():
+                columns = iter(values)
+                values = np.stack([converted[k] if k in converted else next(columns) for k in own])
+            return cells.without_codes(np.array(values[:, rows].T, order="C"))
+
+        return block_of
 
     def ids(self, rows: Array | slice = slice(None)) -> pd.Index:
         """Row positions stand in when there is no ID column."""

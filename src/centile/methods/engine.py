@@ -30,6 +30,7 @@ class LeftOut(NamedTuple):
 
     rows: Array
     measures: Array
+    values: Array
 
 
 def fit_measures(
@@ -55,21 +56,23 @@ def fit_measures(
         problem = Problem(covariates, design, smoothing, Pilot(design, smoothing), factors)
 
     @np.errstate(all="ignore")
-    def fit_block(block: slice) -> tuple[Fits, Array]:
-        fits = Fits.blank(structure, block.stop - block.start)
-        rows, measures = _fit_block(method, problem, values(block), fits)
-        return fits, np.stack([rows, measures + block.start])
+    def fit_block(block: slice) -> tuple[Fits, LeftOut]:
+        fits, y = Fits.blank(structure, block.stop - block.start), values(block)
+        cells = np.flatnonzero(_fit_block(method, problem, y.copy(), fits))
+        rows, measures = np.divmod(cells, y.shape[1])
+        fits.left_out[:] = np.bincount(measures, minlength=y.shape[1])
+        return fits, LeftOut(rows, measures + block.start, y.take(cells))
 
     long = count * (design.rows + structure.size**2 // 4) > LONG_WORK_CELLS
     fits, left_out = zip(
         *workers.map(fit_block, design.blocks(count), "Fitting", long), strict=True
     )
     fitted = Fitted(method.family, structure, method.predictive, Fits.concatenate(fits))
-    return fitted, LeftOut(*np.concatenate(left_out, axis=1))
+    return fitted, LeftOut(*map(np.concatenate, zip(*left_out, strict=True)))
 
 
-def _fit_block(method: Method, problem: Problem, y: Array, fits: Fits) -> tuple[Array, ...]:
-    """Fill in `fits`, and return the rows and measures of the cells left out."""
+def _fit_block(method: Method, problem: Problem, y: Array, fits: Fits) -> Array:
+    """Fill in `fits`, and return which cells were left out."""
     left_out = y <= 0 if method.family.positive else np.zeros(y.shape, dtype=bool)
     y[left_out] = np.nan
     shape = outline(y, fewest=int(problem.smoothing.free.sum()) + 2)
@@ -99,9 +102,7 @@ def _fit_block(method: Method, problem: Problem, y: Array, fits: Fits) -> tuple[
         fits.estimates[failed] = Fits.blank(problem.design.structure, len(failed)).estimates
         if fit.used is not present:
             left_out[:, ok] |= present & ~fit.used
-    rows, columns = np.divmod(np.flatnonzero(left_out), left_out.shape[1])
-    fits.left_out[:] = np.bincount(columns, minlength=left_out.shape[1])
-    return rows, columns
+    return left_out
 
 
 def _record(problem: Problem, measures: Measures, fit: BlockFit) -> Fits:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from centile.arrays import Array
+from centile.data.cells import numbers
 from centile.data.reading import Source, as_table
 from centile.data.reference import Reference, learn_reference
 from centile.data.roles import ID
@@ -102,13 +102,12 @@ def fit(
         for specs in chosen.formulas(reference.covariates, variables)
     ]
     formulas = [[spec for spec in specs if spec.column in variables] for specs in formulas]
-    values = table.numbers(columns)
     fitted, left_out = fit_measures(
         chosen,
         formulas,
         reference.covariates,
         variables,
-        lambda block: np.ascontiguousarray(values[block].take(reference.rows, axis=1).T),
+        table.number_blocks(columns, reference.rows),
         len(columns),
         pool,
     )
@@ -119,7 +118,7 @@ def fit(
     )
     for note in failure_notes(contents):
         log.warning(note)
-    return Model(contents, _left_out(table, reference, contents, values, left_out))
+    return Model(contents, _left_out(table, reference, contents, left_out))
 
 
 class _Names:
@@ -162,17 +161,17 @@ def _note_roles(
 
 
 def _left_out(
-    table: Table, reference: Reference, contents: Contents, values: Array, cells: LeftOut
+    table: Table, reference: Reference, contents: Contents, cells: LeftOut
 ) -> pd.DataFrame | None:
     rows = reference.rows[cells.rows]
     reason = "out_of_support" if contents.fitted.family.positive else "gross_error"
     records = [
-        (row, contents.measures[measure], values[measure, row], reason)
-        for row, measure in zip(rows, cells.measures, strict=True)
+        (row, contents.measures[measure], value, reason)
+        for row, measure, value in zip(rows, cells.measures, cells.values, strict=True)
     ]
     for name, wrong in reference.gross.items():
         header = contents.headers[name]
-        column = table.numbers([header])[0] if len(wrong) else np.zeros(0)
+        column = numbers(table[header]) if len(wrong) else np.zeros(0)
         records[:0] = [(row, header, column[row], "gross_covariate") for row in wrong]
     if not records:
         return None

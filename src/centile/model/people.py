@@ -66,7 +66,7 @@ def match_people(
             covariates[name], status = _match_numeric(table, name, header, variable)
         row_status = np.where(row_status == 0, status, row_status)
 
-    values = np.ascontiguousarray(table.numbers(headers).T)
+    values = table.number_blocks(headers, slice(None))(slice(None))
     status = cell_status(contents, chosen, covariates, row_status)
     status[np.isnan(values) & (status == 0)] = CODES["missing"]
     check_measure_units(contents, chosen, headers, values, status == 0)
@@ -133,7 +133,7 @@ def _match_factor(
 
 
 def _match_numeric(table: Table, name: str, header: str, variable: Numeric) -> tuple[Array, Array]:
-    values = read_ages(table, header) if name == AGE else table.numbers([header])[0]
+    values = read_ages(table, header) if name == AGE else table.numbers(header)
     check_covariate_unit(name, header, variable, values)
     outside = (values < variable.low) | (values > variable.high)
     if outside.any():
