@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ from centile.arrays import Array
 
 PARAMETERS = ("mu", "sigma", "nu", "tau")
 HALF_LOG_2PI = 0.5 * float(np.log(2 * np.pi))
+
+_NODES = np.linspace(-4.5, 4.5, 19)
+_NODE_WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 
 Eta = Sequence[Array]
 """The parameters on their link scales, in the order of PARAMETERS. They broadcast against y."""
@@ -62,6 +66,26 @@ class Family(ABC):
     def working_weight(self, parameter: int, eta: Eta, score: Array) -> Array:
         """The weight that R's gamlss gives each row, which defines the df of `cs`."""
         return score * score
+
+    def expected_information(self, eta: Eta) -> Pairs:
+        """The mean product of scores, by quadrature over z. It is never indefinite."""
+        total: Pairs = {}
+        for z, weight in zip(_NODES, _NODE_WEIGHTS, strict=True):
+            score = self.derivatives(self.quantile(z, eta), eta).score
+            for j, k in combinations_with_replacement(range(len(eta)), 2):
+                total[j, k] = total.get((j, k), 0.0) + weight * score[j] * score[k]
+        return total
+
+    def spread_gradient(self, shapes: Eta) -> list[Array]:
+        """How each shape changes the log standard error of mu, which log sigma changes by 1."""
+        if self.positive or not shapes:
+            return []
+        step = 1e-5
+        nudges = step * np.eye(len(shapes), len(shapes) + 1, 1)[:, :, None, None]
+        eta = [np.zeros(()), np.zeros(()), *(s + n for s, n in zip(shapes, nudges, strict=True))]
+        score = self.derivatives(self.quantile(_NODES[:, None], eta), eta).score[0]
+        information = np.log(_NODE_WEIGHTS @ (score * score))
+        return list((information[0] - information[1:]) / (2 * step))
 
     def log_slope(self, y: Array, z: Array, eta: Eta) -> Array:
         """The log of dz/dy."""

@@ -11,6 +11,7 @@ from centile.methods.fitted import Estimates, distributions
 from centile.methods.log_scale import choose_scale
 from centile.methods.scale import Scale
 from centile.solver.design import Design
+from centile.solver.likelihood import Objective
 from centile.solver.newton import Solution, maximise
 from centile.terms.term import Prior, TermSpec
 from centile.terms.variables import AGE, SEX, SITE, Covariates, Numeric, Variables, row_count, take
@@ -74,7 +75,8 @@ class Auto(Method):
         design, smoothing = problem.design, problem.smoothing
         start = trend.coefficients / trend.spread[:, None]
         log_variance = np.tile(smoothing.centre, (len(start), 1))
-        solution = maximise(self.family, design, smoothing, standard, used, start, log_variance)
+        objective = Objective(self.family, design, smoothing, restricted=True)
+        solution = maximise(objective, standard, used, start, log_variance)
 
         # Judge every value by the fit, and refit the measures whose verdicts changed.
         moving = np.arange(len(start))
@@ -87,19 +89,12 @@ class Auto(Method):
                 break
             used[:, moving] = wanted[:, changed]
             solution[moving] = maximise(
-                self.family,
-                design,
-                smoothing,
+                objective,
                 standard.take(moving, axis=1),
                 used.take(moving, axis=1),
                 solution.coefficients[moving],
                 solution.log_variance[moving],
             )
-
-        # The mode's sigma is too small by the degrees of freedom that mu has used up.
-        spent = solution.edf[:, design.structure.parameter_of == 0].sum(axis=1)
-        share = np.minimum(spent / np.count_nonzero(used, axis=0), 0.9)
-        solution.coefficients[:, design.structure.starts[1]] -= np.log1p(-share) / 2
         return BlockFit(scale, solution, used)
 
     def _gross(self, problem: Problem, y: Array, scale: Scale, solution: Solution) -> Array:

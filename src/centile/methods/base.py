@@ -70,6 +70,10 @@ class Method(ABC):
     def columns(self) -> dict[str, bool]:
         """The covariates that it uses, and whether each must be taken as categories."""
 
+    def beside_site(self) -> set[str]:
+        """The covariates whose every parameter has a site term too."""
+        return set(self.columns())
+
     @abstractmethod
     def formulas(self, covariates: Covariates, variables: Variables) -> list[list[TermSpec]]:
         """The terms of each of the family's parameters."""

@@ -122,7 +122,6 @@ def _record(problem: Problem, measures: Measures, fit: BlockFit) -> Fits:
         counts = problem.factors[structure.group].counts(used).T
         good = status == "ok"
         covariance[good] = without_small_groups(covariance[good], counts[good], group_sd[good])
-    variables = structure.variables
     return Fits(
         status=status,
         n=n,
@@ -131,8 +130,6 @@ def _record(problem: Problem, measures: Measures, fit: BlockFit) -> Fits:
         edf=solution.edf @ (structure.parameter_of[:, None] == range(len(structure.predictors))),
         group_sd=group_sd,
         typical=np.column_stack([measures.outline.centre, measures.outline.spread]),
-        coverage=Coverage.everywhere(variables, len(n))
-        if complete
-        else Coverage.of(variables, problem.covariates, used),
+        coverage=Coverage.of(structure, problem.covariates, used),
         estimates=Estimates(scale, solution.coefficients, covariance),
     )

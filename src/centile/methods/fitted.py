@@ -57,7 +57,7 @@ class Fits(PerMeasure):
             edf=np.full((m, len(structure.predictors)), np.nan),
             group_sd=np.full((m, r), np.nan),
             typical=np.full((m, 2), np.nan),
-            coverage=Coverage.everywhere(structure.variables, m),
+            coverage=Coverage.everywhere(structure, m),
             estimates=Estimates(scale, np.zeros((m, structure.size)), covariance),
         )
 
@@ -80,6 +80,12 @@ class Fitted:
     structure: Structure
     predictive: bool
     fits: Fits
+
+    def plain_z(self, covariates: Covariates, measures: Array, y: Array) -> Array:
+        """z without the widening, which is much quicker."""
+        design, estimates = Design(self.structure, covariates, False), self.fits.estimates[measures]
+        tiles = distributions(self.family, design, estimates, predictive=False, uncertain=False)
+        return np.concatenate([tile.fitted_z(y[rows]) for rows, tile in tiles])
 
     def visit(
         self,

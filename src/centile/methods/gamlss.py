@@ -6,6 +6,7 @@ from centile.errors import InputError
 from centile.families import PARAMETERS, family_named
 from centile.methods.base import BlockFit, Measures, Method, Problem, Request
 from centile.methods.scale import Scale
+from centile.solver.likelihood import Objective
 from centile.solver.newton import maximise
 from centile.terms.term import TermSpec
 from centile.terms.variables import AGE, SEX, SITE, Covariates, Variables
@@ -43,6 +44,10 @@ class Gamlss(Method):
                 columns[spec.by] = True
         return columns
 
+    def beside_site(self) -> set[str]:
+        used = [{name for s in specs for name in (s.column, s.by)} for specs in self._formulas]
+        return {name for name in self.columns() if all(SITE in u for u in used if name in u)}
+
     def formulas(self, covariates: Covariates, variables: Variables) -> list[list[TermSpec]]:
         return self._formulas
 
@@ -69,7 +74,8 @@ class Gamlss(Method):
         coefficients[:, starts[2:-1]] = family.shape_start
         of_mu = np.array([penalty.parameter == 0 for penalty in smoothing.penalties])
         log_variance = smoothing.centre + np.where(of_mu, 2 * coefficients[:, starts[1], None], -2)
-        solution = maximise(
-            family, design, smoothing, scale.forward(y), used, coefficients, log_variance
-        )
+        # A sigma whose smoothness is free needs REML's correction; otherwise it is R's plain ML.
+        restricted = any(p.parameter == 1 and p.df is None for p in smoothing.penalties)
+        objective = Objective(family, design, smoothing, restricted)
+        solution = maximise(objective, scale.forward(y), used, coefficients, log_variance)
         return BlockFit(scale, solution, used)

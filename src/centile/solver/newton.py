@@ -4,18 +4,17 @@ Each measure follows its own path, with its own step length, damping and smoothi
 block when it converges. So no measure's result depends on the others.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from centile.arrays import Array, PerMeasure
-from centile.families import Family
 from centile.solver.arrow import Arrow, Covariance
-from centile.solver.design import Design
-from centile.solver.likelihood import Expansion, expand
+from centile.solver.likelihood import Expansion, Objective, expand
 from centile.solver.smoothing import Smoothing
 
 MOST_PASSES = 200
+RESTRICTED_PASSES = 25
 TOLERANCE = 1e-4
 """On the Newton decrement: the step left to take is then under 0.01 standard errors."""
 LONGEST_STEP = 1.0
@@ -47,38 +46,61 @@ class _Search(PerMeasure):
     last_change: Array
     reach: Array
     """The share of each proposed change of log variance that is taken."""
+    pace: Array
+    """The share of each Fisher scoring step that is taken."""
 
 
 @np.errstate(all="ignore")
 def maximise(
-    family: Family,
-    design: Design,
-    smoothing: Smoothing,
+    objective: Objective, y: Array, used: Array, coefficients: Array, log_variance: Array
+) -> Solution:
+    """Fit the columns of `y` from the given start. Steps that overflow are simply rejected."""
+    patience = min(RESTRICTED_PASSES if objective.restricted else MOST_PASSES, MOST_PASSES)
+    solution = _iterate(objective, y, used, coefficients, log_variance, patience)
+    # With few people for many terms, observed curvature is too erratic to set the smoothing by.
+    if len(again := np.flatnonzero(~solution.converged)):
+        solution[again] = _iterate(
+            replace(objective, expected=True),
+            y.take(again, axis=1),
+            used.take(again, axis=1),
+            coefficients[again],
+            log_variance[again],
+            MOST_PASSES,
+        )
+    return solution
+
+
+def _iterate(
+    objective: Objective,
     y: Array,
     used: Array,
     coefficients: Array,
     log_variance: Array,
+    most_passes: int,
 ) -> Solution:
-    """Fit the columns of `y` from the given start. Steps that overflow are simply rejected."""
-    measures, beyond_mu = len(coefficients), design.structure.parameter_of > 0
+    measures, smoothing = len(coefficients), objective.smoothing
+    beyond_mu = objective.design.structure.parameter_of > 0
     search = _Search(
         index=np.arange(measures),
-        at=expand(family, design, smoothing, y, used, coefficients.copy()),
+        at=expand(objective, y, used, coefficients.copy()),
         log_variance=log_variance.copy(),
         step=np.zeros_like(coefficients),
         fresh=np.ones(measures, dtype=bool),
         last_change=np.zeros_like(log_variance),
         reach=np.ones_like(log_variance),
+        pace=np.ones(measures),
     )
     solutions, order = [], []
-    for passes in range(1, MOST_PASSES + 1):
+    for passes in range(1, most_passes + 1):
         at = search.at
         covariance, step, decrement, definite = _newton_step(at, smoothing, search.log_variance)
         proposal = smoothing.propose(
             search.log_variance, at.coefficients + step, covariance, at.df_target
         )
-        converged = definite & proposal.settled & (decrement < TOLERANCE)
-        done = converged | ~np.isfinite(at.log_likelihood) | (passes == MOST_PASSES)
+        converged = (
+            definite & proposal.settled & (decrement < TOLERANCE) & (passes > objective.restricted)
+        )
+        done = converged | ~np.isfinite(at.log_likelihood) | (passes == most_passes)
         change = proposal.change
         if done.any():
             order.append(search.index[done])
@@ -95,33 +117,31 @@ def maximise(
             )
             if done.all():
                 break
-            search = search[~done]
+            search, covariance = search[~done], covariance[~done]
             step, change, definite = step[~done], change[~done], definite[~done]
             y, used = y.compress(~done, axis=1), used.compress(~done, axis=1)
 
         step = _resmooth(search, smoothing, change, step, search.fresh & definite)
         longest = np.abs(step[:, beyond_mu]).max(axis=1, keepdims=True)
         step *= LONGEST_STEP / np.maximum(longest, LONGEST_STEP)
+        if objective.expected:
+            # Expected curvature can be far below the observed, and full steps then swing for ever.
+            back = np.vecdot(step, search.step) < -0.3 * np.vecdot(search.step, search.step)
+            search.pace[search.fresh] *= np.where(back, 0.5, 1.15)[search.fresh]
+            step *= np.minimum(search.pace, 1, out=search.pace)[:, None]
         step = np.where(search.fresh[:, None], step, search.step / 3)
-        trial = expand(family, design, smoothing, y, used, search.at.coefficients + step)
-        precision = smoothing.precision(search.log_variance)
-        accepted = _objective(trial, precision) > _objective(search.at, precision) - 1e-7
+        reached = search.at.coefficients + step
+        trial = expand(objective, y, used, reached, covariance)
+        penalty = smoothing.precision(search.log_variance) * (reached - step / 2)
+        gain = trial.log_likelihood - search.at.log_likelihood
+        accepted = gain + np.vecdot(search.at.restriction - penalty, step) > -1e-7
+        if objective.expected and passes > 1:
+            # Leverage lags a pass behind, and can swing with sigma unless it is damped.
+            trial.restriction[...] = (trial.restriction + search.at.restriction) / 2
         if not accepted.all():
             trial[~accepted] = search.at[~accepted]
-        search = _Search(
-            search.index,
-            trial,
-            search.log_variance,
-            step,
-            accepted,
-            search.last_change,
-            search.reach,
-        )
+        search = replace(search, at=trial, step=step, fresh=accepted)
     return Solution.concatenate(solutions)[np.argsort(np.concatenate(order))]
-
-
-def _objective(at: Expansion, precision: Array) -> Array:
-    return at.log_likelihood - np.vecdot(precision * at.coefficients, at.coefficients) / 2
 
 
 def _newton_step(
@@ -133,7 +153,7 @@ def _newton_step(
     broken = ~definite & np.isfinite(at.log_likelihood)
     if broken.any():
         covariance[broken] = _damped_inverse(at.information[broken], precision[broken])
-    slope = at.score - precision * at.coefficients
+    slope = at.score + at.restriction - precision * at.coefficients
     step = covariance.times(slope)
     return covariance, step, np.vecdot(step, slope), definite
 
@@ -156,7 +176,7 @@ def _resmooth(
     """Move the variances, in place, and return the Newton step under the new ones."""
     # A variance that swings back and forth takes ever smaller steps.
     swings = change * search.last_change < -0.5 * search.last_change**2
-    reach = np.where(swings, search.reach / 2, np.minimum(search.reach * 1.3, 1))
+    reach = np.where(swings, np.maximum(search.reach / 2, 0.03), np.minimum(search.reach * 1.3, 1))
     if not (allowed.any() and change.any()):
         return step
     log_variance = search.log_variance + reach * change
@@ -182,7 +202,7 @@ def _finish(
     # The last step is never checked against the data, so it is taken only where it is short.
     step = step * (np.abs(step).max(axis=1, keepdims=True) < 0.05)
     coefficients = at.coefficients + step
-    gain = np.vecdot(step, at.score + precision * coefficients) / 2
+    gain = np.vecdot(step, at.score - at.restriction + precision * coefficients) / 2
     return Solution(
         coefficients,
         smoothing.with_uncertainty(covariance, coefficients, search.log_variance, curvature),

@@ -132,9 +132,12 @@ class Panel:
         for table in self._products[pair]:
             table.add_to(grid, weights)
 
-    def quadratic_parts(self, grid: Array) -> dict[tuple[int, int], Array]:
+    def quadratic_part(self, pair: tuple[int, int], grid: Array) -> Array:
         """Each row's covariance of two parameters' predictors, or half the variance of one."""
-        return {pair: _spread(tables, grid) for pair, tables in self._products.items()}
+        return _spread(self._products[pair], grid)
+
+    def quadratic_parts(self, grid: Array) -> dict[tuple[int, int], Array]:
+        return {pair: self.quadratic_part(pair, grid) for pair in self._products}
 
 
 def _is_constant(slots: Slots) -> bool:

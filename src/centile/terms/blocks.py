@@ -94,7 +94,7 @@ def _spline_term(spec: TermSpec, spline: Spline, levels: int) -> LearntTerm:
         blocks.append(Block(_spread(np.eye(levels), slope), spec.shrink))
         for level in np.eye(levels)[:, :, None]:
             blocks.append(Block(_spread(level, bends), spec.prior, spec.df, _spread(level, line)))
-    term = Term(spline, spec.column, spec.by, spec.log_shift)
+    term = Term(spline, spec.column, spec.by, spec.log_shift, spec.pool is not None)
     return LearntTerm(term, blocks, np.ones(levels * len(line)))
 
 

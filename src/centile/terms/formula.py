@@ -25,6 +25,8 @@ _HELP = (
 
 
 def parse_formula(formula: str) -> list[TermSpec]:
+    if not isinstance(formula, str):
+        raise InputError(f"A formula is text, such as 'sex + s(age)', not {formula!r}.")
     if len(formula) > LONGEST_FORMULA:
         raise InputError(f"A formula may have at most {LONGEST_FORMULA:,} characters.")
     source = re.sub(r"`([^`]*)`", lambda name: repr(name[1]), formula.strip().removeprefix("~"))

@@ -46,6 +46,8 @@ class Term:
     column: str
     by: str | None = None
     log_shift: float | None = None
+    pooled: bool = False
+    """Whether the levels of `by` share a curve, and so cover for each other's missing ages."""
 
     def basis(self, covariates: Covariates, variables: Variables) -> Basis:
         values, variable = covariates[self.column], variables[self.column]
