@@ -101,3 +101,12 @@ def test_outer_centiles_in_cross_validation(request, name, most):
     assert centiles.notna().mean() > 0.99
     assert 0.6 < 100 * (centiles < 1).sum() / centiles.count() < most
     assert 0.6 < 100 * (centiles > 99).sum() / centiles.count() < most
+
+
+@pytest.mark.parametrize("n", [50, 100])
+def test_small_samples_from_many_sites(fcon1000, n):
+    """A few people at each site must not let the spread collapse around them."""
+    reference = fcon1000.sample(n, random_state=3)
+    model = centile.fit(reference, measures="lh_G_*")
+    assert set(model.summary().status) == {"ok"}
+    assert 0.9 < model.score(fcon1000.drop(reference.index)).z.std() < 1.1

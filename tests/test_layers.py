@@ -3,15 +3,15 @@ from pathlib import Path
 
 import centile
 
-LAYERS = "families terms solver data methods figures model simulate cli".split()
+LAYERS = "families terms solver data methods figures model evaluate simulate cli".split()
 ARRAYS_ONLY = {"families", "terms", "solver", "methods"}
 
 
 def test_imports_point_one_way():
     root = Path(centile.__file__).parent
     assert {path.parent.name for path in root.glob("*/__init__.py")} == set(LAYERS)
-    for path in root.glob("*/*.py"):
-        layer = path.parent.name
+    for path in root.glob("*/**/*.py"):
+        layer = path.relative_to(root).parts[0]
         forbidden = {f"centile.{later}" for later in LAYERS[LAYERS.index(layer) + 1 :]}
         if layer in ARRAYS_ONLY:
             forbidden |= {"pandas", "pathlib", "centile.data"}

@@ -118,9 +118,9 @@ def test_words_describe_the_fit(cohort):
 
 def test_a_chart_keeps_users_text_as_text(cohort, tmp_path):
     table = cohort.rename(columns={FIRST: r"$\bad$"}).assign(
-        dx=np.where(cohort.age > 70, "_a", "$")
+        kind=np.where(cohort.age > 70, "_a", "$")
     )
-    figure = centile.fit(table, measures=r"$\bad$").plot(r"$\bad$", table, hue="dx")
+    figure = centile.fit(table, measures=r"$\bad$").plot(r"$\bad$", table, hue="kind")
     figure.savefig(tmp_path / "chart.png")
     assert [axes.get_title() for axes in figure.axes] == ["Female", "Male"]
     assert len(figure.axes[1].get_legend().get_texts()) == 2

@@ -329,3 +329,35 @@ def test_an_empty_or_ageless_table_is_refused(cohort):
     ]:
         with pytest.raises(centile.InputError, match=cause):
             centile.fit(table)
+
+
+def test_one_site_in_another_unit_is_named(model, cohort):
+    factor = np.where(cohort.site == "site03", 1e-3, 1)
+    mixed = cohort.assign(**{FIRST: cohort[FIRST] * factor})
+    with pytest.raises(centile.InputError, match=r"at the site site03.*cm3"):
+        model.score(mixed)
+    assert (model.score(mixed, guards=False).status == "ok").all()
+
+
+def test_infants_and_failed_scans_are_not_taken_for_other_units():
+    rng, age = np.random.default_rng(0), np.linspace(0, 9, 3000) ** 2
+    noise = rng.normal(1, 0.05, (8, 3000))
+    table = pd.DataFrame((noise * (500 - 480 * np.exp(-age / 2))).T).add_prefix("y").assign(age=age)
+    model = centile.fit(table)
+    assert model.score(table.head(20)).z.abs().max() < 4
+    failed = table.tail(1).assign(y0=50, y1=50, y2=50)
+    assert list(model.score(failed).z < -5) == [True] * 3 + [False] * 5
+
+
+def test_a_sexs_own_curve_is_not_extrapolated(cohort):
+    reference = cohort[(cohort.sex == "F") | (cohort.age < 40)]
+    old = cohort[cohort.age.between(60, 80)]
+    separate = centile.fit(reference, measures=FIRST, mu="poly(age, 3, by=sex)").score(old)
+    assert list(separate.status) == list(np.where(old.sex == "F", "ok", "out_of_range"))
+
+
+def test_a_site_level_covariate_stays_where_site_is_absent(cohort):
+    low = cohort.site < "site03"
+    table = cohort.assign(field=np.where(low, 1.5, 3), y=cohort[FIRST] + 2000 * low)
+    z = centile.fit(table, measures="y", mu="s(age) + field", sigma="site").score(table).z
+    assert abs(z[low].mean()) < 0.15

@@ -10,7 +10,7 @@ from centile.families import FAMILIES
 from centile.solver import design as design_module
 from centile.solver import newton
 from centile.solver.design import Design
-from centile.solver.likelihood import expand
+from centile.solver.likelihood import Objective, expand
 from centile.solver.smoothing import Smoothing
 from centile.terms.formula import parse_formula
 from centile.terms.structure import learn_structure
@@ -69,7 +69,7 @@ def test_structured_algebra_matches_dense_algebra(formulas, panel_rows, seed):
     y, used = rng.normal(size=(160, 2)), rng.random((160, 2)) > 0.2
     coefficients = rng.normal(0, 0.05, (2, design.structure.size))
     ridge = rng.uniform(200, 400, coefficients.shape)
-    at = expand(family, design, smoothing, y, used, coefficients)
+    at = expand(Objective(family, design, smoothing), y, used, coefficients)
     covariance, definite = at.information.inverse(ridge)
     grid = design.covariance_grid(covariance)
     parts = [panel.quadratic_parts(grid) for panel in design.panels]
@@ -93,7 +93,7 @@ def solve(family, design, smoothing, y):
     start = np.zeros((1, design.structure.size))
     used = np.ones((len(y), 1), dtype=bool)
     return newton.maximise(
-        family, design, smoothing, y[:, None], used, start, smoothing.centre[None]
+        Objective(family, design, smoothing), y[:, None], used, start, smoothing.centre[None]
     )
 
 

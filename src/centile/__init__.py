@@ -8,7 +8,9 @@ from centile.version import __version__
 
 if TYPE_CHECKING:
     from centile.data.output import write
-    from centile.data.reading import read
+    from centile.data.reading import collect, read
+    from centile.data.regions import region
+    from centile.evaluate.check import check
     from centile.model.fitting import fit
     from centile.model.model import Model, load
     from centile.simulate.cohort import synthetic_cohort
@@ -18,10 +20,13 @@ __all__ = [
     "InputError",
     "Model",
     "__version__",
+    "check",
+    "collect",
     "demo",
     "fit",
     "load",
     "read",
+    "region",
     "synthetic_cohort",
     "write",
 ]
@@ -29,6 +34,9 @@ __all__ = [
 # Loaded on first use, so that `centile --help` does not wait for pandas and SciPy.
 _HOMES = {
     "Model": "model.model",
+    "check": "evaluate.check",
+    "collect": "data.reading",
+    "region": "data.regions",
     "demo": "simulate.demo",
     "fit": "model.fitting",
     "load": "model.model",

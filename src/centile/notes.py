@@ -1,12 +1,26 @@
 """Notes and progress for the user. Warnings reach standard error with no set-up."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 Item = TypeVar("Item")
 
 log = logging.getLogger("centile")
+_quiet = ContextVar("quiet", default=False)
+log.addFilter(lambda _: not _quiet.get())
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For inner fits, whose notes would repeat or mislead."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
 
 
 def tracked(items: Iterable[Item], total: int, label: str | None) -> Iterable[Item]:

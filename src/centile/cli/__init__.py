@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
+from centile.cli.check import check
+from centile.cli.collect import collect
 from centile.cli.curves import curves
 from centile.cli.demo import demo
 from centile.cli.fit import fit
@@ -25,7 +27,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-commands: list[Callable[..., None]] = [demo, fit, score, curves, info]
+commands: list[Callable[..., None]] = [demo, collect, check, fit, score, curves, info]
 for order, command in enumerate(commands):
     app.command(command, sort_key=order)
 

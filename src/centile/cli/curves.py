@@ -17,7 +17,7 @@ def curves(
     ages: list[str] | None = None,
     at: list[str] | None = None,
     figure: Path | None = None,
-    data: Path | None = None,
+    data: list[Path] | None = None,
     hue: str | None = None,
     workers: Cores = None,
     reading: Reading = AS_USUAL,
@@ -31,10 +31,10 @@ def curves(
         ages: Such as 60,70,80. By default, a grid across the reference's range.
         at: Hold a covariate at COLUMN=VALUE, such as sex=F. Repeat it for more.
         figure: A chart to draw: .png or .svg for one measure, or .pdf with a page for each.
-        data: People to show on the chart.
+        data: People to show on the chart. Repeat it for files to join.
         hue: A column of the data to colour the people by.
     """
-    keep_apart([output, figure], [model, data])
+    keep_apart([output, figure], [model, *(data or [])])
     if (data and not figure) or (hue and not data):
         raise InputError("--data needs --figure, and --hue needs --data.")
     loaded = centile.load(model)

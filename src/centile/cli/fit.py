@@ -1,13 +1,13 @@
 from pathlib import Path
 
 import centile
-from centile.cli.options import AS_USUAL, Cores, Measures, Output, Reading, keep_apart, split
+from centile.cli.options import AS_USUAL, Cores, Data, Measures, Output, Reading, keep_apart, split
 from centile.errors import InputError
 from centile.notes import log
 
 
 def fit(
-    data: Path,
+    data: Data,
     /,
     *,
     output: Output,
@@ -27,10 +27,9 @@ def fit(
     """Fit centile curves to a table of healthy people.
 
     Args:
-        data: A table with one row for each person.
         output: The model file to write.
         covariates: Columns to adjust for, beyond age, sex and site.
-        where: Keep only the rows with COLUMN=VALUE. Repeat it for more values or columns.
+        where: Keep only the rows with COLUMN=VALUE. Use VALUE,VALUE for several, or * for all.
         method: auto (the default) or gamlss.
         family: normal, shash, shasho, shasho2, bccg, bct, bcpe or gg. Implies gamlss.
         mu: The formula for the location, such as "sex + s(age) + random(site)". Implies gamlss.
@@ -39,7 +38,7 @@ def fit(
         tau: The formula for the second shape parameter.
         left_out: A table to write, with every cell that the fit left out.
     """
-    keep_apart([output, left_out], [data])
+    keep_apart([output, left_out], data)
     model = centile.fit(
         reading.table(data),
         measures=split(measures),
@@ -57,7 +56,7 @@ def fit(
     )
     fitted = int((model.contents.fitted.fits.status == "ok").sum())
     if not fitted:
-        raise InputError(f"No measure of {data} could be fitted, for the reasons above.")
+        raise InputError("No measure could be fitted, for the reasons above.")
     model.save(output)
     if left_out:
         centile.write(model.left_out, left_out)

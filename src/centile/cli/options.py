@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+Data = Annotated[
+    list[Path],
+    Parameter(help="Tables, segmentation files or folders, which are joined or stacked."),
+]
 Measures = Annotated[
     list[str] | None,
     Parameter(help="A name or glob pattern, such as '*_thickness'. Repeat it, or use commas."),
@@ -22,21 +26,37 @@ Cores = Annotated[int | None, Parameter(help="The number of cores to use. By def
 
 @Parameter(name="*", group="Reading the data")
 @dataclass(frozen=True)
-class Reading:
+class Files:
     id: Annotated[str | None, Parameter(help="The ID column, if its header is unusual.")] = None
-    age: Annotated[str | None, Parameter(help="The age column.")] = None
-    sex: Annotated[str | None, Parameter(help="The sex column, or 'none'.")] = None
-    site: Annotated[str | None, Parameter(help="The site column, or 'none'.")] = None
-    sex_codes: Annotated[str | None, Parameter(help="What the codes mean, as in 1=M,2=F.")] = None
+    visit: Annotated[str | None, Parameter(help="The visit column, for joining files.")] = None
     decimal: Annotated[str | None, Parameter(help="The decimal mark, if it is unclear.")] = None
+    sheet: Annotated[str | None, Parameter(help="The sheet of a workbook with several.")] = None
 
-    def table(self, data: Path) -> "pd.DataFrame":
+    def table(self, data: Sequence[Path]) -> "pd.DataFrame":
         from centile.data.reading import read
 
-        return read(data, id=self.id, decimal=self.decimal)
+        return read(
+            *data,
+            id=self.id,
+            visit=self.visit,
+            decimal=self.decimal,
+            sheet=self.sheet,
+            progress=True,
+        )
+
+
+@Parameter(name="*", group="Reading the data")
+@dataclass(frozen=True)
+class Reading(Files):
+    age: Annotated[str | None, Parameter(help="The age column.")] = None
+    age_unit: Annotated[str | None, Parameter(help="months, weeks or days, if not years.")] = None
+    sex: Annotated[str | None, Parameter(help="The sex column, or 'none'.")] = None
+    sex_codes: Annotated[str | None, Parameter(help="What the codes mean, as in 1=M,2=F.")] = None
+    site: Annotated[str | None, Parameter(help="The site column, or 'none'.")] = None
 
     def roles(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "decimal"}
+        names = ("id", "age", "age_unit", "sex", "sex_codes", "site")
+        return {name: getattr(self, name) for name in names}
 
 
 AS_USUAL = Reading()

@@ -1,20 +1,21 @@
 from pathlib import Path
 
 import centile
-from centile.cli.options import AS_USUAL, Cores, Measures, Output, Reading, keep_apart, split
+from centile.cli.options import AS_USUAL, Cores, Data, Measures, Output, Reading, keep_apart, split
 from centile.errors import listing
 from centile.notes import log
 
 
 def score(
     model: Path,
-    data: Path,
+    data: Data,
     /,
     *,
     output: Output,
     measures: Measures = None,
     threshold: float = 2.5,
     wide: bool = False,
+    no_guards: bool = False,
     workers: Cores = None,
     reading: Reading = AS_USUAL,
 ) -> None:
@@ -22,17 +23,18 @@ def score(
 
     Args:
         model: A file from `centile fit`.
-        data: A table with one row for each person.
         output: The table of scores to write.
         threshold: The centile for p_below. Its mirror image is used for p_above.
         wide: Write one row for each person, with a column of z for each measure.
+        no_guards: Score values that look like other units or swapped sex codes, as they are.
     """
-    keep_apart([output], [model, data])
+    keep_apart([output], [model, *data])
     scores = centile.load(model).score(
         reading.table(data),
         measures=split(measures),
         threshold=threshold,
         wide=wide,
+        guards=not no_guards,
         workers=workers,
         progress=True,
         **reading.roles(),

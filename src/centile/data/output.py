@@ -6,8 +6,10 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +20,7 @@ from centile.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 
 
@@ -40,15 +43,52 @@ def whole_file(path: PathLike) -> Iterator[Path]:
 
 
 def table_format(path: PathLike) -> str:
-    suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
-    if suffix not in SEPARATORS:
-        raise InputError(f"Cannot tell a format from '{path}'. End it in {', '.join(SEPARATORS)}.")
+    name = Path(path).name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix not in SEPARATORS and not name.endswith((".xlsx", ".parquet")):
+        raise InputError(
+            f"Cannot tell a format from '{path}'. End it in .csv or .tsv (with or without .gz), "
+            ".xlsx or .parquet."
+        )
     return suffix
 
 
 def write(table: pd.DataFrame, path: PathLike) -> None:
-    """Write a table as CSV or TSV, at full precision."""
-    separator = SEPARATORS[table_format(path)]
+    """Write a table as CSV, TSV, xlsx or Parquet. Text stays text when a spreadsheet opens it."""
+    suffix = table_format(path)
+    mixed = {name: "string" for name, dtype in table.dtypes.items() if dtype == np.dtype(object)}
+    table = table.astype(mixed) if mixed else table
+    if suffix == ".xlsx" and not (len(table) < SHEET_ROWS and table.shape[1] <= SHEET_COLUMNS):
+        raise InputError(
+            f"{len(table):,} rows by {table.shape[1]:,} columns do not fit a sheet of "
+            f"{SHEET_ROWS:,} by {SHEET_COLUMNS:,}. Write .csv or .parquet, or use --wide."
+        )
+    with whole_file(path) as temporary:
+        if suffix == ".xlsx":
+            _write_sheet(table, temporary)
+        elif suffix == ".parquet":
+            table.to_parquet(temporary, index=False)
+        else:
+            _write_text(table, temporary, SEPARATORS[suffix])
+
+
+def _write_sheet(table: pd.DataFrame, path: Path) -> None:
+    from xlsxwriter import Workbook
+
+    # Row by row in constant memory, which pandas' writer cannot do.
+    with Workbook(path, {"constant_memory": True, "nan_inf_to_errors": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        rows = table.astype(object).where(table.notna(), None).itertuples(index=False, name=None)
+        for number, row in enumerate(chain([table.columns], rows)):
+            for column, cell in enumerate(row):
+                if type(cell) in (int, float):
+                    sheet.write_number(number, column, cell)
+                elif cell is not None:
+                    sheet.write_string(number, column, str(cell))
+
+
+def _write_text(table: pd.DataFrame, path: Path, separator: str) -> None:
     columns = [_defused(pa.array(column, from_pandas=True)) for _, column in table.items()]
     names = _defused(pa.array([str(name) for name in table.columns])).to_pylist()
     special = f'["\r\n{separator}]'
@@ -59,7 +99,7 @@ def write(table: pd.DataFrame, path: PathLike) -> None:
     header = io.StringIO()
     csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
     compression = "gzip" if str(path).lower().endswith(".gz") else None
-    with whole_file(path) as temporary, pa.output_stream(temporary, compression) as stream:
+    with pa.output_stream(path, compression) as stream:
         stream.write(header.getvalue().encode())
         pa.csv.write_csv(pa.table(columns, names=names), stream, options)
 

@@ -1,13 +1,14 @@
 """Learn the covariates of the reference group: their levels, ranges and typical values."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from centile.arrays import Array
-from centile.data.cells import Labels, labels, relabelled, unreadable
+from centile.data.ages import NOT_YEARS, read_ages
+from centile.data.cells import Labels, labels, relabelled
 from centile.data.sex import reference_sexes
 from centile.data.table import Table
 from centile.errors import InputError, counted
@@ -20,6 +21,14 @@ OLDEST_AGE = 125
 GROSS_COVARIATE = 6.0
 """In robust SDs."""
 MOST_LEVELS = 5_000
+
+
+@dataclass(frozen=True)
+class Coding:
+    """What the user has declared about a table's values."""
+
+    sex_codes: Mapping[str, str]
+    age_unit: str | None
 
 
 @dataclass(frozen=True)
@@ -37,14 +46,18 @@ def learn_reference(
     rows: Array,
     headers: Mapping[str, str],
     as_factor: Mapping[str, bool],
-    sex_codes: Mapping[str, str],
+    coding: Coding,
     robust: bool,
+    beside_site: Collection[str],
 ) -> Reference:
+    """`beside_site` are the covariates that only appear together with a site term."""
     columns = {
-        name: _read(table, rows, name, header, as_factor[name], sex_codes)
+        name: _read(table, rows, name, header, as_factor[name], coding)
         for name, header in headers.items()
     }
-    for name in [name for name in columns if _determined_by_site(name, columns)]:
+    for name in [
+        name for name in columns if name in beside_site and _determined_by_site(name, columns)
+    ]:
         log.warning(f"'{headers[name]}' never varies within a site, so the site effect covers it.")
         del columns[name]
 
@@ -79,38 +92,29 @@ def learn_reference(
         else:
             covariates[name] = column[order]
             variables[name] = _numeric(covariates[name], name == AGE)
+    if coding.age_unit is None and variables[AGE].typical > NOT_YEARS:
+        log.warning(f"The ages in '{headers[AGE]}' are not years. Declare them with --age-unit.")
     return Reference(rows[order], covariates, variables, gross)
 
 
-def read_ages(table: Table, header: str) -> Array:
-    if not table.holds_numbers(header):
-        column = table[header]
-        example = column.iloc[unreadable(column)[0]] if len(unreadable(column)) else "nothing"
-        raise InputError(
-            f"The age column '{header}' holds values such as '{example}'. Ages must be single "
-            "numbers, not ranges or dates."
-        )
-    return table.numbers(header)
-
-
 def _read(
-    table: Table, rows: Array, name: str, header: str, factor: bool, sex_codes: Mapping[str, str]
+    table: Table, rows: Array, name: str, header: str, factor: bool, coding: Coding
 ) -> Labels | Array:
     if name == AGE:
         if factor:
             raise InputError("Age is a number, so it cannot be a factor, a group or a by= column.")
-        return read_ages(table, header)[rows]
+        return read_ages(table, header, coding.age_unit)[rows]
     column = table[header] if len(rows) == len(table) else table[header].iloc[rows]
     if name == SEX:
-        return reference_sexes(column, sex_codes)
+        return reference_sexes(column, coding.sex_codes)
     factor = factor or name == SITE or isinstance(column.dtype, pd.CategoricalDtype)
     if not factor and table.holds_numbers(header):
         return table.numbers(header)[rows]
     cells = labels(column)
-    if len(cells.names) > min(MOST_LEVELS, max(len(rows) / 2, 5)):
+    if len(cells.names) > min(MOST_LEVELS, max(len(rows) / 2, 50)):
         raise InputError(
             f"'{header}' has {len(cells.names):,} categories for {len(rows):,} people. The limit "
-            f"is one for every two people, and {MOST_LEVELS:,} in all. Is it an ID?"
+            f"is 50, or one for every two people up to {MOST_LEVELS:,}. Is it an ID?"
         )
     return cells
 
@@ -135,11 +139,9 @@ def _few(wrong: Array, share: float) -> Array:
 
 def _implausible_ages(ages: Array) -> Array:
     """Codes such as 999 or -1 among ages in years."""
-    usual = ages[(ages >= 0) & (ages <= OLDEST_AGE)]
-    if not len(usual):
-        return np.zeros(len(ages), dtype=bool)
-    too_old = ages > max(OLDEST_AGE, 1.5 * usual.max())
-    return _few(too_old | (ages < 0) & (usual.min() >= 1), 0.05)
+    odd = _few((ages < 0) | (ages > OLDEST_AGE), 0.05)
+    usual = ages[~odd & ~np.isnan(ages)]
+    return odd & ((ages > 1.5 * usual.max(initial=0)) | ((ages < 0) & (usual.min(initial=1) >= 1)))
 
 
 def _implausible(values: Array) -> Array:

@@ -1,6 +1,5 @@
 """Choose the reference rows and the measures."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -9,13 +8,15 @@ import numpy as np
 
 from centile.arrays import Array
 from centile.data.cells import label, labels
-from centile.data.roles import Headers, usual_role
+from centile.data.headers import Headers, meaning
+from centile.data.regions import is_brain_measure, region
+from centile.data.roles import DIAGNOSIS, ROW_INDEX, is_not_brain, usual_role
 from centile.data.table import Table
 from centile.errors import InputError, listing
 
 Where = Mapping[str, object] | Sequence[str] | str
 
-_INDEX_HEADER = re.compile(r"|unnamed:? ?\d*|index|row|level_\d", re.IGNORECASE)
+EVERY_VALUE = "*"
 
 
 def as_list(names: Sequence[str] | str | None) -> list[str]:
@@ -29,20 +30,24 @@ def pairs(options: Where | None, option: str) -> dict[str, object]:
     found: dict[str, list[str]] = defaultdict(list)
     for text in as_list(options):
         name, equals, value = text.partition("=")
-        if not equals:
+        if not equals or name.endswith(("!", "<", ">")):
             raise InputError(f"Cannot read {option} '{text}'. Write it as COLUMN=VALUE.")
         found[name.strip()].append(value.removeprefix("="))
     return {name: values[0] if len(values) == 1 else values for name, values in found.items()}
 
 
-def select_rows(table: Table, where: Where | None) -> Array:
-    """The rows that have one of the wanted values in every column named."""
-    keep = np.ones(len(table), dtype=bool)
+def select_rows(table: Table, where: Where | None) -> tuple[Array, list[str]]:
+    """The rows that have one of the wanted values in every column named, and those columns."""
+    keep, headers = np.ones(len(table), dtype=bool), []
     for name, wanted in pairs(where, "--where").items():
-        header = table.headers.require(name, "named in --where")
+        headers.append(header := table.require(name, "named in --where"))
         cells = labels(table[header])
         known = [name.casefold() for name in cells.names]
         values = list(wanted) if isinstance(wanted, list | tuple | set) else [wanted]
+        if isinstance(wanted, str) and wanted.casefold() not in known:
+            values = list(wanted.split(","))
+        if EVERY_VALUE in values:
+            continue
         if absent := [value for value in values if label(value).casefold() not in known]:
             raise InputError(
                 f"No row has {header}={absent[0]}. The column holds {listing(cells.names, 12)}."
@@ -50,52 +55,87 @@ def select_rows(table: Table, where: Where | None) -> Array:
         keep &= np.isin(cells.codes, [known.index(label(value).casefold()) for value in values])
     if not keep.any():
         raise InputError("No row meets all the conditions of --where.")
-    return np.flatnonzero(keep)
+    return np.flatnonzero(keep), headers
+
+
+def diagnosis_groups(table: Table, rows: Array) -> tuple[str | None, dict[str, int]]:
+    """The diagnosis column, if there is one, and the size of each of its groups."""
+    header = next(iter(table.usual_columns(DIAGNOSIS)), None)
+    if header is None or header == table.id_column:
+        return None, {}
+    cells = labels(table[header].iloc[rows])
+    counts = np.bincount(cells.codes + 1, minlength=len(cells.names) + 1)[1:]
+    return header, dict(zip(cells.names, counts.tolist(), strict=True))
+
+
+def refuse_mixed_diagnoses(table: Table, rows: Array, named: Collection[str]) -> None:
+    """Patients must not become part of the norm by accident."""
+    if set(named) & set(table.usual_columns(DIAGNOSIS)):
+        return
+    header, groups = diagnosis_groups(table, rows)
+    if len(groups) > 1:
+        raise InputError(
+            f"The column '{header}' has several groups: "
+            f"{listing((f'{name} ({count:,})' for name, count in groups.items()), 12)}. A norm is "
+            f"usually of controls alone. Choose them with --where {header}=VALUE, or take everyone "
+            f"with --where '{header}={EVERY_VALUE}' (where= in Python)."
+        )
 
 
 def select_measures(
     table: Table, patterns: Sequence[str] | str | None, taken: Collection[str]
 ) -> tuple[list[str], dict[str, list[str]]]:
     """The measures, and the columns passed over for each reason."""
-    others = [name for name in table.headers.names if name not in taken]
-    named: set[str] = set()
+    others = [name for name in table.names if name not in taken]
     if patterns is not None:
-        matched: dict[str, None] = {}
-        for pattern in as_list(patterns):
-            found = [name for name in matching(pattern, table.headers) if name not in taken]
-            if not found:
-                header = table.headers.require(pattern, "named as a measure")
-                raise InputError(f"'{header}' already has another role, so it is not a measure.")
-            named |= set() if is_glob(pattern) else set(found)
-            matched |= dict.fromkeys(found)
-        others = list(matched)
+        others = list(dict.fromkeys(n for p in as_list(patterns) for n in _named(table, p, taken)))
+    anatomical = patterns is None and any(region(n) and is_brain_measure(n) for n in others)
+    covariates, about_people = set(map(meaning, taken)), set(table.origin.about_people)
 
-    measures, passed_over = [], defaultdict(list)
-    for name in others:
+    def reason(name: str) -> str | None:
         if not table.holds_numbers(name):
-            if name in named:
-                raise InputError(f"The measure '{name}' does not hold numbers.")
-            passed_over["not numbers"].append(name)
-        elif patterns is None and _INDEX_HEADER.fullmatch(name):
-            passed_over["a row index"].append(name or "(no name)")
-        elif patterns is None and (role := usual_role(name)):
-            passed_over[f"an unused {role} column"].append(name)
-        else:
-            measures.append(name)
-    if not measures:
-        raise InputError(
-            f"The table has no numeric column to fit; it has {listing(table.headers.names)}."
-        )
-    return measures, passed_over
+            return "not numbers"
+        if region(name) and table.find(name) != name:
+            return "an empty copy of another column"
+        if patterns is not None:
+            return None
+        if region(name):
+            return "a copy of a covariate" if meaning(name) in covariates else None
+        if ROW_INDEX.fullmatch(name) and (anatomical or name.lower() != "x"):
+            return "a row index"
+        if role := usual_role(name):
+            return f"an unused {role} column"
+        if name in about_people or (
+            anatomical and is_not_brain(name) and not is_brain_measure(name)
+        ):
+            return "not brain measures"
+        return None
+
+    columns = defaultdict(list)
+    for name in others:
+        columns[reason(name)].append(name)
+    return columns[None], {why: names for why, names in columns.items() if why}
 
 
-def is_glob(pattern: str) -> bool:
-    return bool(set(pattern) & set("*?["))
+def _named(table: Table, pattern: str, taken: Collection[str]) -> list[str]:
+    found = [name for name in matching(pattern, table) if name not in taken]
+    if not found:
+        header = table.require(pattern, "named as a measure")
+        raise InputError(f"'{header}' already has another role, so it is not a measure.")
+    if _is_glob(pattern, table):
+        return found
+    if not table.holds_numbers(found[0]):
+        raise InputError(f"The measure '{found[0]}' does not hold numbers.")
+    return found
+
+
+def _is_glob(pattern: str, headers: Headers) -> bool:
+    return bool(set(pattern) & set("*?[")) and pattern not in headers
 
 
 def matching(pattern: str, headers: Headers) -> list[str]:
     """The name itself, or the names that a glob pattern matches in any letter case."""
-    if is_glob(pattern) and pattern not in headers:
+    if _is_glob(pattern, headers):
         return [name for name in headers.names if fnmatchcase(name.casefold(), pattern.casefold())]
     found = headers.find(pattern)
     return [] if found is None else [found]

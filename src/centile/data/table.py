@@ -1,7 +1,7 @@
 """A user's table, read without ever being changed."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,43 +9,129 @@ import pandas as pd
 
 from centile.arrays import Array
 from centile.data import cells
-from centile.data.roles import Headers
+from centile.data.headers import Headers, meaning
+from centile.data.origin import Origin
+from centile.data.regions import region
+from centile.data.roles import ID, USUAL_HEADERS, usual_form, usual_role
 from centile.errors import InputError, counted, listing
 from centile.notes import log
 
+NO_COLUMN = "none"
+THICKEST = 10
+"""A cortical region with larger values than this is an area or a volume."""
 
-class Table:
+
+class Table(Headers):
     def __init__(self, frame: pd.DataFrame) -> None:
-        if not isinstance(frame, pd.DataFrame):
-            raise InputError(f"Expected a DataFrame or a file's path, not {type(frame).__name__}.")
+        self.origin = Origin.of(frame)
         if any(name is not None and name not in frame for name in frame.index.names):
             frame = frame.reset_index(allow_duplicates=True)
-        if frame.empty:
-            raise InputError("The table has no rows.")
+        super().__init__(str(name).strip() for name in frame.columns)
         self._frame = frame
-        self.headers = Headers(str(name).strip() for name in frame.columns)
-        self._positions = {name: index for index, name in enumerate(self.headers.names)}
-        self._repeated = {name for name, n in Counter(self.headers.names).items() if n > 1}
+        self._positions = {name: index for index, name in enumerate(self.names)}
+        self._repeated = {name for name, n in Counter(self.names).items() if n > 1}
         self.id_column: str | None = None
 
     def __len__(self) -> int:
         return len(self._frame)
 
-    def _position(self, header: str) -> int:
-        if header in self._repeated:
-            raise InputError(f"More than one column is named '{header}'. Rename or remove one.")
-        return self._positions[header]
-
     def __getitem__(self, header: str) -> pd.Series:
         return self._frame.iloc[:, self._position(header)]
+
+    def _position(self, header: str) -> int:
+        """Every use of a column comes through here, so here an ambiguous one is refused."""
+        if header in self._repeated:
+            raise InputError(f"More than one column is named '{header}'. Rename or remove one.")
+        if header in self.origin.conflicts:
+            message, ids = self.origin.conflicts[header]
+            if (
+                not ids
+                or self._unchecked(self.names[0])[self._unchecked(header).isna()].isin(ids).any()
+            ):
+                raise InputError(message)
+        return self._positions[header]
+
+    def _unchecked(self, header: str) -> pd.Series:
+        return self._frame.iloc[:, self._positions[header]]
+
+    def roles(
+        self, named: Mapping[str, str | None], earlier: Mapping[str, str] | None = None
+    ) -> dict[str, str]:
+        """Each role's column: the one named, the one that a model was fitted on, or a usual one."""
+        roles = {
+            role: self.require(name, f"named as {role}")
+            for role, name in named.items()
+            if name is not None and (name.lower() != NO_COLUMN or name in self)
+        }
+        for role in (role for role, name in named.items() if name is None):
+            before = [earlier[role]] if earlier and earlier.get(role) in self._exact else []
+            options = [*before, *self.usual_columns(role)]
+            if earlier and role in earlier and not options:
+                options = self.by_meaning.get(meaning(earlier[role]), [])
+            if found := [option for option in options if option not in roles.values()]:
+                roles[role] = found[0]
+        if ID in named and ID not in roles and named[ID] is None and self._starts_with_labels():
+            roles |= {} if self.names[0] in roles.values() else {ID: self.names[0]}
+        self.id_column = roles.get(ID, self.id_column)
+        return roles
+
+    def usual_columns(self, role: str) -> list[str]:
+        """The best first. An ID in the first column is the one that files were joined on."""
+        order = ["first", *USUAL_HEADERS[role], None]
+        found = [name for name, usual in self._usual_roles.items() if usual == role]
+        first = self.names[0] if role == ID else None
+        return sorted(found, key=lambda n: order.index("first" if n == first else usual_form(n)))
+
+    @cached_property
+    def _usual_roles(self) -> dict[str, str]:
+        return {name: role for name in self.names if (role := usual_role(name))}
+
+    def _starts_with_labels(self) -> bool:
+        first = self._unchecked(self.names[0])
+        text = first.dtype.kind == "O" and not region(self.names[0])
+        return bool(text and first.nunique() > first.count() / 3 and not self._is_measured(first))
+
+    @staticmethod
+    def _is_measured(column: pd.Series) -> bool:
+        return cells.holds_numbers(column) and bool(np.nansum(cells.numbers(column) % 1))
+
+    def find(self, name: str) -> str | None:
+        """A column of zeros or of nothing never wins over another spelling of its region."""
+        if name in self and not (region(name) and self.is_placeholder(name)):
+            return name
+        spellings = self.by_meaning.get(meaning(name), [])
+        if len(spellings) > 1 and region(name):
+            spellings = [s for s in spellings if not self.is_placeholder(s)] or spellings
+            first = self._unchecked(spellings[0])
+            if name not in spellings and all(first.equals(self._unchecked(s)) for s in spellings):
+                return min(spellings, key=lambda s: s.casefold() != name.casefold())
+        return name if name in spellings else self.choose(name, spellings)
+
+    def find_measure(self, name: str, typical: float) -> str | None:
+        """As `find`, but a cortical name with no kind matches a thickness if its values are."""
+        found, known = self.find(name), region(name)
+        if found is not None or known is None or known.kind not in (None, "thickness"):
+            return found
+        other = known._replace(kind=None if known.kind else "thickness")
+        found = self.choose(name, self.by_meaning.get(other, []))
+        if found is None or not typical < THICKEST:
+            return None
+        values = cells.numbers(self._unchecked(found))
+        return found if np.sum(values < THICKEST) > np.sum(values >= THICKEST) else None
+
+    def is_placeholder(self, header: str) -> bool:
+        """Whether it is empty or all zeros, beside another spelling of the same region."""
+        if len(self.by_meaning[meaning(header)]) < 2:
+            return False
+        return not np.nan_to_num(cells.numbers(self._unchecked(header))).any()
 
     @cached_property
     def _plain_numbers(self) -> list[bool]:
         return [isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in self._frame.dtypes]
 
     def holds_numbers(self, header: str) -> bool:
-        position = self._positions[header]
-        return self._plain_numbers[position] or cells.holds_numbers(self._frame.iloc[:, position])
+        plain = self._plain_numbers[self._positions[header]]
+        return plain or cells.holds_numbers(self._unchecked(header))
 
     def numbers(self, header: str) -> Array:
         """A fresh array. Cells that hold text are missing, and named."""

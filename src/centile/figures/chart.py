@@ -7,19 +7,13 @@ import numpy as np
 import pandas as pd
 
 from centile.errors import InputError
+from centile.figures.style import COLOURS, MAIN_COLOUR, MARKERS, as_text, new_figure, sex_title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 CHART_CENTILES = (5, 25, 50, 75, 95)
-CURVE_COLOUR = "#1b5e8c"
-# Safe for colour-blind readers, and each has its own marker too.
-GROUP_STYLES = (
-    *(("#666666", "o"), ("#d55e00", "^"), ("#009e73", "s"), ("#cc79a7", "D")),
-    *(("#e69f00", "v"), ("#56b4e9", "P"), ("#000000", "X"), ("#8c6d31", "*")),
-)
-SEX_WORDS = {"F": "Female", "M": "Male"}
 
 
 @dataclass(frozen=True)
@@ -32,22 +26,14 @@ class Chart:
     """With the columns age and value, and perhaps sex and group."""
 
 
-def as_text(text: object) -> str:
-    """Matplotlib would read a user's dollar signs as mathematics."""
-    return str(text).replace("$", r"\$")
-
-
 def draw_chart(chart: Chart) -> "Figure":
-    # A bare Figure leaves pyplot's global state alone.
-    from matplotlib.figure import Figure
-
     curves, points = chart.curves, chart.points
     panels = list(curves.groupby("sex")) if "sex" in curves else [(None, curves)]
-    figure = Figure(figsize=(1.6 + 4.6 * len(panels), 4.8), dpi=150, layout="constrained")
+    figure = new_figure(1.6 + 4.6 * len(panels), 4.8)
     all_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     groups = [] if points is None or "group" not in points else points["group"].value_counts().index
-    if len(groups) > len(GROUP_STYLES):
-        raise InputError(f"hue has {len(groups)} groups, and a chart can show {len(GROUP_STYLES)}.")
+    if len(groups) > len(COLOURS):
+        raise InputError(f"hue has {len(groups)} groups, and a chart can show {len(COLOURS)}.")
     for axes, (sex, own) in zip(all_axes, panels, strict=True):
         _draw_curves(axes, own)
         if points is not None:
@@ -55,7 +41,7 @@ def draw_chart(chart: Chart) -> "Figure":
                 axes, points if sex is None else points[points["sex"] == sex], list(groups)
             )
         if sex is not None:
-            axes.set_title(as_text(SEX_WORDS.get(str(sex), f"Sex {sex}")), fontsize=11)
+            axes.set_title(sex_title(sex), fontsize=11)
         axes.set_xlabel(as_text(chart.age_label))
         axes.spines[["top", "right"]].set_visible(False)
         axes.margins(x=0.01)
@@ -73,9 +59,9 @@ def draw_chart(chart: Chart) -> "Figure":
 def _draw_curves(axes: "Axes", curves: pd.DataFrame) -> None:
     for centile, curve in curves.dropna(subset="value").groupby("centile"):
         age, value, name = curve["age"].to_numpy(), curve["value"].to_numpy(), f"{centile:g}"
-        axes.fill_between(age, curve["low"], curve["high"], color=CURVE_COLOUR, alpha=0.13, lw=0)
+        axes.fill_between(age, curve["low"], curve["high"], color=MAIN_COLOUR, alpha=0.13, lw=0)
         width = 2.2 if centile == 50 else 1.1
-        axes.plot(age, value, color=CURVE_COLOUR, lw=width, zorder=3, label=name)
+        axes.plot(age, value, color=MAIN_COLOUR, lw=width, zorder=3, label=name)
         axes.annotate(
             name,
             (age[-1], value[-1]),
@@ -83,13 +69,13 @@ def _draw_curves(axes: "Axes", curves: pd.DataFrame) -> None:
             textcoords="offset points",
             va="center",
             fontsize=8,
-            color=CURVE_COLOUR,
+            color=MAIN_COLOUR,
         )
 
 
 def _draw_points(axes: "Axes", points: pd.DataFrame, groups: list[str]) -> None:
     members = [points[points["group"] == group] for group in groups] or [points]
-    for own, (colour, marker) in zip(members, GROUP_STYLES, strict=False):
+    for own, colour, marker in zip(members, COLOURS, MARKERS, strict=False):
         crowding = np.sqrt(max(len(own), 1))
         axes.scatter(
             own["age"],

@@ -43,7 +43,7 @@ def chart(
             level = variable.levels[int(value)]
             average = f"an average {SITE if name == SITE else header}"
             conditions.append(average if value == AVERAGE else f"{header} {level}")
-    return Chart(measure, contents.headers[AGE], ", ".join(conditions), table, points)
+    return Chart(measure, contents.age_label, ", ".join(conditions), table, points)
 
 
 def _adjusted(
@@ -66,6 +66,6 @@ def _adjusted(
     if isinstance(sex := contents.variables.get(SEX), Factor):
         points[SEX] = level_values(sex).take(moved[SEX])
     if hue is not None:
-        column = people.table[people.table.headers.require(hue, "named as hue")]
+        column = people.table[people.table.require(hue, "named as hue")]
         points["group"] = column.iloc[rows].astype("string").fillna("missing").to_numpy()
     return points

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from centile.arrays import Array
-from centile.data.roles import Headers
+from centile.data.ages import age_unit_of
+from centile.data.headers import Headers
+from centile.data.reference import Coding
 from centile.data.selection import as_list, matching
 from centile.errors import InputError, listing
 from centile.methods.fitted import Fitted
@@ -20,7 +22,7 @@ class Contents:
     people: int
     headers: Mapping[str, str]
     """The column that each covariate, and the ID, came from."""
-    sex_codes: Mapping[str, str]
+    coding: Coding
     terms: tuple[tuple[str, ...], ...]
     """Each parameter's terms, in words."""
     fitted: Fitted
@@ -34,6 +36,11 @@ class Contents:
         age = self.variables[AGE]
         assert isinstance(age, Numeric)
         return age
+
+    @property
+    def age_label(self) -> str:
+        converted = age_unit_of(self.headers[AGE], self.coding.age_unit) != "years"
+        return "age in years" if converted else self.headers[AGE]
 
     def select(self, patterns: Sequence[str] | str | None) -> Array:
         """The positions of the measures that names or glob patterns pick."""

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from centile.arrays import Array
 from centile.data.cells import label
-from centile.data.roles import Headers
+from centile.data.headers import Headers
 from centile.data.selection import Where, pairs
 from centile.data.sex import decoded
 from centile.errors import InputError, listing
@@ -52,7 +52,7 @@ def _setting(contents: Contents, name: str, value: object) -> float:
     if isinstance(variable, Factor):
         text = label(value)
         if name == SEX and text:
-            text = decoded(pd.Series([text]), contents.sex_codes).names[0]
+            text = decoded(pd.Series([text]), contents.coding.sex_codes).names[0]
         known = [level.casefold() for level in variable.levels]
         if text.casefold() not in known:
             raise InputError(f"The model has no {name} '{value}', only {listing(variable.levels)}.")

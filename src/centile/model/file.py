@@ -13,6 +13,7 @@ from numpy.lib import format as npy
 
 from centile.arrays import Array, PerMeasure
 from centile.data.output import PathLike, whole_file
+from centile.data.reference import Coding
 from centile.errors import InputError
 from centile.families import FAMILIES
 from centile.methods.fitted import Fits, Fitted
@@ -43,7 +44,8 @@ def write_model(contents: Contents, path: PathLike) -> None:
         "predictive": fitted.predictive,
         "people": contents.people,
         "headers": dict(contents.headers),
-        "sex_codes": dict(contents.sex_codes),
+        "sex_codes": dict(contents.coding.sex_codes),
+        "age_unit": contents.coding.age_unit,
         "variables": {name: asdict(variable) for name, variable in structure.variables.items()},
         "group": structure.group,
         "grouped": structure.grouped,
@@ -119,7 +121,9 @@ def _contents(header: dict[str, Any], archive: zipfile.ZipFile) -> Contents:
         measures,
         int(header["people"]),
         {name: str(header["headers"][name]) for name in (*variables, *header["headers"])},
-        {str(code): str(sex) for code, sex in header["sex_codes"].items()},
+        Coding(
+            {str(code): str(sex) for code, sex in header["sex_codes"].items()}, header["age_unit"]
+        ),
         tuple(tuple(map(str, terms)) for terms in header["terms"]),
         Fitted(family, structure, bool(header["predictive"]), fits),
     )
@@ -133,7 +137,13 @@ def _term(state: dict[str, Any]) -> Term:
     }
     if any(isinstance(size, int) and size > MOST_COEFFICIENTS for size in shape.values()):
         raise ValueError("a term is too large")
-    return Term(SHAPES[state["kind"]](**shape), state["column"], state["by"], state["log_shift"])
+    return Term(
+        SHAPES[state["kind"]](**shape),
+        state["column"],
+        state["by"],
+        state["log_shift"],
+        state["pooled"],
+    )
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> Array:

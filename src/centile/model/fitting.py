@@ -6,11 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from centile.arrays import Array
+from centile.data.ages import age_header
 from centile.data.cells import numbers
-from centile.data.reading import Source, as_table
-from centile.data.reference import Reference, learn_reference
+from centile.data.reading import Data, as_table
+from centile.data.reference import Coding, Reference, learn_reference
 from centile.data.roles import ID
-from centile.data.selection import Where, as_list, pairs, select_measures, select_rows
+from centile.data.selection import (
+    Where,
+    as_list,
+    refuse_mixed_diagnoses,
+    select_measures,
+    select_rows,
+)
 from centile.data.sex import SexCodes, parse_codes
 from centile.data.table import Table
 from centile.errors import InputError, counted, listing
@@ -31,7 +39,7 @@ MOST_MEASURES = 1_000_000
 
 
 def fit(
-    data: Source,
+    data: Data,
     *,
     measures: Sequence[str] | str | None = None,
     covariates: Sequence[str] | str | None = None,
@@ -47,13 +55,14 @@ def fit(
     sex: str | None = None,
     site: str | None = None,
     sex_codes: SexCodes | None = None,
+    age_unit: str | None = None,
     workers: int | None = None,
     progress: bool = False,
 ) -> Model:
     """Fit a normative model to each measure of a table of healthy people.
 
     Args:
-        data: A DataFrame, or the path of a table.
+        data: A DataFrame, or paths as for `centile.read`.
         measures: Names or glob patterns. By default, every numeric column with no other role.
         covariates: Columns to adjust for, beyond age, sex and site.
         where: The reference rows, such as `{"diagnosis": "control"}`.
@@ -62,13 +71,14 @@ def fit(
         mu, sigma, nu, tau: The formula of each of the family's parameters.
         id, age, sex, site: Columns whose headers are not the usual ones, or "none" to use none.
         sex_codes: What numeric codes mean, such as `{1: "M", 2: "F"}`.
+        age_unit: months, weeks or days, if ages are not in years. The model uses years.
         workers: The number of cores to use. By default, all.
         progress: Whether to show a progress bar.
     """
     pool = Workers(workers, progress)
     table = as_table(data, id)
-    roles = table.headers.roles({ID: id, AGE: age, SEX: sex, SITE: site})
-    table.id_column = roles.get(ID)
+    roles = table.roles({ID: id, AGE: age, SEX: sex, SITE: site})
+    age_header(table, roles)
     names = _Names(table, roles)
     given = {"mu": mu, "sigma": sigma, "nu": nu, "tau": tau}
     request = Request(
@@ -84,10 +94,13 @@ def fit(
     chosen = method_for(method, request)
     as_factor = chosen.columns()
     headers = {name: roles.get(name, name) for name in as_factor}
-    filters = [table.headers.require(name, "named in --where") for name in pairs(where, "--where")]
+    rows, filters = select_rows(table, where)
     taken = {*roles.values(), *headers.values(), *filters}
+    refuse_mixed_diagnoses(table, rows, taken)
     columns, passed_over = select_measures(table, measures, taken)
-    rows, codes = select_rows(table, where), parse_codes(sex_codes)
+    if not columns:
+        raise InputError(f"The table has no numeric column to fit; it has {listing(table.names)}.")
+    coding = Coding(parse_codes(sex_codes), age_unit and age_unit.lower())
     if len(rows) > MOST_PEOPLE or len(columns) > MOST_MEASURES:
         raise InputError(
             f"The table has {len(rows):,} people and {len(columns):,} measures. "
@@ -95,8 +108,11 @@ def fit(
         )
     _note_roles(roles, headers, columns, passed_over)
 
-    reference = learn_reference(table, rows, headers, as_factor, codes, chosen.robust)
+    reference = learn_reference(
+        table, rows, headers, as_factor, coding, chosen.robust, chosen.beside_site()
+    )
     variables = reference.variables
+    _note_repeats(table, reference.rows)
     formulas = [
         [spec if spec.by in variables else replace(spec, by=None) for spec in specs]
         for specs in chosen.formulas(reference.covariates, variables)
@@ -114,7 +130,7 @@ def fit(
     kept = {name: header for name, header in (roles | headers).items() if name in {ID, *variables}}
     terms = tuple(term_words(specs, variables, kept) for specs in formulas)
     contents = Contents(
-        chosen.name, tuple(columns), len(reference.rows), kept, codes, terms, fitted
+        chosen.name, tuple(columns), len(reference.rows), kept, coding, terms, fitted
     )
     for note in failure_notes(contents):
         log.warning(note)
@@ -129,8 +145,8 @@ class _Names:
         self._role_of = {header: role for role, header in roles.items()}
 
     def of(self, name: str, purpose: str) -> str:
-        header = self._roles.get(name) if name not in self._table.headers else None
-        header = header or self._table.headers.require(name, purpose)
+        header = self._roles.get(name) if name not in self._table else None
+        header = header or self._table.require(name, purpose)
         if self._role_of.get(header) == ID:
             raise InputError(f"The ID column '{header}' cannot be a covariate: models hold no IDs.")
         if header not in self._role_of and header in (ID, AGE, SEX, SITE):
@@ -158,6 +174,17 @@ def _note_roles(
     log.info(f"Measures ({len(measures):,}): {listing(measures[:3], 3, len(measures))}")
     for reason, names in passed_over.items():
         log.info(f"Left out, as {reason}: {listing(names)}")
+
+
+def _note_repeats(table: Table, rows: Array) -> None:
+    if table.id_column is None or table[table.id_column].is_unique:
+        return
+    ids = table.ids(np.sort(rows))
+    if len(repeated := ids[ids.duplicated() & (ids != "")].unique()):
+        log.warning(
+            f"Each row counts as a person, but {counted(len(repeated), 'ID')} came more than once: "
+            f"{listing(repeated)}. To keep one visit, use --where."
+        )
 
 
 def _left_out(

@@ -3,19 +3,21 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from centile.arrays import Array
+from centile.data.ages import NOT_YEARS
+from centile.data.regions import region
+from centile.data.roles import PER_YEAR
 from centile.errors import InputError, listing
-from centile.methods.fitted import distributions
 from centile.model.contents import Contents
-from centile.solver.design import Design
-from centile.terms.variables import AGE, SEX, Covariates, Factor, Numeric, take
+from centile.notes import log
+from centile.terms.variables import AGE, SEX, SITE, Covariates, Factor, Numeric, take
 
 MOST = 0.8
 """The share of values that must agree on another unit."""
-PER_YEAR = {"months": 12.0, "weeks": 365.25 / 7, "days": 365.25}
-NOT_YEARS = 115
-"""A median age above this is not in years."""
+FAR_Z = 3.5
+FEWEST_FOR_ONE_MEASURE = 5
 FEWEST_OF_EACH_SEX = 3
 SWAP_T = 4.0
 
@@ -31,11 +33,12 @@ _UNIT_HINTS = {
 }
 
 
-def _unit_error(names: Sequence[str], power: int) -> InputError:
+def _unit_error(names: Sequence[str], power: int, place: str = "") -> InputError:
     hint = f" (such as {_UNIT_HINTS[power]})" if power in _UNIT_HINTS else ""
     return InputError(
-        f"The values of {listing(names)} are about {10.0**power:g} times the model's, so they seem "
-        f"to be in another unit{hint}. Multiply them by {10.0**-power:g}."
+        f"The values of {listing(names)}{place} are about {10.0**power:g} times the model's, so "
+        f"they seem to be in another unit{hint}. Multiply them by {10.0**-power:g}, or, if they "
+        "are right as they are, use --no-guards (guards=False in Python)."
     )
 
 
@@ -52,10 +55,11 @@ def check_covariate_unit(name: str, header: str, variable: Numeric, values: Arra
     median = float(np.median(values))
     if name == AGE:
         if median > NOT_YEARS >= variable.typical:
-            likely = max(PER_YEAR, key=lambda unit: share_inside(PER_YEAR[unit]))
+            likely = max(list(PER_YEAR)[1:], key=lambda unit: share_inside(PER_YEAR[unit]))
             raise InputError(
                 f"The ages in '{header}' seem to be in {likely} (median {median:g}), but the "
-                f"model's run from {variable.minimum:g} to {variable.maximum:g}. Use years."
+                f"model's run from {variable.minimum:g} to {variable.maximum:g}. Declare "
+                f"them with --age-unit {likely} (age_unit= in Python)."
             )
         for unit, count in PER_YEAR.items():
             if variable.typical > NOT_YEARS >= median and share_inside(1 / count) >= MOST:
@@ -69,37 +73,53 @@ def check_covariate_unit(name: str, header: str, variable: Numeric, values: Arra
             raise _unit_error([header], power)
 
 
-@np.errstate(divide="ignore", invalid="ignore")
+@np.errstate(all="ignore")
 def check_measure_units(
-    contents: Contents, measures: Array, headers: Sequence[str], values: Array, usable: Array
+    contents: Contents,
+    measures: Array,
+    headers: Sequence[str],
+    covariates: Covariates,
+    values: Array,
+    usable: Array,
 ) -> None:
-    """Another unit puts nearly all values one power of ten away, further than disease could."""
+    """Look at the whole table, and at each site, since a file from one may be in other units."""
+    rows = np.flatnonzero(usable.any(axis=1))
+    groups = {"": rows}
+    if isinstance(site := contents.variables.get(SITE), Factor):
+        codes = covariates[SITE][rows]
+        large = np.flatnonzero(np.bincount(codes) >= FEWEST_FOR_ONE_MEASURE)
+        groups |= {f" at the site {site.levels[code]}": rows[codes == code] for code in large}
     centre, spread = contents.fitted.fits.typical[measures].T
-    rows = _sample(np.flatnonzero(usable.any(axis=1)), 1000)
-    if not len(rows):
-        return
-    # A zero is the same in every unit.
-    counted = usable[rows] & (values[rows] != 0)
-    count = counted.sum(axis=0)
     size = np.maximum(np.abs(centre), spread)
-    decades = np.where(counted, np.log10(np.abs(values[rows]) / size), np.nan)
-    middle = np.maximum(count - 1, 0)[None] // 2
-    power = np.rint(np.take_along_axis(np.sort(decades, axis=0), middle, axis=0)[0])
-    if not np.any(np.abs(power) >= 1):
-        return
-    noise = spread / size / np.log(10)
-    # Measures that straddle zero show their unit only by their spread, which takes many values.
-    signed = np.abs(centre) < spread
-    agree = counted & (np.abs(decades - power) < np.where(signed, 1.5, 0.1 + 4 * noise))
-    agree &= signed | (values[rows] * centre > 0)
-    suspect = (np.abs(power) >= np.clip(10 * noise, 1, 2.5)) & (agree.sum(axis=0) >= MOST * count)
-    suspect &= count >= np.where(signed, 10, 1)
-    for candidate in np.unique(power[suspect]):
-        same = suspect & (power == candidate)
-        # One or two odd cells are gross errors, unless they are all there is.
-        alone = abs(candidate) == 3 and np.array_equal(same, count > 0)
-        if count[same].sum() >= 3 or alone:
-            raise _unit_error([headers[k] for k in np.flatnonzero(same).tolist()], int(candidate))
+    for place, group in groups.items():
+        group = _sample(group, 51)
+        # A zero is the same in every unit.
+        y = np.where(usable[group] & (values[group] != 0), values[group], np.nan)
+        count = np.count_nonzero(~np.isnan(y), axis=0)
+        if not count.any():
+            continue
+        median = np.sort(np.abs(y), axis=0)[np.maximum(count - 1, 0) // 2, range(len(count))]
+        power = np.nan_to_num(np.rint(np.log10(median / size)))
+        if not len(odd := np.flatnonzero(power)):
+            continue
+        # Only the model can tell another unit from, say, the small brains of infants.
+        both = take(covariates, np.tile(group, 2))
+        z = contents.fitted.plain_z(
+            both, measures[odd], np.vstack([y[:, odd], y[:, odd] / 10 ** power[odd]])
+        )
+        given, converted = np.abs(np.split(z, 2))
+        agree = np.sum((given > FAR_Z) & (converted < FAR_Z), axis=0) >= MOST * count[odd]
+        kinds = np.array([str((known := region(name)) and known.kind) for name in headers])
+        for candidate in np.unique(power[odd[agree]]):
+            same = odd[agree & (power[odd] == candidate)]
+            # A failed scan has some tiny regions. Another unit has all of a kind, or many people.
+            peers = np.count_nonzero(np.isin(kinds, kinds[same]) & (count > 0))
+            whole_kind = len(same) >= MOST * peers and (
+                count[same].sum() >= 3 or abs(candidate) == 3
+            )
+            many = count[same].max() >= (FEWEST_FOR_ONE_MEASURE if abs(candidate) < 3 else 2)
+            if whole_kind or many:
+                raise _unit_error([headers[k] for k in same], int(candidate), place)
 
 
 def _sample(positions: Array, most: int) -> Array:
@@ -124,16 +144,15 @@ def check_sex_swap(
     assert isinstance(variable, Factor)
     scored, sex = usable.any(axis=1), covariates[SEX]
     by_sex = [_sample(np.flatnonzero(scored & (sex == code)), 400) for code in (0, 1)]
+    if scored.any() and not min(map(len, by_sex)) and len(variable.levels) == 2:
+        log.warning(f"Every '{header}' has one code, so it is taken on trust to be the model's.")
     if min(map(len, by_sex)) < FEWEST_OF_EACH_SEX:
         return
     rows, columns = np.concatenate(by_sex), _sample(np.flatnonzero(usable.any(axis=0)), 300)
     both = take(covariates, np.tile(rows, 2))
     both[SEX][len(rows) :] ^= 1
-    design = Design(fitted.structure, both, with_products=False)
-    estimates = fitted.fits.estimates[measures[columns]]
     y = np.tile(values[np.ix_(rows, columns)], (2, 1))
-    tiles = distributions(fitted.family, design, estimates, predictive=False, uncertain=False)
-    given, swapped = np.split(np.concatenate([t.fitted_z(y[part]) for part, t in tiles]), 2)
+    given, swapped = np.split(fitted.plain_z(both, measures[columns], y), 2)
     good = usable[np.ix_(rows, columns)] & (np.abs(given) + np.abs(swapped) < 12)
     given, shift = np.where(good, given, 0), np.where(good, given - swapped, 0)
 
@@ -145,9 +164,11 @@ def check_sex_swap(
         # Measures are not negatively correlated overall, so chance scatter has this floor.
         variances.append(max(scatter, squares.sum()) / squares.sum() ** 2)
     slope, error = np.mean(slopes), np.sqrt(np.sum(variances)) / 2
-    if slope > max(0.5, SWAP_T * error) and slope < 1.5 + 3 * error:
+    # The error is itself a guess in a small table, so the bar is Student's t.
+    bar = stdtrit(len(rows) - 2, ndtr(SWAP_T))
+    if slope > max(0.5, bar * error) and slope < 1.5 + 3 * error:
         a, b = variable.levels
-        meaning = {level: code for code, level in contents.sex_codes.items()}
+        meaning = {level: code for code, level in contents.coding.sex_codes.items()}
         first, second = meaning.get(a, a), meaning.get(b, b)
         raise InputError(
             f"The codes in the sex column '{header}' seem swapped: these people fit the model far "

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from centile.data.output import PathLike
-from centile.data.reading import Source
+from centile.data.reading import Data
 from centile.data.roles import ID
 from centile.data.selection import Where
 from centile.data.sex import SexCodes
@@ -63,33 +63,37 @@ class Model:
 
     def score(
         self,
-        data: Source,
+        data: Data,
         *,
         measures: Sequence[str] | str | None = None,
         threshold: Threshold = 2.5,
         wide: bool = False,
+        guards: bool = True,
         id: str | None = None,
         age: str | None = None,
         sex: str | None = None,
         site: str | None = None,
         sex_codes: SexCodes | None = None,
+        age_unit: str | None = None,
         workers: int | None = None,
         progress: bool = False,
     ) -> pd.DataFrame:
         """One row for each input row and measure: z, centile, interval and status.
 
         Args:
-            data: A DataFrame, or the path of a table.
+            data: A DataFrame, or paths as for `centile.read`.
             measures: Names or glob patterns. By default, all that the model and table share.
             threshold: The centile for `p_below`, mirrored for `p_above`; or the two as a pair.
             wide: Return one row for each person instead, with a column of z for each measure.
+            guards: Whether to stop at values that look like other units or swapped sex codes.
             id, age, sex, site: Columns whose headers are neither the model's nor the usual ones.
             sex_codes: The model's sex for each of the table's codes, such as `{1: "M", 2: "F"}`.
+            age_unit: months, weeks or days, if the table's ages are not in years.
             workers: The number of cores to use. By default, all.
             progress: Whether to show a progress bar.
         """
         pool, roles = Workers(workers, progress), {ID: id, AGE: age, SEX: sex, SITE: site}
-        people = match_people(self.contents, data, measures, roles, sex_codes)
+        people = match_people(self.contents, data, measures, roles, sex_codes, age_unit, guards)
         if wide:
             return wide_scores(self.contents, people, pool)
         return score(self.contents, people, threshold, pool)
@@ -115,7 +119,7 @@ class Model:
     def plot(
         self,
         measure: str,
-        data: Source | None = None,
+        data: Data | None = None,
         *,
         centiles: ArrayLike = CHART_CENTILES,
         at: Where | None = None,
@@ -125,6 +129,7 @@ class Model:
         sex: str | None = None,
         site: str | None = None,
         sex_codes: SexCodes | None = None,
+        age_unit: str | None = None,
     ) -> "Figure":
         """A centile chart by sex, with the people of `data` moved to its site and covariates.
 
@@ -135,7 +140,9 @@ class Model:
             raise InputError(f"A chart shows one measure, but '{measure}' is {listing(names)}.")
         roles = {ID: id, AGE: age, SEX: sex, SITE: site}
         people = (
-            None if data is None else match_people(self.contents, data, names, roles, sex_codes)
+            None
+            if data is None
+            else match_people(self.contents, data, names, roles, sex_codes, age_unit)
         )
         held = settings(self.contents, at)
         return draw_chart(chart(self.contents, names[0], people, centiles, held, hue))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from centile.arrays import Array
+from centile.data.ages import age_header, age_unit_of, read_ages
 from centile.data.cells import labels, positions_in
-from centile.data.reading import Source, as_table
-from centile.data.reference import read_ages
+from centile.data.reading import Data, as_table
 from centile.data.roles import ID
 from centile.data.sex import SexCodes, check_sexes, decoded, in_words, parse_codes
 from centile.data.table import Table
@@ -39,16 +39,18 @@ class People:
 
 def match_people(
     contents: Contents,
-    data: Source,
+    data: Data,
     measures: Sequence[str] | str | None,
     named_roles: Mapping[str, str | None],
     sex_codes: SexCodes | None,
+    age_unit: str | None,
+    guards: bool = True,
 ) -> People:
     table = as_table(data, named_roles.get(ID))
     needed = {role: named_roles.get(role) for role in (ID, AGE, SEX, SITE)}
     needed = {role: name for role, name in needed.items() if role in (ID, *contents.variables)}
-    roles = table.headers.roles(needed, contents.headers)
-    table.id_column = roles.get(ID)
+    roles = table.roles(needed, contents.headers)
+    _check_age_unit(contents, age_header(table, roles), age_unit)
     chosen, headers = _match_measures(contents, table, measures)
     if len(table) * len(chosen) > MOST_CELLS:
         raise InputError(
@@ -57,43 +59,62 @@ def match_people(
         )
 
     covariates, row_status = {}, np.zeros(len(table), dtype=np.int8)
-    codes = {**contents.sex_codes, **parse_codes(sex_codes)}
+    codes = {**contents.coding.sex_codes, **parse_codes(sex_codes)}
     for name, variable in contents.variables.items():
         header = _header(contents, table, roles, name)
         if isinstance(variable, Factor):
             covariates[name], status = _match_factor(table, name, header, variable, codes)
         else:
-            covariates[name], status = _match_numeric(table, name, header, variable)
+            covariates[name], status = _match_numeric(
+                table, name, header, variable, age_unit, guards
+            )
         row_status = np.where(row_status == 0, status, row_status)
 
     values = table.number_blocks(headers, slice(None))(slice(None))
     status = cell_status(contents, chosen, covariates, row_status)
     status[np.isnan(values) & (status == 0)] = CODES["missing"]
-    check_measure_units(contents, chosen, headers, values, status == 0)
+    if guards:
+        check_measure_units(contents, chosen, headers, covariates, values, status == 0)
     if contents.fitted.family.positive:
         status[(values <= 0) & (status == 0)] = CODES["out_of_support"]
-    if SEX in roles and sex_codes is None and not in_words(table[roles[SEX]]):
+    if guards and SEX in roles and sex_codes is None and not in_words(table[roles[SEX]]):
         check_sex_swap(contents, chosen, covariates, values, status == 0, roles[SEX])
     return People(table, chosen, headers, values, covariates, status)
+
+
+def _check_age_unit(contents: Contents, header: str, declared: str | None) -> None:
+    """A child of 30 months would pass for an adult, so a declared unit is not left to chance."""
+    before = contents.coding.age_unit
+    if (
+        declared is None
+        and header == contents.headers[AGE]
+        and before not in (None, age_unit_of(header, None))
+    ):
+        raise InputError(
+            f"The model's '{header}' was declared to be in {before}. Declare this table's too, "
+            "with --age-unit (age_unit= in Python)."
+        )
 
 
 def _match_measures(
     contents: Contents, table: Table, patterns: Sequence[str] | str | None
 ) -> tuple[Array, list[str]]:
     wanted = contents.select(patterns)
-    own = set(contents.measures)
-    found = {}
-    for k in wanted:
-        name = contents.measures[k]
-        header = table.headers.find(name)
-        # A loose match must not take a column that is exactly another measure.
-        if header is not None and (header == name or header not in own):
-            found[k] = header
+    typical = contents.fitted.fits.typical[:, 0]
+    claims: dict[str, tuple[bool, bool, int]] = {}
+    for k in wanted.tolist():
+        header = table.find_measure(contents.measures[k], typical[k])
+        # Where the model has two spellings of a region, a fitted one wins, and then the same name.
+        if header is not None:
+            rank = (contents.fitted.fits.status[k] == "ok", header == contents.measures[k], -k)
+            claims[header] = max(claims.get(header, rank), rank)
+    header_of = {-rank[2]: header for header, rank in claims.items()}
+    found = {k: header_of[k] for k in wanted.tolist() if k in header_of}
     absent = [contents.measures[k] for k in wanted if k not in found]
     if not found:
         raise InputError(
             f"The table has none of the model's measures ({listing(absent, 3)}). "
-            f"It has {listing(table.headers.names)}."
+            f"It has {listing(table.names)}."
         )
     if absent:
         log.warning(f"The table lacks {counted(len(absent), 'measure')}: {listing(absent)}.")
@@ -103,7 +124,7 @@ def _match_measures(
 def _header(contents: Contents, table: Table, roles: Mapping[str, str], name: str) -> str:
     variable = contents.variables[name]
     if name not in (AGE, SEX, SITE):
-        return table.headers.require(contents.headers[name], "a covariate of the model")
+        return table.require(contents.headers[name], "a covariate of the model")
     if name not in roles:
         assert isinstance(variable, Factor)
         raise InputError(
@@ -132,9 +153,12 @@ def _match_factor(
     return np.where(codes < 0, variable.typical, codes), status
 
 
-def _match_numeric(table: Table, name: str, header: str, variable: Numeric) -> tuple[Array, Array]:
-    values = read_ages(table, header) if name == AGE else table.numbers(header)
-    check_covariate_unit(name, header, variable, values)
+def _match_numeric(
+    table: Table, name: str, header: str, variable: Numeric, age_unit: str | None, guards: bool
+) -> tuple[Array, Array]:
+    values = read_ages(table, header, age_unit) if name == AGE else table.numbers(header)
+    if guards:
+        check_covariate_unit(name, header, variable, values)
     outside = (values < variable.low) | (values > variable.high)
     if outside.any():
         log.warning(

@@ -22,7 +22,7 @@ Threshold = float | tuple[float, float]
 
 def threshold_z(threshold: Threshold) -> tuple[float, float]:
     """One centile stands for itself and its mirror image."""
-    centiles = np.ravel(threshold).astype(float)
+    centiles = pd.to_numeric(np.ravel(threshold), errors="coerce").astype(float)
     if len(centiles) not in (1, 2) or not np.all((centiles > 0) & (centiles < 100)):
         raise InputError(f"threshold must be one or two centiles in (0, 100), not {threshold}.")
     low, high = ndtri(

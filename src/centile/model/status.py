@@ -24,7 +24,7 @@ def cell_status(contents: Contents, measures: Array, covariates: Covariates, row
     fits = contents.fitted.fits
     own = np.array([CODES[name] for name in fits.status[measures]], dtype=np.int8)
     status = np.where(own != 0, own, rows[:, None].astype(np.int8))
-    for name, gap in fits.coverage[measures].gaps(contents.variables, covariates):
+    for name, gap in fits.coverage[measures].gaps(contents.fitted.structure, covariates):
         factor = isinstance(contents.variables[name], Factor)
         status[gap & (status == 0)] = CODES[new_level(name) if factor else "out_of_range"]
     return status

@@ -10,7 +10,7 @@ from centile.families import PARAMETERS
 from centile.methods.screening import STATUS_MEANINGS
 from centile.model.contents import Contents
 from centile.terms.term import TermSpec
-from centile.terms.variables import SITE, Factor, Variables
+from centile.terms.variables import AGE, SITE, Factor, Variables
 
 _PARAMETER_WORDS = ("Location (mu)", "Spread (sigma)", "Shape (nu)", "Shape (tau)")
 NOTABLE_SHAPE = 0.06
@@ -117,7 +117,8 @@ def describe(contents: Contents) -> str:
                 f"{variable.minimum:g} to {variable.maximum:g}; scored from {variable.low:.4g} "
                 f"to {variable.high:.4g}"
             )
-        lines.append(f"  {contents.headers[name]}: {detail}")
+        title = contents.age_label if name == AGE else contents.headers[name]
+        lines.append(f"  {title}: {detail}")
     lines += ["", f"  Distribution: {fitted.family.description}"]
     for title, terms in zip(_PARAMETER_WORDS, contents.terms, strict=False):
         lines.append(f"  {title}: {'; '.join(terms) or 'the same for everyone'}")

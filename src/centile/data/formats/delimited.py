@@ -9,7 +9,7 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.csv
 
-from centile.data.header_row import TOP_ROWS, header_position
+from centile.data.formats.header_row import TOP_ROWS, header_position
 from centile.errors import InputError, counted
 from centile.notes import log
 

@@ -27,16 +27,24 @@ def typed_table(
     header: Sequence[str],
     columns: Sequence[pa.ChunkedArray],
     as_text: Collection[int],
+    with_points: Collection[int],
     decimal: str | None,
     source: str,
 ) -> pd.DataFrame:
-    """A column with any cell that is not a number stays text, so that nothing is lost."""
+    """A column with any cell that is not a number stays text, so that nothing is lost.
+
+    `with_points` are the columns whose decimal mark is known to be a point.
+    """
     numeric = {k: None if k in as_text else _plain_numbers(c) for k, c in enumerate(columns)}
     odd = {k: _tidied(columns[k]) for k, v in numeric.items() if v is None and k not in as_text}
     with_commas = {k: c for k, c in odd.items() if _any(c, r"^[+-]?[\d.]*,[\d,.eE+-]*\d$")}
     if with_commas or decimal == ",":
         # With commas about, even '1.234' is in question.
-        tidy = {k: odd[k] if k in odd else _tidied(columns[k]) for k in numeric if k not in as_text}
+        tidy = {
+            k: odd[k] if k in odd else _tidied(columns[k])
+            for k in numeric
+            if k not in as_text and (k in with_commas or k not in with_points)
+        }
         for k, mark in _decimal_marks(tidy, header, decimal, source).items():
             odd[k] = _respelled(tidy[k], mark)
     for k, column in odd.items():

@@ -1,0 +1,113 @@
+"""One person's files from FreeSurfer, FastSurfer and THOMAS."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from centile.data.regions import tagged
+
+
+class Unreadable(ValueError):
+    """A file that is cut short or malformed. Its subject is named, and the others are read."""
+
+
+class Values(NamedTuple):
+    names: tuple[str, ...]
+    numbers: list[float]
+    regions: int
+    """How many of them are not whole-brain totals, which vary with the version."""
+
+
+STATS_SIGNATURE = re.compile(rb"^# (ColHeaders|TableCol|Measure|generating_program) ", re.MULTILINE)
+VOLUME_LISTS = re.compile(
+    r"([lr]h\.(?:hippoSf|amygNuc)Volumes|ThalamicNuclei(?=.*\.volumes\.)|brainstemSs(?=.*olumes)"
+    r"|nucleiVols(?=\.txt)).*\.txt"
+)
+"""Files of 'label volume' lines. The group names the kind, without its version."""
+
+_MEASURE = re.compile(r"^# Measure ([^,\n]+), *([^,\s]+).*, *([^,\s]+), *[^,\n]+$", re.MULTILINE)
+_FIELD = re.compile(r"^# (NRows|hemi|AnnotationFile) +(.*\S)", re.MULTILINE)
+_SURFACE_KINDS = {"ThickAvg": "thickness", "SurfArea": "area", "GrayVol": "volume"}
+# Surface files do not count their rows, but each atlas ends on a known region.
+_LAST_REGION = {"aparc": "insula", "aparc.a2009s": "S_temporal_transverse"}
+_SIDES = {"lh": "Left-", "rh": "Right-", "left": "Left-", "right": "Right-"}
+
+
+def parse_stats(text: str) -> Values:
+    """aseg.stats and its like, or a surface file, under the names of FreeSurfer's own tables."""
+    head, found, table = text.partition("# ColHeaders")
+    head = head.replace("\r", "")
+    overall = {
+        long if short in ("eTIV", "ICV") else short: value
+        for long, short, value in _MEASURE.findall(head)
+    }
+    # brainvol.stats is nothing but totals.
+    if overall and len(overall) == len(head.strip().splitlines()) and not found:
+        return Values(tuple(overall), _floats(list(overall.values())), 0)
+    columns, *rows = list(filter(None, map(str.split, table.splitlines()))) or [[]]
+    if not rows or set(map(len, rows)) != {len(columns)}:
+        raise Unreadable("is cut short or malformed")
+    fields = dict(_FIELD.findall(head))
+    cells = dict(zip(columns, zip(*rows, strict=True), strict=True))
+    if "StructName" not in cells:
+        raise Unreadable("has no StructName column")
+    structures = cells["StructName"]
+    if "Volume_mm3" in cells:
+        if fields.get("NRows", str(len(rows))) != str(len(rows)):
+            raise Unreadable(f"is cut short, with {len(rows)} of its {fields['NRows']} rows")
+        atlas = "DKT" if "DKT" in head and "ctx-lh-bankssts" not in structures else ""
+        names, numbers = _volume_names(structures, atlas), list(cells["Volume_mm3"])
+    else:
+        side = fields.get("hemi")
+        if side not in ("lh", "rh") or not cells.keys() >= _SURFACE_KINDS.keys():
+            raise Unreadable("has neither volumes nor a hemisphere's thicknesses")
+        atlas = re.sub(r".*[lr]h\.|\.annot$", "", fields.get("AnnotationFile", ""))
+        if _LAST_REGION.get("aparc" if "DKT" in atlas else atlas, structures[-1]) not in structures:
+            raise Unreadable(f"is cut short after {structures[-1]}")
+        atlas += ".pial" if "PialSurfArea" in overall or " pial" in head else ""
+        names = _surface_names(structures, side, atlas)
+        numbers = [cell for column in _SURFACE_KINDS for cell in cells[column]]
+        own = {"MeanThickness": "thickness", "WhiteSurfArea": "area"}
+        if "pial" in atlas:
+            del own["WhiteSurfArea"]
+        overall = {f"{side}_{n}_{kind}": overall[n] for n, kind in own.items() if n in overall} | {
+            name: overall[name]
+            for name in ("BrainSegVolNotVent", "EstimatedTotalIntraCranialVol")
+            if name in overall
+        }
+    return Values(names + tuple(overall), _floats([*numbers, *overall.values()]), len(names))
+
+
+@lru_cache(maxsize=64)
+def _volume_names(structures: tuple[str, ...], atlas: str) -> tuple[str, ...]:
+    return tuple(tagged(name, atlas) for name in structures)
+
+
+@lru_cache(maxsize=64)
+def _surface_names(structures: tuple[str, ...], side: str, atlas: str) -> tuple[str, ...]:
+    kinds = _SURFACE_KINDS.values()
+    return tuple(tagged(f"{side}_{name}_{kind}", atlas) for kind in kinds for name in structures)
+
+
+def parse_volume_list(text: str, path: Path) -> Values:
+    """The side is only in the path. THOMAS appends when it is rerun, so the last value counts."""
+    rows = [cells for line in text.splitlines() if (cells := line.split())]
+    if not rows or set(map(len, rows)) != {2}:
+        raise Unreadable("is cut short, or is not lines of a label and a volume")
+    decimals = [len(volume.partition(".")[2]) for _, volume in rows]
+    if not text[-1].isspace() and decimals[-1] < min(decimals[:-1], default=0):
+        raise Unreadable("is cut short in its last number")
+    thomas = path.name.startswith("nucleiVols")
+    side = _SIDES.get(path.absolute().parent.name.lower() if thomas else path.name[:2], "")
+    if thomas and not side:
+        raise Unreadable("is not in a folder named left or right, so its side is unknown")
+    volumes = {side + name: volume for name, volume in rows}
+    return Values(tuple(volumes), _floats(list(volumes.values())), len(volumes))
+
+
+def _floats(cells: list[str]) -> list[float]:
+    try:
+        return list(map(float, cells))
+    except ValueError as error:
+        raise Unreadable(f"holds text in place of a number ({error})") from None

@@ -1,0 +1,105 @@
+"""Read one table from a file of text, an Excel workbook or Parquet."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from centile.data.cells import numbers
+from centile.data.formats import workbook
+from centile.data.formats.content import LARGEST_FILE, decode, too_large
+from centile.data.formats.delimited import split_text
+from centile.data.formats.spelling import typed_table
+from centile.data.origin import Origin
+from centile.data.regions import tagged
+from centile.data.roles import FREESURFER_CORNER, ID, ROW_INDEX, plain, usual_role
+from centile.errors import InputError
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    id: str | None = None
+    visit: str | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ',', not '{self.decimal}'.")
+
+
+def read_table(content: bytes, path: Path, options: ReadOptions) -> pd.DataFrame:
+    if content.startswith(b"PAR1"):
+        return _tidy(_parquet(content, path), path)
+    if content.startswith(workbook.SIGNATURES):
+        header, columns, native = workbook.split_workbook(content, path, options.sheet)
+        return _typed(header, columns, native, path, options)
+    return table_from_text(decode(content, path), path, options)
+
+
+def table_from_text(text: str, path: Path, options: ReadOptions) -> pd.DataFrame:
+    return _typed(*split_text(text, str(path)), set(), path, options)
+
+
+def _typed(
+    header: list[str],
+    columns: list[pa.ChunkedArray],
+    with_points: set[int],
+    path: Path,
+    options: ReadOptions,
+) -> pd.DataFrame:
+    header = [re.sub(r"^('(?=[=+\-@])|# *)", "", " ".join(name.split())) for name in header]
+    named = plain(options.id or "") or None
+    as_text = {k for k, name in enumerate(header) if usual_role(name) == ID or plain(name) == named}
+    table = typed_table(header, columns, as_text, with_points, options.decimal, str(path))
+    return _tidy(table, path)
+
+
+def _parquet(content: bytes, path: Path) -> pd.DataFrame:
+    from pyarrow import parquet
+
+    try:
+        file = parquet.ParquetFile(pa.BufferReader(content))
+        if 4 * file.metadata.num_rows * file.metadata.num_columns > LARGEST_FILE:
+            raise too_large(path)
+        table = file.read().to_pandas()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is not a Parquet table, or is damaged ({error}).") from None
+    unnamed_numbers = table.index.names == [None] and table.index.dtype.kind == "i"
+    return table.reset_index(drop=unnamed_numbers, allow_duplicates=True).rename(columns=str)
+
+
+def _tidy(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Drop empty rows and nameless empty columns, and give every column a name of its own."""
+    origin, empty = Origin.of(table), table.isna().to_numpy()
+    corner = next(iter(table.columns), "")
+    parcellation = corner if FREESURFER_CORNER.fullmatch(corner) else ""
+    kept: dict[str, int] = {}
+    for k, name in enumerate(table.columns):
+        if not name and empty[:, k].all():
+            continue
+        name = (tagged(name, parcellation) if parcellation else name) or f"Unnamed: {k}"
+        name = f"Unnamed: {k}" if name in kept and ROW_INDEX.fullmatch(name) else name
+        if name not in kept:
+            kept[name] = k
+            continue
+        first, again = table.iloc[:, kept[name]], table.iloc[:, k]
+        if _is_blank(first):
+            kept[name] = k
+        elif not (_is_blank(again) or first.equals(again)):
+            message = f"{path} has two different columns named '{name}'. Rename or remove one."
+            if usual_role(name):
+                raise InputError(message)
+            kept[f"{name} (column {k + 1})"] = k
+            origin.conflicts[name] = (message, [])
+    rows = ~empty.all(axis=1)
+    if len(kept) < table.shape[1] or not rows.all():
+        table = table.iloc[rows, list(kept.values())].reset_index(drop=True)
+    return origin.attached_to(table.set_axis(list(kept), axis=1))
+
+
+def _is_blank(column: pd.Series) -> bool:
+    return bool(np.all(column.isna() | (numbers(column) == 0)))
