@@ -1,5 +1,6 @@
 """The command line. Commands import the library only when they run, so help is quick."""
 
+import io
 import logging
 import sys
 from collections.abc import Callable, Sequence
@@ -33,6 +34,9 @@ for order, command in enumerate(commands):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks must not stop a command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler, level = logging.StreamHandler(sys.stderr), log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)

@@ -13,6 +13,7 @@ from centile.data.cells import MISSING_WORDS, NUMBER, without_codes
 from centile.errors import InputError
 
 _SPACES = r"[ \x{00a0}\x{202f}\x{2009}'\x{2019}]"
+_WIDE = r"[\x{ff0c}-\x{ff19}]"
 _EXPONENT = r"([eE][+-]?\d+)?"
 _GROUPS = r"[1-9]\d{0,2}(%s\d{3})+"
 # A number as written where the decimal mark is a point, and where it is a comma.
@@ -87,7 +88,9 @@ def _tidied(column: pa.ChunkedArray) -> pa.ChunkedArray:
     column = pc.utf8_trim_whitespace(column)
     missing = pc.is_in(pc.ascii_lower(column), pa.array(sorted(MISSING_WORDS)))
     column = pc.if_else(missing, None, column)
-    if _any(column, rf"^['\x{{2212}}]|\d{_SPACES}\d"):
+    if _any(column, rf"^['\x{{2212}}]|\d{_SPACES}\d|{_WIDE}"):
+        wide = pc.match_substring_regex(column, f"^{_WIDE}+$")
+        column = pc.if_else(wide, pc.utf8_normalize(column, "NFKC"), column)
         column = pc.replace_substring_regex(column, r"^\x{2212}([\d.,])", r"-\1")
         column = pc.replace_substring_regex(column, rf"^'({NUMBER})$", r"\1")
         grouped = pc.match_substring_regex(column, rf"^[+-]?{_GROUPS % _SPACES}([.,]\d+)?$")

@@ -22,7 +22,7 @@ class Values(NamedTuple):
 STATS_SIGNATURE = re.compile(rb"^# (ColHeaders|TableCol|Measure|generating_program) ", re.MULTILINE)
 VOLUME_LISTS = re.compile(
     r"([lr]h\.(?:hippoSf|amygNuc)Volumes|ThalamicNuclei(?=.*\.volumes\.)|brainstemSs(?=.*olumes)"
-    r"|nucleiVols(?=\.txt)).*\.txt"
+    r"|nucleiVols(?=\.)).*\.(?:txt|TXT)"
 )
 """Files of 'label volume' lines. The group names the kind, without its version."""
 
@@ -37,7 +37,7 @@ _SIDES = {"lh": "Left-", "rh": "Right-", "left": "Left-", "right": "Right-"}
 def parse_stats(text: str) -> Values:
     """aseg.stats and its like, or a surface file, under the names of FreeSurfer's own tables."""
     head, found, table = text.partition("# ColHeaders")
-    head = head.replace("\r", "")
+    head = head.replace("\r", "").replace("\xa0", " ")
     overall = {
         long if short in ("eTIV", "ICV") else short: value
         for long, short, value in _MEASURE.findall(head)
@@ -46,8 +46,11 @@ def parse_stats(text: str) -> Values:
     if overall and len(overall) == len(head.strip().splitlines()) and not found:
         return Values(tuple(overall), _floats(list(overall.values())), 0)
     columns, *rows = list(filter(None, map(str.split, table.splitlines()))) or [[]]
-    if not rows or set(map(len, rows)) != {len(columns)}:
-        raise Unreadable("is cut short or malformed")
+    if not rows or len(rows[-1]) < len(columns):
+        raise Unreadable("is cut short")
+    if set(map(len, rows)) != {len(columns)}:
+        odd = next(row for row in rows if len(row) != len(columns))
+        raise Unreadable(f"has {len(odd)} cells, not {len(columns)}, in '{' '.join(odd)[:40]}'")
     fields = dict(_FIELD.findall(head))
     cells = dict(zip(columns, zip(*rows, strict=True), strict=True))
     if "StructName" not in cells:

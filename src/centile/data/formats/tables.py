@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from centile.arrays import Array
 from centile.data.cells import numbers
 from centile.data.formats import workbook
 from centile.data.formats.content import LARGEST_FILE, decode, too_large
@@ -17,6 +18,9 @@ from centile.data.origin import Origin
 from centile.data.regions import tagged
 from centile.data.roles import FREESURFER_CORNER, ID, ROW_INDEX, plain, usual_role
 from centile.errors import InputError
+from centile.notes import log
+
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|std|stdev|min|max):?", re.I)
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,11 @@ def _typed(
     options: ReadOptions,
 ) -> pd.DataFrame:
     header = [re.sub(r"^('(?=[=+\-@])|# *)", "", " ".join(name.split())) for name in header]
+    fractions = [name for name in header if re.fullmatch(r"-?\d+[.,]\d+", name)]
+    if 3 * len(fractions) >= len(header) and not any(map(usual_role, header)):
+        raise InputError(
+            f"{path} has no header row: it starts with numbers such as {fractions[0]}."
+        )
     named = plain(options.id or "") or None
     as_text = {k for k, name in enumerate(header) if usual_role(name) == ID or plain(name) == named}
     table = typed_table(header, columns, as_text, with_points, options.decimal, str(path))
@@ -96,9 +105,20 @@ def _tidy(table: pd.DataFrame, path: Path) -> pd.DataFrame:
             kept[f"{name} (column {k + 1})"] = k
             origin.conflicts[name] = (message, [])
     rows = ~empty.all(axis=1)
+    _drop_totals(table, rows, path)
     if len(kept) < table.shape[1] or not rows.all():
         table = table.iloc[rows, list(kept.values())].reset_index(drop=True)
     return origin.attached_to(table.set_axis(list(kept), axis=1))
+
+
+def _drop_totals(table: pd.DataFrame, rows: Array, path: Path) -> None:
+    """A spreadsheet's closing rows of sums and means are not people."""
+    for row in np.flatnonzero(rows)[:0:-1]:
+        words = [cell for cell in table.iloc[row, :5] if isinstance(cell, str)]
+        if not (words and _TOTAL.fullmatch(words[0])):
+            return
+        log.warning(f"{path}: skipped the closing row '{words[0]}'.")
+        rows[row] = False
 
 
 def _is_blank(column: pd.Series) -> bool:

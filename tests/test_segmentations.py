@@ -1,0 +1,173 @@
+"""Folders and files from FreeSurfer, FastSurfer, THOMAS, SynthSeg and BIDS."""
+
+import csv
+import re
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import DKT, aparc, aseg, put, subject
+
+import centile
+from centile.cli import main
+from centile.data.formats.stats_files import Unreadable, parse_stats
+
+
+def test_versions_share_columns_and_faults_are_named(tmp_path, caplog):
+    subject(tmp_path / "004", 7001, "Left-Thalamus-Proper")
+    subject(tmp_path / "cut", 7002)
+    put(tmp_path / "cut/stats/lh.aparc.stats", aparc("lh", 2.0).partition("fusiform")[0])
+    (subject(tmp_path / "partial", 7003) / "stats/rh.aparc.stats").unlink()
+    (tmp_path / "failed/mri").mkdir(parents=True)
+    subject(tmp_path / "fsaverage")
+    table = centile.read(tmp_path).set_index("id")
+    assert table["Left-Thalamus-Proper"].to_dict() == {"004": 7001, "cut": 7002, "partial": 7003}
+    assert list(table.lh_cuneus_thickness.isna()) == [False, True, False]
+    assert list(table.rh_cuneus_area.isna()) == [False, False, True]
+    for note in ("cut short after frontalpole: cut", "rh.aparc file: partial", "file: failed"):
+        assert note in caplog.text
+
+
+def test_atlases_get_their_own_columns(tmp_path):
+    put(
+        subject(tmp_path / "a") / "stats/lh.aparc.DKTatlas.stats",
+        aparc("lh", 3, "aparc.DKTatlas", DKT),
+    )
+    row = centile.read(tmp_path).iloc[0]
+    assert (row.lh_cuneus_thickness, row.lh_cuneus_DKT_thickness) == (2.25, 3)
+    table = put(tmp_path / "dkt.tsv", "lh.aparc.DKTatlas.area\tlh_cuneus_area\na\t5\n")
+    assert list(centile.read(table))[1] == "lh_cuneus_DKT_area"
+
+
+def test_subfields_nuclei_and_thomas(tmp_path):
+    for name, shift in (("sub-1", 0), ("sub-2", 1)):
+        mri = subject(tmp_path / "freesurfer" / name) / "mri"
+        put(mri / "lh.hippoSfVolumes-T1.v22.txt", f"CA1-body {120.5 + shift}\n")
+        put(mri / "ThalamicNuclei.v13.T1.volumes.txt", f"Left-AV {130.5 + shift}\nRight-AV 140.5\n")
+        for side, volume in (("left", 90), ("right", 95)):
+            rerun = f"1-THALAMUS 5000\n2-AV 1\n1-THALAMUS 5001\n2-AV {volume + shift}\n"
+            put(tmp_path / "thomas" / name / "out" / side / "nucleiVols.txt", rerun)
+            put(tmp_path / "thomas" / name / "out" / side / "nucleiVolsMV.txt", "m2-AV 3\n")
+    table = centile.read(tmp_path).set_index("id")
+    columns = ["Left-CA1-body", "Left-AV", "Left-2-AV", "Right-2-AV", "Left-1-THALAMUS"]
+    assert list(table.loc["sub-2", columns]) == [121.5, 131.5, 91, 96, 5001]
+    assert len({centile.region(name) for name in [*columns, "Left-Thalamus"]}) == 6
+
+
+def test_bids_sessions_give_each_scan_its_age(tmp_path):
+    put(
+        tmp_path / "bids/participants.tsv",
+        "participant_id\tsex\tage\nsub-01\tF\t20\nsub-02\tM\tn/a\n",
+    )
+    put(tmp_path / "bids/sub-01/sub-01_sessions.tsv", "session_id\tage\nses-1\t20\nses-2\t23\n")
+    put(tmp_path / "bids/sub-02/sub-02_sessions.tsv", "session_id\tage\nses-1\t50\n")
+    for k, name in enumerate(["sub-01_ses-1", "sub-01_ses-2", "sub-02/ses-1"]):
+        subject(tmp_path / "fs" / name, 7000 + k)
+    out = tmp_path / "table.parquet"
+    assert main(["collect", str(tmp_path / "fs"), str(tmp_path / "bids"), "-o", str(out)]) == 0
+    assert centile.read(out)[["participant_id", "sex", "age", "Left-Thalamus"]].values.tolist() == [
+        ["sub-01_ses-1", "F", 20, 7000],
+        ["sub-01_ses-2", "F", 23, 7001],
+        ["sub-02_ses-1", "M", 50, 7002],
+    ]
+
+
+def test_synthseg_scans_with_one_name_take_their_folders(tmp_path):
+    for name, volume in (("ann", 4000), ("bo", 4100)):
+        text = f"subject,total intracranial,left hippocampus\nT1.mgz,1500000,{volume}\n"
+        put(tmp_path / name / "volumes.csv", text)
+    table = centile.read(tmp_path)
+    assert table[["subject", "left hippocampus"]].values.tolist() == [["ann", 4000], ["bo", 4100]]
+
+
+def test_a_folder_of_nothing_is_refused(tmp_path):
+    with pytest.raises(centile.InputError, match="holds no segmentation files"):
+        centile.read(tmp_path)
+
+
+@given(
+    st.sampled_from([aseg({"Left-Thalamus": 7000.5, "CSF": 987.6}), aparc("lh", 2.125)]), st.data()
+)
+def test_a_file_cut_anywhere_is_refused_or_right(text, data):
+    try:
+        cut = parse_stats(text[: data.draw(st.integers(0, len(text)))])
+    except Unreadable:
+        cut = None
+    assert cut in (None, parse_stats(text))
+
+
+def test_stats_files_equal_the_tables_made_from_them(shared):
+    data = shared / "data"
+    for folder, tables, name in [
+        ("v6/bert", (data / "formats/stats2table").glob("*.table"), "bert"),
+        ("v6/sub-0001", (data / "cohorts/aomic_piop2").glob("data-*"), "sub-0001"),
+    ]:
+        ours = centile.read(data / "formats/freesurfer" / folder).iloc[0]
+        compared = 0
+        for path in tables:
+            table = centile.read(path).rename(columns={"eTIV": "EstimatedTotalIntraCranialVol"})
+            theirs = table.set_index(table.columns[0]).loc[name]
+            # Each atlas's file has its own mean, and a folder gives that of DK.
+            theirs = theirs.filter(regex="^(?!.*Mean)" if "a2009s" in path.name else ".")
+            np.testing.assert_allclose(ours[theirs.index].astype(float), theirs, rtol=1e-9)
+            compared += len(theirs)
+        assert compared > 130
+
+
+def test_every_sample_reads_as_its_text(shared):
+    roots = [shared / "data/cohorts", shared / "data/formats"]
+    files = [p for root in roots for p in root.rglob("*") if p.is_file() and p.suffix != ".xlsx"]
+    assert len(files) >= 80
+    for path in files:
+        if "ds001971" in path.parts:
+            with pytest.raises(centile.InputError, match="two different columns"):
+                centile.read(path)
+            continue
+        table, text = centile.read(path), path.read_text(encoding="utf-8")
+        if path.suffix == ".txt" or text.startswith("#"):
+            assert_stats_match(table.iloc[0, 1:], text)
+        else:
+            assert_cells_match(table, text)
+
+
+def assert_stats_match(row, text):
+    for cells in (line.split() for line in text.splitlines() if line and line[0] != "#"):
+        if len(cells) == 2:
+            assert row[f"Left-{cells[0]}"] == float(cells[1])
+        elif cells[0].isdigit():
+            assert row.rename(lambda name: name.removesuffix("_DKT"))[cells[4]] == float(cells[3])
+        else:
+            own = [
+                v
+                for n, v in row.items()
+                if n[3:].replace("_DKT", "").replace("_pial", "").rpartition("_")[0] == cells[0]
+            ]
+            assert own == [float(cells[k]) for k in (4, 2, 3)]
+    assert set(row) <= {
+        float(word) for word in re.findall(r"[\d.]*\d", text) if word.count(".") < 2
+    }
+
+
+def assert_cells_match(table, text):
+    header, *rows = filter(
+        None, csv.reader(text.splitlines(), delimiter="\t" if "\t" in text else ",")
+    )
+    assert table.shape == (len(rows), len(header))
+    for (_, column), cells in zip(table.items(), zip(*rows, strict=True), strict=False):
+        absent = np.isin(
+            [cell.strip() for cell in cells], ["", "NA", "n/a", "-9999", "-9999.0", "."]
+        )
+        present = [cell.strip() for cell, gone in zip(cells, absent, strict=True) if not gone]
+        convert = str if column.dtype.kind == "O" else float
+        assert list(column[~absent]) == list(map(convert, present))
+        assert column[absent].isna().all() or convert is str
+
+
+def test_workbooks_read_as_their_xml(shared):
+    for path in (shared / "data/formats/centilebrain").glob("synthetic*.xlsx"):
+        xml = zipfile.ZipFile(path).read("xl/worksheets/sheet1.xml").decode()
+        last_column = re.findall(r"<v>([^<]+)</v></c></row>", xml)[1:]
+        assert list(centile.read(path).iloc[:, -1]) == list(map(float, last_column))
+        assert len(centile.fit(path).measures) in (15, 70)
