@@ -31,7 +31,9 @@ def tables(folder: Path, rows: int) -> None:
 
 def folders(folder: Path, count: int) -> None:
     for k in range(count):
-        shutil.copytree(SUBJECT, folder / f"subjects/sub-{k:05}/stats", copy_function=shutil.copyfile)
+        shutil.copytree(
+            SUBJECT, folder / f"subjects/sub-{k:05}/stats", copy_function=shutil.copyfile
+        )
     reading = timed(partial(centile.read, folder / "subjects"), 1).wall
     whole = timed(partial(command, "collect", folder / "subjects", "-o", folder / "t.csv"), 1).wall
     print(f"{count:,} subject folders: {reading:.1f} s, or {whole:.1f} s with `centile collect`")

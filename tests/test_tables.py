@@ -66,6 +66,14 @@ def test_saved_another_way(tmp_path, content):
     assert_frame_equal(centile.read(put(tmp_path / "t.csv", content)), expected(), check_exact=True)
 
 
+@pytest.mark.parametrize("late", ["2.5", "n/a", "failed", '"2,5"'])
+def test_a_late_odd_cell_in_a_long_column(tmp_path, late):
+    rows = "".join(f"{k},{k}.25\n" for k in range(500))
+    y = centile.read(put(tmp_path / "t.csv", f"id,y\n{rows}last,{late}\n")).y
+    assert list(map(float, y[:500])) == [k + 0.25 for k in range(500)]
+    assert str(y[500]) == {"n/a": "nan", '"2,5"': "2,5"}.get(late, late)
+
+
 def test_windows_text_and_gzip(tmp_path):
     assert_frame_equal(
         centile.read(put(tmp_path / "t.csv", WESTERN.encode("cp1252"))), expected("Lyon")
@@ -143,7 +151,9 @@ def test_workbook_with_a_title_and_other_sheets(tmp_path):
         book.add_worksheet("Read me").write(0, 0, "Notes on the study")
         sheet = book.add_worksheet("Controls")
         sheet.write(0, 1, "Volumes")
-        for k, row in enumerate([list(expected()), *expected().fillna("n/a").to_numpy().tolist()]):
+        for k, row in enumerate(
+            [list(expected()), *expected().astype(object).fillna("n/a").to_numpy().tolist()]
+        ):
             sheet.write_row(2 + k, 1, row)
     assert_frame_equal(centile.read(tmp_path / "t.xlsx"), expected())
 

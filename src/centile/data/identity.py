@@ -76,7 +76,7 @@ class Part:
         return self._keys[column]
 
     def people(self, column: str) -> pd.Series:
-        return self.keys(column).str.replace(_SESSION, "", regex=True)
+        return _replaced(self.keys(column), "_ses", _SESSION, "")
 
     def visits(self, column: str) -> pd.Series | None:
         """From a visit column, or from IDs such as sub-01_ses-2."""
@@ -88,11 +88,17 @@ class Part:
         return _bare(keys.str.replace(f"^.*{_SESSION}", r"\1", regex=True), "ses").where(has, "")
 
 
+def _replaced(text: pd.Series, sign: str, pattern: str, replacement: str) -> pd.Series:
+    """Looking for a plain `sign` of the pattern first is many times quicker than replacing."""
+    present = text.str.contains(sign, regex=False).any()
+    return text.str.replace(pattern, replacement, regex=True) if present else text
+
+
 def _bare(text: pd.Series, prefix: str) -> pd.Series:
-    text = text.str.replace(r"[-_ ]+", "_", regex=True)
-    text = text.str.replace(rf"^{prefix}(\d)", r"\1", regex=True)
-    text = text.str.replace(rf"^{prefix}_", "", regex=True)
-    return text.str.replace(r"(^|\D)0+(\d)", r"\1\2", regex=True)
+    text = text.str.replace("-", "_").str.replace(" ", "_")
+    text = _replaced(text, prefix[:3], rf"^{prefix}(\d)", r"\1")
+    text = _replaced(text, prefix[:3], rf"^{prefix}_+", "")
+    return _replaced(text, "0", r"(^|\D)0+(\d)", r"\1\2")
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ def _join(left: Part, right: Part, link: Link, of_scans: bool) -> Part:
     if of_scans:
         a, ours, a_doubts = _one_row_each(a, ours, theirs, link.left)
     b, theirs, b_doubts = _one_row_each(b, theirs, ours, link.right)
-    findable = theirs[theirs.isin(ours) & (theirs != "")]
+    findable = theirs[_among(theirs, ours)]
     match = np.append(findable.index, -1)[pd.Index(findable).get_indexer(ours)]
     unmatched = np.setdiff1d(np.arange(len(b)), findable.index)
     if by_visit and not len(findable):
@@ -136,6 +136,11 @@ def _join(left: Part, right: Part, link: Link, of_scans: bool) -> Part:
     return Part(left.name, frame, header, left.visit or right.visit)
 
 
+def _among(keys: pd.Series, others: pd.Series) -> pd.Series:
+    """`isin` is slow on text, and an empty key matches nothing."""
+    return (keys != "") & (pd.Index(others.unique()).get_indexer(keys) >= 0)
+
+
 def _twin(left: Part, right: Part, name: str) -> str | None:
     """The column of `left` that says the same thing."""
     if name == right.visit:
@@ -147,7 +152,7 @@ def _one_row_each(
     frame: pd.DataFrame, keys: pd.Series, wanted: pd.Series, id_column: str
 ) -> tuple[pd.DataFrame, pd.Series, dict[str, list[str]]]:
     """Merge the rows of each repeated key that the other file has, blanking what they differ in."""
-    repeated = keys.duplicated(keep=False) & keys.isin(wanted) & (keys != "")
+    repeated = keys.duplicated(keep=False) & _among(keys, wanted)
     if not repeated.any():
         return frame, keys, {}
     groups = frame[repeated].groupby(keys[repeated], sort=False)

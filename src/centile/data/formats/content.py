@@ -33,8 +33,10 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
 
 
-def decode(content: bytes, path: Path) -> str:
+def as_utf8(content: bytes, path: Path) -> bytes:
+    if content.isascii() and b"\0" not in content:
+        return content
     match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     if match is None or "\0" in (text := str(match)):
         raise InputError(f"{path} is not a table in UTF-8, UTF-16 or Windows-1252 text.")
-    return text
+    return text.encode()

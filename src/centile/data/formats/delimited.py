@@ -1,7 +1,6 @@
 """Split a text table into columns of text, whatever its separator."""
 
 import csv
-import io
 import re
 from collections import Counter
 from itertools import islice
@@ -9,23 +8,27 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.csv
 
+from centile.data.cells import NUMBER
 from centile.data.formats.header_row import TOP_ROWS, header_position
+from centile.data.roles import ID, usual_role
 from centile.errors import InputError, counted
 from centile.notes import log
 
 # In order of preference: a file split by semicolons may have commas in every number.
 SEPARATORS = ("\t", ";", "|", ",")
+_MISSING = ["", "NA", "n/a", "N/A", "NaN", "nan"]
 MOST_COLUMNS = 300_000
 
 
-def split_text(text: str, source: str) -> tuple[list[str], list[pa.ChunkedArray]]:
-    """The header, and the columns below it with null for empty cells."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+def split_text(
+    text: bytes, source: str, decimal: str | None
+) -> tuple[list[str], list[pa.ChunkedArray]]:
+    """The header, and the columns below it: text, or floats where they plainly are."""
     lines = _top_lines(text)
     try:
         separator = _separator(lines)
         if separator is None:
-            text, separator = _with_tabs(text), "\t"
+            text, separator = _with_tabs(text.decode()).encode(), "\t"
             lines = _top_lines(text)
         reader = csv.reader(lines, delimiter=separator)
         found = list(
@@ -47,12 +50,32 @@ def split_text(text: str, source: str) -> tuple[list[str], list[pa.ChunkedArray]
         header = [*header, ""] if trailing else ["", *header]
     elif not any(name.strip() for name in header[width:]):
         header = header[:width]
-    start = sum(map(len, lines[: found[position][1]]))
-    return header, _columns(text, start, separator, len(header), source)
+    start = len("".join(lines[: found[position][1]]).encode())
+    floats = _plain_fractions(header, body) if decimal != "," else []
+    try:
+        return header, _columns(text, start, separator, len(header), floats, source)
+    except pa.ArrowInvalid:
+        # Further down, one of those columns holds something else.
+        return header, _columns(text, start, separator, len(header), [], source)
 
 
-def _top_lines(text: str) -> list[str]:
-    return [line[0] for line in islice(re.finditer(r".*\n|.+", text), 5 * TOP_ROWS)]
+def _plain_fractions(header: list[str], rows: list[list[str]]) -> list[int]:
+    """Columns that start with numbers such as 2.5, which the parser converts fastest itself."""
+    rows = [row for row in rows if len(row) == len(header)]
+    if len(rows) < TOP_ROWS / 2 or any("," in "".join(row) for row in rows):
+        return []
+    columns = ("\n".join(cells) + "\n" for cells in zip(*rows, strict=True))
+    numbers = re.compile(rf"(?:(?:{NUMBER}|{'|'.join(_MISSING)})\n)*")
+    return [
+        k
+        for k, cells in enumerate(columns)
+        if "." in cells and numbers.fullmatch(cells) and usual_role(header[k]) != ID
+    ]
+
+
+def _top_lines(text: bytes) -> list[str]:
+    lines = re.finditer(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
+    return [line[0].decode() for line in islice(lines, 5 * TOP_ROWS)]
 
 
 def _holds_data(row: list[str]) -> bool:
@@ -95,11 +118,11 @@ def _with_tabs(text: str) -> str:
         )
         return ['"' + cell.replace('"', '""') + '"' for cell in row]
 
-    return "\n".join("\t".join(cells(line)) for line in text.split("\n"))
+    return "\n".join("\t".join(cells(line)) for line in re.split("\r\n?|\n", text))
 
 
 def _columns(
-    text: str, start: int, separator: str, width: int, source: str
+    text: bytes, start: int, separator: str, width: int, floats: list[int], source: str
 ) -> list[pa.ChunkedArray]:
     names = [str(k) for k in range(width)]
     notes: list[pa.csv.InvalidRow] = []
@@ -110,25 +133,28 @@ def _columns(
             (notes if row.actual_columns == 1 or row.text.startswith("#") else ragged).append(row)
         return "error" if ragged else "skip"
 
+    body = pa.py_buffer(text).slice(start) or b"\n"
     try:
         table = pa.csv.read_csv(
-            io.BytesIO((text[start:] + "\n").encode()),
-            pa.csv.ReadOptions(column_names=names, block_size=2**26, use_threads=False),
+            pa.BufferReader(body),
+            pa.csv.ReadOptions(column_names=names, block_size=2**24),
             pa.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, invalid_row_handler=judge
+                delimiter=separator, newlines_in_values=b'"' in text, invalid_row_handler=judge
             ),
             pa.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
+                column_types=dict.fromkeys(names, pa.string())
+                | {names[k]: pa.float64() for k in floats},
+                null_values=_MISSING,
             ),
         )
     except pa.ArrowInvalid as error:
+        if floats and not ragged:
+            raise
         if not ragged:
             raise InputError(f"{source} is not a table of text ({error}).") from None
         row = ragged[0]
-        place = text.find(f"\n{row.text}\n", start - 1)
-        line = text.count("\n", 0, place if place >= 0 else text.rfind(row.text)) + 1 + (place >= 0)
+        whole_line = re.search(rb"[\r\n]%b[\r\n]" % re.escape(row.text.encode()), text)
+        line = len(text[: whole_line.start() + 2 if whole_line else None].splitlines())
         raise InputError(
             f"{source}, line {line}: {row.actual_columns} cells under a header of {width} "
             f"('{row.text[:40]}'). Is the file cut short, or a quote or separator out of place?"

@@ -36,7 +36,11 @@ def typed_table(
 
     `with_points` are the columns whose decimal mark is known to be a point.
     """
-    numeric = {k: None if k in as_text else _plain_numbers(c) for k, c in enumerate(columns)}
+    # Floats go straight into one block, which pandas then need not copy.
+    block = np.empty((len(columns), len(columns[0]) if columns else 0))
+    numeric = {
+        k: None if k in as_text else _plain_numbers(c, block[k]) for k, c in enumerate(columns)
+    }
     odd = {k: _tidied(columns[k]) for k, v in numeric.items() if v is None and k not in as_text}
     with_commas = {k: c for k, c in odd.items() if _any(c, r"^[+-]?[\d.]*,[\d,.eE+-]*\d$")}
     if with_commas or decimal == ",":
@@ -46,15 +50,15 @@ def typed_table(
             for k in numeric
             if k not in as_text and (k in with_commas or k not in with_points)
         }
-        for k, mark in _decimal_marks(tidy, header, decimal, source).items():
+        for k, mark in _decimal_marks(tidy, header, decimal, len(with_points), source).items():
             odd[k] = _respelled(tidy[k], mark)
     for k, column in odd.items():
-        numeric[k] = _plain_numbers(column)
-    cells = {
-        k: _text(odd.get(k, columns[k])) if values is None else values
-        for k, values in numeric.items()
-    }
-    return pd.DataFrame(cells).set_axis(list(header), axis=1)
+        numeric[k] = _plain_numbers(column, block[k])
+    table = pd.DataFrame(block.T, copy=False)
+    for k, values in numeric.items():
+        if values is None or values.dtype.kind == "i":
+            table.isetitem(k, _text(odd.get(k, columns[k])) if values is None else values)
+    return table.set_axis(list(header), axis=1)
 
 
 def _any(column: pa.ChunkedArray, pattern: str) -> bool:
@@ -62,26 +66,27 @@ def _any(column: pa.ChunkedArray, pattern: str) -> bool:
 
 
 def _text(column: pa.ChunkedArray) -> pd.Series:
-    trimmed = pc.utf8_trim_whitespace(column)
+    trimmed = pc.utf8_trim_whitespace(column.cast(pa.string()))
     # The apostrophe that keeps a spreadsheet from running a cell is not part of the text.
     trimmed = pc.replace_substring_regex(trimmed, r"^'([=+\-@])", r"\1")
     return pc.if_else(pc.equal(trimmed, ""), None, trimmed).to_pandas()
 
 
-def _plain_numbers(column: pa.ChunkedArray) -> Array | None:
+def _plain_numbers(column: pa.ChunkedArray, floats: Array) -> Array | None:
+    """Whole numbers, or `floats` filled in; None if any cell is not a plain number."""
     try:
-        values = pc.cast(column, pa.float64()).to_numpy()
+        floats[:] = pc.cast(column, pa.float64()).to_numpy()
     except pa.ArrowInvalid:
         return None
-    first = values[:_SAMPLE]
-    if np.all((first == np.rint(first)) | np.isnan(first)):
+    first = without_codes(floats)[:_SAMPLE]
+    if column.type == pa.string() and not np.any(np.abs(first - np.rint(first)) > 0):
         # Codes such as 004, or ones too long for a float, are kept as typed.
         if _any(column, r"^0\d+$|^\d{16,}$"):
             return None
         with suppress(pa.ArrowInvalid):
-            if not column.null_count and not np.isnan(without_codes(values.copy())).any():
+            if not np.isnan(floats).any():
                 return pc.cast(column, pa.int64()).to_numpy()
-    return without_codes(values.copy())
+    return floats
 
 
 def _tidied(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -99,7 +104,11 @@ def _tidied(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _decimal_marks(
-    columns: dict[int, pa.ChunkedArray], header: Sequence[str], declared: str | None, source: str
+    columns: dict[int, pa.ChunkedArray],
+    header: Sequence[str],
+    declared: str | None,
+    points: int,
+    source: str,
 ) -> dict[int, str]:
     """Each column's own cells decide. Where they could be either, the rest of the file does."""
     marks, unsure = {}, {}
@@ -118,7 +127,7 @@ def _decimal_marks(
             marks[k] = "." if point.sum() > comma.sum() else ","
         else:
             unsure[k] = marked[int(np.argmax(point | comma))].as_py()
-    votes = list(marks.values())
+    votes = [*marks.values(), *"." * points]
     majority = [mark for mark in ".," if votes and votes.count(mark) >= 0.9 * len(votes)]
     for k, example in unsure.items():
         mark = declared or next(iter(majority), None)

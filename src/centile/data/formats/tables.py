@@ -11,7 +11,7 @@ import pyarrow as pa
 from centile.arrays import Array
 from centile.data.cells import numbers
 from centile.data.formats import workbook
-from centile.data.formats.content import LARGEST_FILE, decode, too_large
+from centile.data.formats.content import LARGEST_FILE, as_utf8, too_large
 from centile.data.formats.delimited import split_text
 from centile.data.formats.spelling import typed_table
 from centile.data.origin import Origin
@@ -41,11 +41,13 @@ def read_table(content: bytes, path: Path, options: ReadOptions) -> pd.DataFrame
     if content.startswith(workbook.SIGNATURES):
         header, columns, native = workbook.split_workbook(content, path, options.sheet)
         return _typed(header, columns, native, path, options)
-    return table_from_text(decode(content, path), path, options)
+    return table_from_text(as_utf8(content, path), path, options)
 
 
-def table_from_text(text: str, path: Path, options: ReadOptions) -> pd.DataFrame:
-    return _typed(*split_text(text, str(path)), set(), path, options)
+def table_from_text(text: bytes, path: Path, options: ReadOptions) -> pd.DataFrame:
+    header, columns = split_text(text, str(path), options.decimal)
+    floats = {k for k, column in enumerate(columns) if column.type == pa.float64()}
+    return _typed(header, columns, floats, path, options)
 
 
 def _typed(
@@ -75,7 +77,9 @@ def _parquet(content: bytes, path: Path) -> pd.DataFrame:
         if 4 * file.metadata.num_rows * file.metadata.num_columns > LARGEST_FILE:
             raise too_large(path)
         table = file.read().to_pandas()
-    except (pa.ArrowException, OSError) as error:
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(f"{path} is not a Parquet table, or is damaged ({error}).") from None
     unnamed_numbers = table.index.names == [None] and table.index.dtype.kind == "i"
     return table.reset_index(drop=unnamed_numbers, allow_duplicates=True).rename(columns=str)
@@ -83,12 +87,12 @@ def _parquet(content: bytes, path: Path) -> pd.DataFrame:
 
 def _tidy(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     """Drop empty rows and nameless empty columns, and give every column a name of its own."""
-    origin, empty = Origin.of(table), table.isna().to_numpy()
+    origin = Origin.of(table)
     corner = next(iter(table.columns), "")
     parcellation = corner if FREESURFER_CORNER.fullmatch(corner) else ""
     kept: dict[str, int] = {}
     for k, name in enumerate(table.columns):
-        if not name and empty[:, k].all():
+        if not name and table.iloc[:, k].isna().all():
             continue
         name = (tagged(name, parcellation) if parcellation else name) or f"Unnamed: {k}"
         name = f"Unnamed: {k}" if name in kept and ROW_INDEX.fullmatch(name) else name
@@ -104,7 +108,11 @@ def _tidy(table: pd.DataFrame, path: Path) -> pd.DataFrame:
                 raise InputError(message)
             kept[f"{name} (column {k + 1})"] = k
             origin.conflicts[name] = (message, [])
-    rows = ~empty.all(axis=1)
+    if not kept:
+        raise InputError(f"{path} is empty.")
+    rows = np.array(table.iloc[:, :5].notna().any(axis=1))
+    if not rows.all():
+        rows[~rows] = table[~rows].notna().any(axis=1)
     _drop_totals(table, rows, path)
     if len(kept) < table.shape[1] or not rows.all():
         table = table.iloc[rows, list(kept.values())].reset_index(drop=True)

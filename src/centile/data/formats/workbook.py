@@ -2,15 +2,17 @@
 
 import io
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
-import pandas as pd
 import pyarrow as pa
 
 from centile.data.formats.content import LARGEST_FILE, too_large
 from centile.data.formats.header_row import TOP_ROWS, header_position
 from centile.data.roles import usual_role
 from centile.errors import InputError, listing
+
+Grid = Sequence[Sequence[object]]
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -19,21 +21,23 @@ def split_workbook(
     content: bytes, path: Path, sheet: str | None
 ) -> tuple[list[str], list[pa.ChunkedArray], set[int]]:
     """The header, the columns as text, and which of them Excel itself holds as numbers."""
-    from python_calamine import CalamineError
+    from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         if zipfile.is_zipfile(io.BytesIO(content)):
             members = zipfile.ZipFile(io.BytesIO(content)).infolist()
             if sum(member.file_size for member in members) > LARGEST_FILE:
                 raise too_large(path)
-        sheets = pd.read_excel(
-            io.BytesIO(content), None, header=None, dtype=object, na_filter=False, engine="calamine"
-        )
-    except (CalamineError, zipfile.BadZipFile) as error:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+    except InputError:
+        raise
+    except (CalamineError, zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise InputError(f"{path} is not an Excel workbook, or is damaged ({error}).") from None
     grid = _chosen({name: grid for name, grid in sheets.items() if len(grid)}, path, sheet)
     position = header_position(_top(grid))
-    header, body = _top(grid)[position], grid.iloc[position + 1 :].to_numpy().T
+    header, rows = _top(grid)[position], grid[position + 1 :]
+    body = [[row[k] for row in rows] for k in range(len(header))]
     columns = [
         pa.chunked_array([[_text(cell) or None for cell in cells]], pa.string()) for cells in body
     ]
@@ -42,15 +46,16 @@ def split_workbook(
 
 
 def _text(cell: object) -> str:
-    return "" if pd.isna(cell) else str(cell)
+    """Excel holds whole numbers, such as IDs, as floats."""
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
-def _top(grid: pd.DataFrame) -> list[list[str]]:
-    return [[_text(cell) for cell in row] for row in grid.head(TOP_ROWS).to_numpy()]
+def _top(grid: Grid) -> list[list[str]]:
+    return [[_text(cell) for cell in row] for row in grid[:TOP_ROWS]]
 
 
-def _chosen(sheets: dict[str, pd.DataFrame], path: Path, wanted: str | None) -> pd.DataFrame:
-    def is_about_people(grid: pd.DataFrame) -> bool:
+def _chosen(sheets: dict[str, Grid], path: Path, wanted: str | None) -> Grid:
+    def is_about_people(grid: Grid) -> bool:
         top = _top(grid)
         return any(usual_role(cell.strip()) for cell in top[header_position(top)])
 
