@@ -3,7 +3,7 @@
 import sys
 
 import pandas as pd
-from harness import in_fresh_process, peak_megabytes, r_seconds, timed
+from harness import in_fresh_process, peak_megabytes, peer_seconds, timed
 
 import centile
 
@@ -30,9 +30,9 @@ def main() -> None:
         small = people < 10_000
         table = centile.synthetic_cohort(people, sites, 12 if small else 3, seed=2027)
         names = list(table.filter(like="region"))
-        peers = {"mgcv": r_seconds("mgcv.R", table, names)}
+        peers = {"mgcv": peer_seconds("mgcv.R", table, names)}
         if small and "--gamlss" in sys.argv:
-            peers["gamlss"] = r_seconds("gamlss.R", table, names[:1])
+            peers["gamlss"] = peer_seconds("gamlss.R", table, names[:1])
         for measures in counts:
             row = {"people": people, "measures": measures}
             row |= in_fresh_process(ours, people, sites, measures)

@@ -52,11 +52,18 @@ def command(*arguments: object) -> None:
     )
 
 
-def r_seconds(script: str, table: pd.DataFrame, arguments: Sequence[str]) -> float:
-    """The median of the CPU times that an adapter in peers/ prints. Rscript must be on PATH."""
+def peer_seconds(adapter: str, table: pd.DataFrame, measures: Sequence[str], *first: str) -> float:
+    """The median of the CPU times that an adapter in peers/ prints, or NaN if it cannot run.
+
+    Rscript must be on PATH. PEER_PYTHON names an interpreter that has the Python peers.
+    """
+    program = "Rscript" if adapter.endswith(".R") else os.environ.get("PEER_PYTHON", sys.executable)
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(path := Path(folder) / "table.csv", index=False)
-        printed = subprocess.check_output(
-            ["Rscript", PEERS / script, path, *arguments], env=ONE_THREAD, text=True
-        )
-    return median(float(line.split()[1]) for line in printed.splitlines() if "seconds" in line)
+        arguments = [program, PEERS / adapter, *first, path, *measures]
+        done = subprocess.run(arguments, env=ONE_THREAD, text=True, capture_output=True, cwd=folder)
+    if done.returncode:
+        print(f"{adapter} {' '.join(first)} failed: {done.stderr[-300:]}", file=sys.stderr)
+        return float("nan")
+    lines = done.stdout.splitlines()
+    return median(float(line.split()[1]) for line in lines if line.startswith("seconds"))

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, special
 
-from centile.families import FAMILIES, PARAMETERS, family_named
+from centile.families import ALL_FAMILIES, FAMILIES, PARAMETERS, family_named
 
-every_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
+every_family = pytest.mark.parametrize("family", ALL_FAMILIES.values(), ids=ALL_FAMILIES)
 seeds = st.integers(0, 2**32 - 1)
 
 

@@ -3,8 +3,10 @@ from pathlib import Path
 
 import centile
 
-LAYERS = "families terms solver data methods figures model evaluate simulate cli".split()
-ARRAYS_ONLY = {"families", "terms", "solver", "methods"}
+LAYERS = """
+    families terms solver preparation fitted data methods figures model evaluation simulation cli
+""".split()
+ARRAYS_ONLY = {"families", "terms", "solver", "preparation", "fitted", "methods"}
 
 
 def test_imports_point_one_way():

@@ -72,7 +72,7 @@ def test_curve_faults_are_named(model, options, cause):
     ("options", "cause"),
     [
         ({"method": "magic"}, "no method"),
-        ({"method": "auto", "family": "bct"}, "needs method 'gamlss'"),
+        ({"method": "auto", "family": "bct"}, "takes no family"),
         ({"family": "normal", "nu": "age"}, "has no nu"),
         ({"measures": ["Left-Hipocampus"]}, "Did you mean Left-Hippocampus"),
         ({"measures": ["age"]}, "another role"),
@@ -94,9 +94,7 @@ def test_roles_can_be_named_or_declined(cohort):
 
 def test_where_picks_the_reference_rows(cohort):
     chosen = centile.fit(cohort, where={"sex": "f", "site": ["site01", "site02"]})
-    assert chosen.contents.people == len(
-        cohort.query("sex == 'F' and site in ['site01', 'site02']")
-    )
+    assert chosen.people == len(cohort.query("sex == 'F' and site in ['site01', 'site02']"))
 
 
 def test_an_unconverged_fit_gives_no_scores(cohort, monkeypatch):

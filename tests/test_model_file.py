@@ -1,4 +1,3 @@
-import json
 import zipfile
 from pathlib import Path
 
@@ -54,17 +53,18 @@ def test_a_reloaded_model_is_the_same(cohort, tmp_path, options):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 99}, "Upgrade centile"),
-        ({"format": "other"}, "not a centile model"),
-        ({"family": "os.system"}, "damaged"),
-        ({"measures": ["one"]}, "damaged"),
-        ({"predictors": [[], [], [], []]}, "damaged"),
-        ({"variables": {}}, "damaged"),
+        (('"format_version": 1', '"format_version": 99'), "Upgrade centile"),
+        (("centile-model", "other"), "not a centile model"),
+        (('"shasho"', '"os.system"'), "damaged"),
+        (('"type": "Scale"', '"type": "Popen"'), "damaged"),
+        (('"icv", ', ""), "damaged"),
+        (('"site05"]', '"site05", "site06"]'), "damaged"),
+        (('"count": 2', '"count": 2000000000'), "damaged"),
     ],
 )
 def test_a_wrong_header_is_refused(saved, tmp_path, change, cause):
     def edit(name, content):
-        return json.dumps(json.loads(content) | change) if name == "model.json" else content
+        return content.decode().replace(*change) if name == "model.json" else content
 
     with pytest.raises(centile.InputError, match=cause):
         centile.load(rewritten(saved, tmp_path / "m", edit))
@@ -86,7 +86,7 @@ def test_a_pickled_array_is_refused(saved, tmp_path):
     np.save(tmp_path / "objects.npy", np.array([{}] * 4, dtype=object))
 
     def swap(name, content):
-        return (tmp_path / "objects.npy").read_bytes() if name == "n.npy" else content
+        return (tmp_path / "objects.npy").read_bytes() if name.endswith(".n.npy") else content
 
     with pytest.raises(centile.InputError, match="damaged"):
         centile.load(rewritten(saved, tmp_path / "m", swap))

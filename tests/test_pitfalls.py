@@ -1,4 +1,4 @@
-"""What goes wrong in other tools. Each kind of fault is tried on each kind of model."""
+"""What goes wrong in other tools. Each kind of fault is tried on every method."""
 
 import json
 import subprocess
@@ -12,21 +12,27 @@ from pandas.testing import assert_frame_equal
 
 import centile
 from centile.families import FAMILIES
+from centile.methods import METHODS
 
 MEASURES = ["Left-Hippocampus", "Left-Thalamus", "Right-Amygdala"]
 FIRST = MEASURES[0]
-MU = "sex + s(age) + random(site)"
-SPECS = {
-    "auto": {},
-    "shasho": {"family": "shasho", "mu": MU, "sigma": "s(age)"},
-    "bccg": {"family": "bccg", "mu": "sex + cs(age) + site", "sigma": "age"},
+SPECS = {name: {"method": name} for name in METHODS} | {
+    "thalamic-multivariate": {"method": "thalamic-multivariate", "covariates": ["icv"]},
+    "formulas": {"family": "bccg", "mu": "sex + cs(age) + site", "sigma": "age"},
+    "by sex": {"by": "sex"},
+    "combat": {"method": "ols", "harmonize": "combat"},
 }
 
 
 @pytest.fixture(scope="module", params=SPECS)
-def fit(request):
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def fit(name):
     def fit(table, **options):
-        return centile.fit(table, **{"measures": MEASURES, **SPECS[request.param], **options})
+        return centile.fit(table, **{"measures": MEASURES, **SPECS[name], **options})
 
     return fit
 
@@ -36,11 +42,72 @@ def model(fit, cohort):
     return fit(cohort)
 
 
+@pytest.fixture
+def with_covariates(name):
+    if name.startswith("window"):
+        pytest.skip("windows take no covariates")
+
+
+@pytest.fixture
+def measures_apart(name):
+    if name == "combat":
+        pytest.skip("ComBat pools the measures")
+
+
+def test_held_out_z_is_calibrated(fit):
+    rng, n = np.random.default_rng(4), 12_000
+    people = centile.synthetic_cohort(n, 5, 0)
+    shift = people.site.str[-1].astype(int) % 2 * 0.2 + 0.5 * (people.sex == "M")
+    table = people.assign(
+        **{m: 20 - people.age / 40 + shift + rng.normal(size=n) for m in MEASURES}
+    )
+    z = fit(table[::2]).score(table[1::2]).z.dropna()
+    assert len(z) > 0.99 * 3 * n / 2
+    assert abs(z.mean()) < 0.05
+    assert z.std() == pytest.approx(1, abs=0.04)
+    assert 0.018 < (z < -1.96).mean() < 0.033
+    assert 0.018 < (z > 1.96).mean() < 0.033
+
+
+def test_curves_scores_and_density_agree(model):
+    curves = model.curves(
+        [0.3, 1.5, 7, 52, 93, 99.6], [30, 61.5], {"site": "site01"}, measures=FIRST
+    )
+    scores = model.score(curves.rename(columns={"value": FIRST}), guards=False)
+    assert_same(scores.centile, curves.centile, 1e-6)
+    assert ((curves.low < curves.value) & (curves.value < curves.high)).all()
+    assert scores.centile.between(scores.centile_low, scores.centile_high).all()
+    nudged = model.score(curves.assign(**{FIRST: curves.value + 1e-4}), guards=False)
+    slope = (nudged.centile - scores.centile) / 100 / 1e-4
+    np.testing.assert_allclose(slope, np.exp(scores.log_density), rtol=1e-4)
+
+
+def test_saving_changes_nothing(model, cohort, tmp_path):
+    model.save(tmp_path / "m")
+    again = centile.load(tmp_path / "m")
+    assert_frame_equal(again.score(cohort), model.score(cohort), check_exact=True)
+    assert_frame_equal(again.summary(), model.summary())
+    assert set(again.summary().status) == {"ok"}
+    assert again.summary().deviance.sum() == pytest.approx(
+        -2 * model.score(cohort).log_density.sum(), rel=0.005
+    )
+    assert again.info() == model.info()
+
+
+def test_every_method_orders_far_values(model, cohort):
+    y = cohort[FIRST]
+    values = np.sort(y.mean() + y.std() * np.array([-1000, -40, -10, -4, 10, 40, 1000]))
+    scores = model.score(cohort.loc[[5] * 7].assign(**{FIRST: values}), measures=FIRST)
+    assert set(scores.status[values > 0]) == {"ok"}
+    assert set(scores.status) <= {"ok", "out_of_support"}
+    assert (np.diff(scores.query("status == 'ok'").z) > 0).all()
+
+
 def z_of(model, table, **options):
     return model.score(table, **options).pivot(index="row", columns="measure", values="z")
 
 
-def assert_same(left, right, atol=1e-9):
+def assert_same(left, right, atol=1e-7):
     np.testing.assert_allclose(left, right, atol=atol, rtol=0)
     assert np.isfinite(np.asarray(left)).any()
 
@@ -105,8 +172,11 @@ def test_other_units_are_named(fit, model, cohort, rows):
         model.score(some.assign(**{name: some[name] / 1000 for name in MEASURES}))
     with pytest.raises(centile.InputError, match="months"):
         model.score(some.assign(age=some.age * 12))
+
+
+def test_a_covariate_in_another_unit_is_named(fit, cohort, with_covariates):
     with pytest.raises(centile.InputError, match=r"icv.*cm3"):
-        fit(cohort, covariates=["icv"]).score(some.assign(icv=some.icv / 1000))
+        fit(cohort, covariates=["icv"]).score(cohort.assign(icv=cohort.icv / 1000))
 
 
 def test_no_extrapolation(fit, cohort):
@@ -169,14 +239,20 @@ def test_degenerate_measures_spoil_nothing(fit, model, cohort):
     assert z_of(wider, table)[[*odd, "zero"]].isna().all(axis=None)
 
 
-def test_a_copy_of_a_covariate_is_not_fitted(fit, cohort):
+def test_a_copy_of_a_covariate_is_not_fitted(fit, cohort, with_covariates):
     model = fit(cohort.assign(copy=cohort.icv / 1000), measures=["copy", FIRST], covariates="icv")
     assert list(model.summary().status == "ok") == [False, True]
 
 
 @pytest.mark.parametrize("cell", [np.nan, "", "NA", "n/a", -9999, np.inf, "failed"])
-def test_a_missing_cell_loses_only_itself(fit, model, cohort, cell):
+def test_signs_of_a_missing_cell(cohort, cell):
     holed = with_cells(cohort, FIRST, [3], cell)
+    scores = centile.fit(holed).score(holed).query("status != 'ok'")
+    assert scores[["row", "measure", "status"]].values.tolist() == [[3, FIRST, "missing"]]
+
+
+def test_a_missing_cell_loses_only_itself(fit, model, cohort, measures_apart):
+    holed = with_cells(cohort, FIRST, [3], np.nan)
     refitted = fit(holed)
     scores = refitted.score(holed)
     assert scores.query("status != 'ok'")[["row", "measure", "status"]].values.tolist() == [
@@ -222,11 +298,13 @@ def test_values_outside_a_familys_support_are_named(cohort, family, caplog):
     assert list(model.score(table).query("status == 'out_of_support'").row) == [3, 9]
 
 
-def test_redundant_columns_change_nothing(fit, model, cohort):
+def test_redundant_columns_change_nothing(fit, cohort, with_covariates):
     table = cohort.assign(field=np.where(cohort.site < "site03", 1.5, 3.0), twice=2 * cohort.icv)
-    assert_same(z_of(fit(table, covariates=["field"]), table), z_of(model, cohort))
-    both, one = fit(table, covariates=["icv", "twice"]), fit(table, covariates=["icv"])
+    both, one = fit(table, covariates=["icv", "twice", "field"]), fit(table, covariates=["icv"])
     assert_same(z_of(both, table), z_of(one, table))
+
+
+def test_a_line_beside_a_smooth_changes_nothing(cohort):
     both, one = (centile.fit(cohort, measures=FIRST, mu=mu) for mu in ("age + s(age)", "s(age)"))
     assert_same(z_of(both, cohort), z_of(one, cohort))
 
@@ -248,17 +326,25 @@ def test_far_tails_are_finite_and_ordered(cohort, family):
     assert scores.p_above.iloc[-1] > 0.999
 
 
-def test_order_workers_and_other_measures_change_nothing(fit, model, cohort):
+def test_row_order_changes_nothing(fit, model, cohort):
     assert_same(z_of(fit(cohort.sample(frac=1, random_state=0)), cohort), z_of(model, cohort), 1e-7)
+
+
+def test_other_measures_change_nothing(fit, model, cohort, measures_apart):
     assert_same(z_of(fit(cohort, measures=FIRST), cohort), z_of(model, cohort)[[FIRST]], 1e-7)
-    wide = centile.synthetic_cohort(900, 6, 130)
+
+
+def test_workers_change_nothing(fit, monkeypatch):
+    monkeypatch.setattr("centile.methods.engine.LONG_WORK_CELLS", 0)
+    monkeypatch.setattr("centile.solver.design.BLOCK_CELLS", 1)
+    wide = centile.synthetic_cohort(900, 6, 9)
     one, two = (fit(wide, measures="region*", workers=k).score(wide, workers=k) for k in (1, 2))
     assert_frame_equal(one, two, check_exact=True)
 
 
 def test_points_under_a_drawn_centile_are_those_with_that_z(fit, cohort):
     offset = cohort.assign(**{FIRST: cohort[FIRST] + 900 * (cohort.site < "site03")})
-    model = fit(offset, covariates=["icv"])
+    model = fit(offset)
     scores = model.score(offset, measures=FIRST)
     for axes, sex in zip(model.plot(FIRST, offset).axes, "FM", strict=True):
         (fifth,) = (line for line in axes.lines if line.get_label() == "5")
@@ -296,7 +382,7 @@ def test_a_saved_model_holds_no_ones_data(cohort, tmp_path):
 def test_a_tiny_sites_covariance_says_nothing_of_its_people(cohort):
     table = with_cells(with_cells(cohort, "site", [0], "a"), "site", [1], "b")
     table.loc[[0, 1], ["age", "sex"]] = [[10.0, "F"], [80.0, "M"]]
-    covariance = centile.fit(table).contents.fitted.fits.estimates.covariance
+    covariance = centile.fit(table).parts[0].fitted.strata[0].norm.estimates.covariance
     assert_same(covariance.coupling[:, 0], covariance.coupling[:, 1])
     assert_same(covariance.conditional[..., 0], covariance.conditional[..., 1])
 

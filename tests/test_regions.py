@@ -105,8 +105,8 @@ def test_patients_do_not_join_the_norm_by_accident(cohort):
     for where in (None, "sex=F"):
         with pytest.raises(centile.InputError, match=r"HC \(\d+\), SCZ.*--where Dx=VALUE.*Dx=\*"):
             centile.fit(table, where=where)
-    assert centile.fit(table, where="dx=hc").contents.people == 800
-    assert centile.fit(table, where="Dx=*").contents.people == 900
+    assert centile.fit(table, where="dx=hc").people == 800
+    assert centile.fit(table, where="Dx=*").people == 900
 
 
 def test_ages_in_other_units(cohort):

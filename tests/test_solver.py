@@ -28,6 +28,7 @@ FORMULAS = [
     ["poly(age, 2) + site", "sex", "age", "1"],
     ["s(icv, k=5) + random(scanner) + random(site)", "1", "random(site)", "sex"],
     ["1", "1", "1", "1"],
+    ["random(site) + random(site, slope=age)", "random(site, slope=icv)", "1", "1"],
 ]
 
 
@@ -44,8 +45,9 @@ def problem(formulas, rng, n=160):
         x = np.zeros((n, structure.size))
         basis = predictor.basis(covariates, VARIABLES).matrix()
         x[:, structure.starts[k] : structure.starts[k + 1]] = basis @ predictor.transform
-        if k in structure.grouped:
-            x[:, structure.effects_of(k)] = np.eye(structure.groups)[covariates[structure.group]]
+        for index, (parameter, slope) in enumerate(structure.grouped):
+            effect = (parameter == k) * (2 * covariates[slope][:, None] - 1 if slope else 1)
+            x[:, structure.effects(index)] = np.eye(7)[covariates["site"]] * effect
         matrices.append(x)
     signal = np.sin(5 * covariates["age"]) + rng.normal(0, 0.6, 7)[covariates["site"]]
     return Design(structure, covariates), Smoothing(structure, penalties), matrices, signal
@@ -65,6 +67,7 @@ def test_structured_algebra_matches_dense_algebra(formulas, panel_rows, seed):
     rng, family = np.random.default_rng(seed), FAMILIES["shasho"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(design_module, "PANEL_ROWS", panel_rows)
+        patch.setattr("centile.solver.panel.WIDE", 2 if seed % 2 else 30)
         design, smoothing, matrices, _ = problem(formulas, rng)
     y, used = rng.normal(size=(160, 2)), rng.random((160, 2)) > 0.2
     coefficients = rng.normal(0, 0.05, (2, design.structure.size))

@@ -10,11 +10,12 @@ if TYPE_CHECKING:
     from centile.data.output import write
     from centile.data.reading import collect, read
     from centile.data.regions import region
-    from centile.evaluate.check import check
+    from centile.evaluation.check import check
     from centile.model.fitting import fit
+    from centile.model.harmonising import harmonize
     from centile.model.model import Model, load
-    from centile.simulate.cohort import synthetic_cohort
-    from centile.simulate.demo import demo
+    from centile.simulation.cohort import synthetic_cohort
+    from centile.simulation.demo import demo
 
 __all__ = [
     "InputError",
@@ -24,6 +25,7 @@ __all__ = [
     "collect",
     "demo",
     "fit",
+    "harmonize",
     "load",
     "read",
     "region",
@@ -34,14 +36,15 @@ __all__ = [
 # Loaded on first use, so that `centile --help` does not wait for pandas and SciPy.
 _HOMES = {
     "Model": "model.model",
-    "check": "evaluate.check",
+    "check": "evaluation.check",
     "collect": "data.reading",
     "region": "data.regions",
-    "demo": "simulate.demo",
+    "demo": "simulation.demo",
     "fit": "model.fitting",
+    "harmonize": "model.harmonising",
     "load": "model.model",
     "read": "data.reading",
-    "synthetic_cohort": "simulate.cohort",
+    "synthetic_cohort": "simulation.cohort",
     "write": "data.output",
 }
 

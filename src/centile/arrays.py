@@ -28,3 +28,12 @@ class PerMeasure:
             join = first.concatenate if isinstance(first, PerMeasure) else np.concatenate
             joined[name] = join([getattr(record, name) for record in records])
         return cls(**joined)
+
+
+def sorted_quantiles(ordered: Array, shares: Sequence[float]) -> Array:
+    """(rows, shares): interpolated quantiles of rows that are sorted, with any NaN last."""
+    last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)[:, None]
+    position = last * np.array(shares)
+    below = position.astype(np.intp)
+    low, high = (np.take_along_axis(ordered, k, 1) for k in (below, np.minimum(below + 1, last)))
+    return low + (position - below) * (high - low)

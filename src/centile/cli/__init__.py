@@ -12,6 +12,7 @@ from centile.cli.collect import collect
 from centile.cli.curves import curves
 from centile.cli.demo import demo
 from centile.cli.fit import fit
+from centile.cli.harmonize import harmonize
 from centile.cli.info import info
 from centile.cli.score import score
 from centile.errors import InputError
@@ -28,7 +29,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-commands: list[Callable[..., None]] = [demo, collect, check, fit, score, curves, info]
+commands: list[Callable[..., None]] = [demo, collect, check, fit, score, curves, info, harmonize]
 for order, command in enumerate(commands):
     app.command(command, sort_key=order)
 

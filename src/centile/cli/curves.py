@@ -16,6 +16,7 @@ def curves(
     centiles: list[str] | None = None,
     ages: list[str] | None = None,
     at: list[str] | None = None,
+    parameters: Path | None = None,
     figure: Path | None = None,
     data: list[Path] | None = None,
     hue: str | None = None,
@@ -30,11 +31,12 @@ def curves(
         centiles: In percent, such as 5,50,95.
         ages: Such as 60,70,80. By default, a grid across the reference's range.
         at: Hold a covariate at COLUMN=VALUE, such as sex=F. Repeat it for more.
+        parameters: A table to write of mu, sigma, nu and tau, or of L, M and S.
         figure: A chart to draw: .png or .svg for one measure, or .pdf with a page for each.
         data: People to show on the chart. Repeat it for files to join.
         hue: A column of the data to colour the people by.
     """
-    keep_apart([output, figure], [model, *(data or [])])
+    keep_apart([output, figure, parameters], [model, *(data or [])])
     if (data and not figure) or (hue and not data):
         raise InputError("--data needs --figure, and --hue needs --data.")
     loaded = centile.load(model)
@@ -42,6 +44,8 @@ def curves(
     table = loaded.curves(
         ages=split(ages), measures=split(measures), workers=workers, progress=True, **shared
     )
+    if parameters:
+        centile.write(loaded.parameters(split(ages), at, measures=split(measures)), parameters)
     if figure:
         from centile.figures.files import save_figures
 

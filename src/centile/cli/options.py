@@ -59,7 +59,25 @@ class Reading(Files):
         return {name: getattr(self, name) for name in names}
 
 
-AS_USUAL = Reading()
+@Parameter(name="*", group="Preparing the values")
+@dataclass(frozen=True)
+class Preparing:
+    outliers: Annotated[float | None, Parameter(help="Leave out values beyond so many IQRs.")] = (
+        None
+    )
+    outliers_by: Annotated[str | None, Parameter(help="A factor to set those within.")] = None
+    head_size: Annotated[
+        str | None, Parameter(help="residual, residual-within-site or proportion.")
+    ] = None
+    icv: Annotated[str | None, Parameter(help="The head size column, if unusual.")] = None
+    smooth: Annotated[list[str] | None, Parameter(help="ComBat-GAM's smooth covariates.")] = None
+    penalty: Annotated[float | None, Parameter(help="ComBat-GAM's alpha, if not by GCV.")] = None
+
+    def options(self) -> dict[str, Any]:
+        return vars(self) | {"smooth": split(self.smooth)}
+
+
+AS_USUAL, NOTHING = Reading(), Preparing()
 
 
 def split(values: Sequence[str] | None) -> list[str] | None:

@@ -24,7 +24,7 @@ from centile.errors import InputError, counted
 from centile.notes import log
 
 Source: TypeAlias = pd.DataFrame | PathLike
-Data: TypeAlias = Source | Sequence[Source]
+Data: TypeAlias = Source | Sequence[Source] | Table
 
 
 def read(
@@ -64,6 +64,8 @@ def collect(*sources: Source, **options: Any) -> pd.DataFrame:
 
 
 def as_table(data: Data, id: str | None) -> Table:
+    if isinstance(data, Table):
+        return data
     if isinstance(data, pd.DataFrame):
         return Table(data)
     return Table(read(*data if isinstance(data, list | tuple) else [data], id=id))

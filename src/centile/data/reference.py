@@ -1,6 +1,6 @@
 """Learn the covariates of the reference group: their levels, ranges and typical values."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,18 +48,22 @@ def learn_reference(
     as_factor: Mapping[str, bool],
     coding: Coding,
     robust: bool,
-    beside_site: Collection[str],
+    optional: Mapping[str, bool],
 ) -> Reference:
-    """`beside_site` are the covariates that only appear together with a site term."""
+    """An `optional` covariate is dropped if the site says as much, or, where it is marked true, if
+    an earlier covariate does.
+    """
     columns = {
         name: _read(table, rows, name, header, as_factor[name], coding)
         for name, header in headers.items()
     }
-    for name in [
-        name for name in columns if name in beside_site and _determined_by_site(name, columns)
-    ]:
-        log.warning(f"'{headers[name]}' never varies within a site, so the site effect covers it.")
-        del columns[name]
+    for name, may_be_a_copy in optional.items():
+        if _determined_by_site(name, columns):
+            log.warning(f"'{headers[name]}' never varies within a site, so the site covers it.")
+            del columns[name]
+        elif may_be_a_copy and (original := _original(name, columns)):
+            log.warning(f"'{headers[name]}' only repeats '{headers[original]}', and is left out.")
+            del columns[name]
 
     keep, gross = np.ones(len(rows), dtype=bool), {}
     for name, column in columns.items():
@@ -130,6 +134,16 @@ def _determined_by_site(name: str, columns: Mapping[str, Labels | Array]) -> boo
     one_per_site = np.zeros(len(site.names))
     one_per_site[site.codes[known]] = values[known]
     return bool(known.any() and np.array_equal(one_per_site[site.codes[known]], values[known]))
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def _original(name: str, columns: Mapping[str, Labels | Array]) -> str | None:
+    """An earlier number that this one is a multiple of, give or take a constant."""
+    numbers = {other: column for other, column in columns.items() if not isinstance(column, Labels)}
+    for other in list(numbers)[: list(numbers).index(name)] if name in numbers else []:
+        if abs(pd.Series(numbers[name]).corr(pd.Series(numbers[other]))) > 1 - 1e-12:
+            return other
+    return None
 
 
 def _few(wrong: Array, share: float) -> Array:

@@ -107,6 +107,23 @@ class Table(Headers):
                 return min(spellings, key=lambda s: s.casefold() != name.casefold())
         return name if name in spellings else self.choose(name, spellings)
 
+    def require(self, name: str, purpose: str) -> str:
+        """A whole-brain thickness or area is worked out from the hemispheres', if need be."""
+        known = region(name)
+        if known and known.atlas == "global" and not known.side and self.find(name) is None:
+            sides = [self.find(f"{side}_{known.structure}_{known.kind}") for side in ("lh", "rh")]
+            if sides[0] and sides[1]:
+                total = self.numbers(sides[0]) + self.numbers(sides[1])
+                self._append(name, total / 2 if known.kind == "thickness" else total)
+        return super().require(name, purpose)
+
+    def _append(self, name: str, values: Array) -> None:
+        column = pd.Series(values, self._frame.index, name=name)
+        self._plain_numbers.append(True)
+        self._frame = pd.concat([self._frame, column], axis=1)
+        self._positions[name], self.by_meaning[meaning(name)] = len(self._plain_numbers) - 1, [name]
+        self._exact.add(name)
+
     def find_measure(self, name: str, typical: float) -> str | None:
         """As `find`, but a cortical name with no kind matches a thickness if its values are."""
         found, known = self.find(name), region(name)
@@ -160,6 +177,13 @@ class Table(Headers):
             return cells.without_codes(np.array(values[:, rows].T, order="C"))
 
         return block_of
+
+    def with_columns(self, headers: Sequence[str], values: Array) -> pd.DataFrame:
+        """A copy of the user's table, with these columns replaced."""
+        kept = self._frame.iloc[:, : len(self.names)].set_axis(range(len(self.names)), axis=1)
+        new = pd.DataFrame(values, kept.index, [self._positions[header] for header in headers])
+        both = pd.concat([kept.drop(columns=new.columns), new], axis=1).sort_index(axis=1)
+        return both.set_axis(self.names, axis=1)
 
     def ids(self, rows: Array | slice = slice(None)) -> pd.Index:
         """Row positions stand in when there is no ID column."""

@@ -7,8 +7,18 @@ from centile.families.generalised_gamma import GeneralisedGamma
 from centile.families.normal import Normal
 from centile.families.shash import Shash
 from centile.families.shasho import Shasho, Shasho2
+from centile.families.warped import WarpedNormal
 
-__all__ = ["FAMILIES", "PARAMETERS", "Derivatives", "Eta", "Family", "Pairs", "family_named"]
+__all__ = [
+    "ALL_FAMILIES",
+    "FAMILIES",
+    "PARAMETERS",
+    "Derivatives",
+    "Eta",
+    "Family",
+    "Pairs",
+    "family_named",
+]
 
 FAMILIES: dict[str, Family] = {
     family.name: family
@@ -23,6 +33,10 @@ FAMILIES: dict[str, Family] = {
         GeneralisedGamma(),
     )
 }
+
+
+ALL_FAMILIES = FAMILIES | {WarpedNormal.name: WarpedNormal()}
+"""With those that only a method of their own uses."""
 
 
 def family_named(name: str) -> Family:

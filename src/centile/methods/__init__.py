@@ -1,18 +1,54 @@
-"""Fitting methods, by name."""
+"""Fitting methods, by name. This layer sees arrays only."""
+
+from dataclasses import replace
 
 from centile.errors import InputError
 from centile.methods.auto import Auto
 from centile.methods.base import Method, Request
+from centile.methods.blr import Blr, WarpedBlr
 from centile.methods.gamlss import Gamlss
+from centile.methods.gpr import Gpr
+from centile.methods.hbr import Hbr
+from centile.methods.mfp import Mfp
+from centile.methods.ols import Ols
+from centile.methods.presets import PRESETS
+from centile.methods.windows import FixedWindow, GaussianWindow, ShareWindow
 
-METHODS: dict[str, type[Method]] = {method.name: method for method in (Auto, Gamlss)}
+METHODS: dict[str, type[Method]] = {
+    "auto": Auto,
+    "ols": Ols,
+    "mfp": Mfp,
+    "gamlss": Gamlss,
+    "blr": Blr,
+    "wblr": WarpedBlr,
+    "gpr": Gpr,
+    "hbr": Hbr,
+    "window-fixed": FixedWindow,
+    "window-share": ShareWindow,
+    "window-gaussian": GaussianWindow,
+    **PRESETS,
+}
 
 
-def method_for(name: str | None, request: Request) -> Method:
+def method_for(name: str | None, request: Request) -> tuple[str, Method]:
+    """A family or a formula means gamlss, unless the formula has fp()."""
+    fractional = any(spec.kind == "fp" for specs in request.formulas.values() for spec in specs)
     custom = request.family is not None or bool(request.formulas)
-    name = (name or ("gamlss" if custom else "auto")).lower()
+    name = (name or ("mfp" if fractional else "gamlss" if custom else "auto")).lower()
     if name not in METHODS:
         raise InputError(f"There is no method '{name}'. Choose from: {', '.join(METHODS)}.")
-    if custom and name != "gamlss":
-        raise InputError(f"A family or a formula needs method 'gamlss'; '{name}' sets its own.")
-    return METHODS[name](request)
+    kind = METHODS[name]
+    own_family = getattr(getattr(kind, "family", None), "name", None)
+    if "family" not in kind.accepts and str(request.family).lower() == own_family:
+        request = replace(request, family=None)
+    options = ("covariates", "family", "basis", "site_effect", "window")
+    for option in [
+        *(o for o in options if getattr(request, o) not in (None, ())),
+        *request.formulas,
+    ]:
+        if option not in kind.accepts:
+            takers = [other for other in METHODS if option in METHODS[other].accepts]
+            raise InputError(f"The method '{name}' takes no {option}; {', '.join(takers[:4])} can.")
+    if fractional and kind is not Mfp:
+        raise InputError("fp() terms are chosen by the closed test, and need the method 'mfp'.")
+    return name, kind(request)

@@ -6,10 +6,11 @@ import numpy as np
 
 from centile.arrays import Array
 from centile.families import FAMILIES
-from centile.methods.base import BlockFit, Measures, Method, Problem
-from centile.methods.fitted import Estimates, distributions
+from centile.fitted.regression import Estimates, tiles
+from centile.fitted.scale import Scale
+from centile.methods.base import Measures
 from centile.methods.log_scale import choose_scale
-from centile.methods.scale import Scale
+from centile.methods.regression import Problem, RegressionMethod, Solved
 from centile.solver.design import Design
 from centile.solver.likelihood import Objective
 from centile.solver.newton import Solution, maximise
@@ -32,15 +33,11 @@ MOST_ROUNDS = 6
 FEWEST_VALUES_FOR_A_SMOOTH = 10
 
 
-class Auto(Method):
-    name = "auto"
+class Auto(RegressionMethod):
     family = FAMILIES["shasho"]
-    predictive = True
+    widening = "full"
     robust = True
     intercept_priors = (None, None, SHAPE, SHAPE)
-
-    def columns(self) -> dict[str, bool]:
-        return dict.fromkeys([*self.request.roles, *self.request.covariates], False)
 
     def formulas(self, covariates: Covariates, variables: Variables) -> list[list[TermSpec]]:
         age = variables[AGE]
@@ -65,7 +62,7 @@ class Auto(Method):
             sigma.append(TermSpec("random", SITE, prior=SITE_SPREAD))
         return [mu, sigma, [], []]
 
-    def fit_block(self, problem: Problem, measures: Measures) -> BlockFit:
+    def solve(self, problem: Problem, measures: Measures) -> Solved:
         y, eligible = measures.y, measures.present
         if measures.suspect is not None:
             eligible = eligible & ~measures.suspect
@@ -95,17 +92,19 @@ class Auto(Method):
                 solution.coefficients[moving],
                 solution.log_variance[moving],
             )
-        return BlockFit(scale, solution, used)
+        return Solved(scale, solution, used)
 
     def _gross(self, problem: Problem, y: Array, scale: Scale, solution: Solution) -> Array:
-        estimates = Estimates(scale, solution.coefficients, solution.covariance)
+        estimates = Estimates(
+            scale, solution.coefficients, solution.covariance, solution.log_variance[:, :0]
+        )
         gross = np.empty(y.shape, dtype=bool)
-        for rows, tile in distributions(self.family, problem.design, estimates, False, False):
+        for rows, tile in tiles(self.family, problem.design, estimates, "none", uncertain=False):
             gross[rows] = np.abs(tile.fitted_z(y[rows])) > GROSS_Z
         # Widening only shrinks z, so it is needed on these few rows alone.
         far = np.flatnonzero(gross.any(axis=1))
         if len(far):
             few = Design(problem.design.structure, take(problem.covariates, far))
-            for rows, tile in distributions(self.family, few, estimates, True):
+            for rows, tile in tiles(self.family, few, estimates, "full", uncertain=True):
                 gross[far[rows]] = np.abs(tile.z(y[far[rows]])) > GROSS_Z
         return gross

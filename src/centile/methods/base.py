@@ -1,19 +1,15 @@
-"""What a method decides: its terms, and how one block of measures is fitted."""
+"""What a method is: the columns that it uses, and how it fits a block of measures."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from centile.arrays import Array
-from centile.families import Family
-from centile.methods.scale import Scale
-from centile.methods.screening import Groups, Outline
-from centile.solver.design import Design
-from centile.solver.newton import Solution
-from centile.solver.pilot import Pilot
-from centile.solver.smoothing import Smoothing
-from centile.terms.term import Prior, TermSpec
+from centile.fitted.coverage import OwnCurves
+from centile.fitted.tile import Norm
+from centile.methods.screening import Outline
+from centile.terms.term import TermSpec
 from centile.terms.variables import Covariates, Variables
 
 
@@ -22,21 +18,15 @@ class Request:
     """The user's options, with every column under its name in the model."""
 
     roles: tuple[str, ...]
-    """Which of age, sex and site the table has."""
+    """Which of age, sex and site are there to model."""
     covariates: tuple[str, ...] = ()
     family: str | None = None
     formulas: Mapping[str, Sequence[TermSpec]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Problem:
-    """What all the measures share."""
-
-    covariates: Covariates
-    design: Design
-    smoothing: Smoothing
-    pilot: Pilot
-    factors: Mapping[str, Groups]
+    basis: str | None = None
+    site_effect: str | None = None
+    window: float | None = None
+    rmse: bool = False
+    """Whether sigma is the training RMSE, with no allowance for the degrees of freedom."""
 
 
 class Measures(NamedTuple):
@@ -50,33 +40,63 @@ class Measures(NamedTuple):
 
 
 class BlockFit(NamedTuple):
-    scale: Scale
-    solution: Solution
+    estimates: Any
+    """A PerMeasure record, of the kind that the fitter's norm holds."""
     used: Array
+    log_likelihood: Array
+    converged: Array
+    edf: Array
+    """(measures, 4)"""
+    details: Sequence[str] | str = ""
+
+
+class Fitter(ABC):
+    """A method set up for one group of people."""
+
+    fewest: int = 0
+    """A measure needs at least this many values."""
+    block_size: int
+    work: int
+    """The cost of one measure, in cells."""
+    own_curves: OwnCurves = ()
+    averaged: tuple[str, ...] = ()
+
+    @abstractmethod
+    def fit_block(self, measures: Measures) -> BlockFit: ...
+
+    @abstractmethod
+    def blank(self, measures: int) -> Any:
+        """The estimates of measures that were not fitted."""
+
+    @abstractmethod
+    def norm(self, estimates: Any) -> Norm: ...
+
+    @abstractmethod
+    def describe(self, headers: Mapping[str, str]) -> list[str]:
+        """What is fitted, in lines of plain words."""
 
 
 class Method(ABC):
-    name: str
-    family: Family
-    predictive = False
+    accepts: ClassVar[frozenset[str]] = frozenset({"covariates"})
+    """The options of Request, and the formulas, that mean something to it."""
     robust = False
     """Whether it leaves out gross errors."""
-    intercept_priors: Sequence[Prior | None] = (None,) * 4
+    positive = False
+    """Whether it takes only values above zero."""
+    by: str | None = None
+    """A factor whose levels it can only fit apart."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
 
-    @abstractmethod
     def columns(self) -> dict[str, bool]:
         """The covariates that it uses, and whether each must be taken as categories."""
+        return dict.fromkeys([*self.request.roles, *self.request.covariates], False)
 
     def beside_site(self) -> set[str]:
-        """The covariates whose every parameter has a site term too."""
+        """The covariates that only ever appear together with a site term."""
         return set(self.columns())
 
     @abstractmethod
-    def formulas(self, covariates: Covariates, variables: Variables) -> list[list[TermSpec]]:
-        """The terms of each of the family's parameters."""
-
-    @abstractmethod
-    def fit_block(self, problem: Problem, measures: Measures) -> BlockFit: ...
+    def start(self, covariates: Covariates, variables: Variables) -> Fitter:
+        """A variable that is absent, such as the one that the people are split by, is skipped."""

@@ -1,28 +1,36 @@
-"""Run a method over all measures, block by block."""
+"""Run a method over all measures, stratum by stratum and block by block."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from centile.arrays import Array
-from centile.methods.base import BlockFit, Measures, Method, Problem
-from centile.methods.coverage import Coverage
-from centile.methods.fitted import Estimates, Fits, Fitted
-from centile.methods.screening import Groups, outline
-from centile.methods.small_groups import without_small_groups
-from centile.parallel import Workers, tuned_for_small_arrays
-from centile.solver.design import Design
-from centile.solver.pilot import Pilot
-from centile.solver.smoothing import Smoothing
-from centile.terms.structure import learn_structure
-from centile.terms.term import TermSpec
-from centile.terms.variables import SITE, Covariates, Factor, Variables
+from centile.errors import InputError
+from centile.fitted.coverage import Coverage
+from centile.fitted.whole import Fitted, Records, Stratum
+from centile.methods.base import Fitter, Measures, Method
+from centile.methods.screening import Outline, outline
+from centile.parallel import Workers, slices, tuned_for_small_arrays
+from centile.preparation.plan import Plan, Preparation, learn_preparation
+from centile.terms.groups import Groups
+from centile.terms.variables import SITE, Covariates, Factor, Variables, row_count, take
 
 FEWEST_IN_A_FLAT_SITE = 5
 LONG_WORK_CELLS = 150_000
-DETERMINED_LOG_DENSITY = 9.0
+DETERMINED_LOG_DENSITY = 7.0
 """A mean log density this far above the raw spread's means that nothing is left to model."""
+MOST_STRATA = 50
+
+
+@dataclass(frozen=True)
+class Cohort:
+    covariates: Covariates
+    variables: Variables
+    values: Callable[[slice], Array]
+    """Gives a run of measures as a fresh (rows, measures) array, with NaN for missing cells."""
+    measures: int
 
 
 class LeftOut(NamedTuple):
@@ -31,105 +39,143 @@ class LeftOut(NamedTuple):
     rows: Array
     measures: Array
     values: Array
+    reasons: Array
 
 
-def fit_measures(
-    method: Method,
-    formulas: list[list[TermSpec]],
-    covariates: Covariates,
-    variables: Variables,
-    values: Callable[[slice], Array],
-    count: int,
-    workers: Workers,
-) -> tuple[Fitted, LeftOut]:
-    """`values(block)` gives a fresh (rows, measures) array, with NaN for missing cells."""
+class Result(NamedTuple):
+    fitted: Fitted
+    left_out: LeftOut
+    fitter: Fitter
+
+
+def fit_cohort(
+    method: Method, plan: Plan, by: str | None, cohort: Cohort, workers: Workers
+) -> Result:
+    covariates, variables = cohort.covariates, cohort.variables
+    factor = variables[by] if by else None
+    levels = len(factor.levels) if isinstance(factor, Factor) else 1
+    if levels > MOST_STRATA:
+        raise InputError(f"by= takes up to {MOST_STRATA} levels, and '{by}' has {levels}.")
+    own = {name: variables[name] for name in method.columns() if name in variables and name != by}
+
+    def screened(block: slice) -> Array:
+        """A degenerate measure must not reach ComBat, which would pool it with the others."""
+        y = cohort.values(block)
+        return np.where(outline(y, 0).status == "ok", y, np.nan)
+
+    strata, cells = [], []
     with tuned_for_small_arrays():
-        structure, penalties = learn_structure(
-            formulas, covariates, variables, method.intercept_priors
+        preparation = learn_preparation(plan, covariates, variables, screened, cohort.measures)
+        for level in range(levels):
+            rows = (
+                np.flatnonzero(covariates[by] == level) if by else np.arange(row_count(covariates))
+            )
+            fitter = method.start(take(covariates, rows), own)
+            stratum, left_out = _Job(method, fitter, preparation, cohort, rows).run(workers)
+            strata.append(stratum)
+            cells += left_out
+    averaged = tuple(sorted(name for name in fitter.averaged if name in variables and name != by))
+    fitted = Fitted(variables, preparation, by, tuple(strata), averaged)
+    return Result(fitted, LeftOut(*map(np.concatenate, zip(*cells, strict=True))), fitter)
+
+
+class _Job:
+    """One stratum's fit."""
+
+    def __init__(
+        self, method: Method, fitter: Fitter, preparation: Preparation, cohort: Cohort, rows: Array
+    ) -> None:
+        self.method, self.fitter, self.preparation = method, fitter, preparation
+        self.cohort, self.rows, self.covariates = cohort, rows, take(cohort.covariates, rows)
+        site = cohort.variables.get(SITE)
+        self.sites = (
+            Groups(self.covariates[SITE], len(site.levels)) if isinstance(site, Factor) else None
         )
-        design, smoothing = Design(structure, covariates), Smoothing(structure, penalties)
-        factors = {
-            name: Groups(covariates[name], len(variable.levels))
-            for name, variable in variables.items()
-            if isinstance(variable, Factor) and name in (SITE, structure.group)
-        }
-        problem = Problem(covariates, design, smoothing, Pilot(design, smoothing), factors)
+        everyone = np.ones((len(rows), 1), dtype=bool)
+        self.coverage = Coverage.of(cohort.variables, fitter.own_curves, self.covariates, everyone)
+
+    def run(self, workers: Workers) -> tuple[Stratum, list[LeftOut]]:
+        fitter, count = self.fitter, self.cohort.measures
+        long = count * fitter.work > LONG_WORK_CELLS
+        done = workers.map(self._block, slices(count, fitter.block_size), "Fitting", long)
+        estimates, records, left_out = zip(*done, strict=True)
+        norm = fitter.norm(estimates[0].concatenate(estimates))
+        return Stratum(norm, Records.concatenate(records), fitter.own_curves), list(left_out)
 
     @np.errstate(all="ignore")
-    def fit_block(block: slice) -> tuple[Fits, LeftOut]:
-        fits, y = Fits.blank(structure, block.stop - block.start), values(block)
-        cells = np.flatnonzero(_fit_block(method, problem, y.copy(), fits))
-        rows, measures = np.divmod(cells, y.shape[1])
-        fits.left_out[:] = np.bincount(measures, minlength=y.shape[1])
-        return fits, LeftOut(rows, measures + block.start, y.take(cells))
+    def _block(self, block: slice) -> tuple[Any, Records, LeftOut]:
+        raw = self.cohort.values(block)
+        raw = raw if len(raw) == len(self.rows) else raw[self.rows]
+        y, log_scale = self.preparation.reference_values(self.covariates, block, raw)
+        inside = ~np.isnan(y)
+        if self.method.positive:
+            y[y <= 0] = np.nan
+        shape, used = outline(y, self.fitter.fewest), ~np.isnan(y)
+        if self.preparation.steps or self.preparation.fences:
+            before = outline(raw, 0).status
+            np.copyto(shape.status, before, where=before != "ok")
+        possible = used.copy()
+        if not used.all():
+            np.copyto(y, shape.centre, where=~used)
+        suspect = self._screen_sites(y, used, shape)
+        m, ok = y.shape[1], np.flatnonzero(shape.status == "ok")
+        status, estimates = shape.status, self.fitter.blank(m)
+        deviance, edf, details = np.full(m, np.nan), np.full((m, 4), np.nan), np.full(m, "", object)
+        if len(ok):
+            present = possible
+            if len(ok) < m:
+                y, present = y.take(ok, axis=1), present.take(ok, axis=1)
+                suspect = None if suspect is None else suspect.take(ok, axis=1)
+            fit = self.fitter.fit_block(Measures(y, present, shape[ok], suspect))
+            if fit.used is not present:
+                used[:, ok] = fit.used
+                shape.n[ok] = np.count_nonzero(fit.used, axis=0)
+            density = fit.log_likelihood / shape.n[ok] + np.log(shape.spread[ok])
+            good = fit.converged & (density <= DETERMINED_LOG_DENSITY)
+            status[ok] = np.select(
+                [good, density > DETERMINED_LOG_DENSITY], ["ok", "determined"], "not_converged"
+            )
+            # What a failed fit reached is of no use, and may be all but the data themselves.
+            kept = ok[good]
+            estimates[kept] = fit.estimates if good.all() else fit.estimates[good]
+            deviance[kept], edf[kept], details[ok] = (
+                -2 * fit.log_likelihood[good],
+                fit.edf[good],
+                fit.details,
+            )
+        if self.preparation.steps:
+            deviance += 2 * np.sum(log_scale * used, axis=0)
 
-    long = count * (design.rows + structure.size**2 // 4) > LONG_WORK_CELLS
-    fits, left_out = zip(
-        *workers.map(fit_block, design.blocks(count), "Fitting", long), strict=True
-    )
-    fitted = Fitted(method.family, structure, method.predictive, Fits.concatenate(fits))
-    return fitted, LeftOut(*map(np.concatenate, zip(*left_out, strict=True)))
-
-
-def _fit_block(method: Method, problem: Problem, y: Array, fits: Fits) -> Array:
-    """Fill in `fits`, and return which cells were left out."""
-    left_out = y <= 0 if method.family.positive else np.zeros(y.shape, dtype=bool)
-    y[left_out] = np.nan
-    shape = outline(y, fewest=int(problem.smoothing.free.sum()) + 2)
-    present = ~np.isnan(y)
-    np.copyto(y, shape.centre, where=~present)
-    suspect = None
-    if sites := problem.factors.get(SITE):
-        flat, count = sites.flat(y - shape.centre, present)
-        only_sites = (flat | (count < 2)).all(axis=0) & (count >= 2).any(axis=0)
-        shape.status[only_sites & (shape.status != "constant") & (shape.status != "too_few")] = (
-            "constant_within_site"
+        complete = used.all()
+        cells = np.flatnonzero([] if complete else ~used & ~np.isnan(raw))
+        rows, columns = np.divmod(cells, m)
+        reasons = np.select(
+            [possible.take(cells), inside.take(cells)], ["gross_error", "out_of_support"], "outlier"
         )
+        coverage = self.coverage[np.zeros(m, dtype=np.intp)]
+        if not complete:
+            partial = np.flatnonzero(~used.all(axis=0))
+            coverage[partial] = Coverage.of(
+                self.cohort.variables, self.fitter.own_curves, self.covariates, used[:, partial]
+            )
+        typical = np.nan_to_num(np.column_stack([shape.centre, shape.spread]))
+        left_out = np.bincount(columns, minlength=m)
+        records = Records(
+            status, shape.n, left_out, deviance, edf, details.astype(str), typical, coverage
+        )
+        return (
+            estimates,
+            records,
+            LeftOut(self.rows[rows], columns + block.start, raw.take(cells), reasons),
+        )
+
+    def _screen_sites(self, y: Array, present: Array, shape: Outline) -> Array | None:
+        """Mark measures that vary only between sites. Returns the cells of other flat sites."""
+        if self.sites is None:
+            return None
+        flat, count = self.sites.flat(y - shape.centre, present)
+        only_sites = (flat | (count < 2)).all(axis=0) & (count >= 2).any(axis=0)
+        varies = (shape.status != "constant") & (shape.status != "too_few")
+        shape.status[only_sites & varies] = "constant_within_site"
         flat &= (count >= FEWEST_IN_A_FLAT_SITE) & (shape.status == "ok")
-        suspect = flat[sites.codes] if flat.any() else None
-    fits.status[:], fits.n[:] = shape.status, shape.n
-
-    ok = np.flatnonzero(shape.status == "ok")
-    if len(ok):
-        if len(ok) < y.shape[1]:
-            y, present = y.take(ok, axis=1), present.take(ok, axis=1)
-            suspect = None if suspect is None else suspect.take(ok, axis=1)
-        measures = Measures(y, present, shape[ok], suspect)
-        fit = method.fit_block(problem, measures)
-        fits[ok] = _record(problem, measures, fit)
-        # What a failed fit reached is of no use, and may be all but the data themselves.
-        failed = np.flatnonzero(fits.status != "ok")
-        fits.estimates[failed] = Fits.blank(problem.design.structure, len(failed)).estimates
-        if fit.used is not present:
-            left_out[:, ok] |= present & ~fit.used
-    return left_out
-
-
-def _record(problem: Problem, measures: Measures, fit: BlockFit) -> Fits:
-    structure, (scale, solution, used) = problem.design.structure, fit
-    complete = used.all()
-    n = np.full(used.shape[1], len(used)) if complete else np.count_nonzero(used, axis=0)
-    if scale.bend.any():
-        log_slope = np.einsum("ij,ij->j", scale.log_slope(measures.y), used)
-    else:
-        log_slope = -n * np.log(scale.spread)
-    log_likelihood = solution.log_likelihood + log_slope
-    determined = log_likelihood / n + np.log(measures.outline.spread) > DETERMINED_LOG_DENSITY
-    status = np.select([determined, solution.converged], ["determined", "ok"], "not_converged")
-    covariance, grouped = solution.covariance, len(structure.grouped)
-    group_sd = np.exp(solution.log_variance[:, len(problem.smoothing.penalties) - grouped :] / 2)
-    if structure.group is not None:
-        counts = problem.factors[structure.group].counts(used).T
-        good = status == "ok"
-        covariance[good] = without_small_groups(covariance[good], counts[good], group_sd[good])
-    return Fits(
-        status=status,
-        n=n,
-        left_out=np.zeros_like(n),
-        deviance=-2 * log_likelihood,
-        edf=solution.edf @ (structure.parameter_of[:, None] == range(len(structure.predictors))),
-        group_sd=group_sd,
-        typical=np.column_stack([measures.outline.centre, measures.outline.spread]),
-        coverage=Coverage.of(structure, problem.covariates, used),
-        estimates=Estimates(scale, solution.coefficients, covariance),
-    )
+        return flat[self.sites.codes] if flat.any() else None

@@ -1,57 +1,37 @@
 """GAMLSS: any family, with the user's terms for each parameter."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from centile.errors import InputError
-from centile.families import PARAMETERS, family_named
-from centile.methods.base import BlockFit, Measures, Method, Problem, Request
-from centile.methods.scale import Scale
+from centile.families import FAMILIES, family_named
+from centile.fitted.scale import Scale
+from centile.methods.base import Measures, Request
+from centile.methods.formula_method import FormulaMethod
+from centile.methods.regression import Problem, Solved
 from centile.solver.likelihood import Objective
 from centile.solver.newton import maximise
 from centile.terms.term import TermSpec
-from centile.terms.variables import AGE, SEX, SITE, Covariates, Variables
+from centile.terms.variables import AGE
 
 
-class Gamlss(Method):
-    name = "gamlss"
+class Gamlss(FormulaMethod):
+    accepts = frozenset({"covariates", "family", "mu", "sigma", "nu", "tau", "site_effect"})
+    family = FAMILIES["shasho2"]
+    always_restricted = False
+    in_residual_units = True
 
     def __init__(self, request: Request) -> None:
+        self.family = family_named(request.family) if request.family else self.family
         super().__init__(request)
-        self.family = family_named(request.family or "shasho")
-        parameters = PARAMETERS[: len(self.family.links)]
-        if extra := [name for name in request.formulas if name not in parameters]:
-            raise InputError(
-                f"The {self.family.name} family has no {extra[0]}, only {', '.join(parameters)}."
-            )
-        # With a formula for mu, the other parameters are constant unless given, as in R.
-        given = (
-            request.formulas if "mu" in request.formulas else self._usual() | {**request.formulas}
-        )
-        self._formulas = [list(given.get(name, [])) for name in parameters]
-        named = self.columns()
-        self._formulas[0] += [TermSpec("column", c) for c in request.covariates if c not in named]
 
-    def _usual(self) -> dict[str, list[TermSpec]]:
-        others = [TermSpec("column", SEX), TermSpec("random", SITE)]
-        mu = [TermSpec("s", AGE), *(spec for spec in others if spec.column in self.request.roles)]
-        return {"mu": mu, "sigma": [TermSpec("s", AGE)]}
+    def defaults(self) -> Mapping[str, list[TermSpec]]:
+        """Dinga et al.'s model 4. With a formula for mu, the rest are constant, as in R."""
+        if "mu" in self.request.formulas:
+            return {}
+        return {"mu": [TermSpec("s", AGE), *self.sex_and_site()], "sigma": [TermSpec("s", AGE)]}
 
-    def columns(self) -> dict[str, bool]:
-        columns = {AGE: False}
-        for spec in (spec for specs in self._formulas for spec in specs):
-            columns[spec.column] = columns.get(spec.column) or spec.kind in ("factor", "random")
-            if spec.by is not None:
-                columns[spec.by] = True
-        return columns
-
-    def beside_site(self) -> set[str]:
-        used = [{name for s in specs for name in (s.column, s.by)} for specs in self._formulas]
-        return {name for name in self.columns() if all(SITE in u for u in used if name in u)}
-
-    def formulas(self, covariates: Covariates, variables: Variables) -> list[list[TermSpec]]:
-        return self._formulas
-
-    def fit_block(self, problem: Problem, measures: Measures) -> BlockFit:
+    def solve(self, problem: Problem, measures: Measures) -> Solved:
         y, used, outline = measures.y, measures.present, measures.outline
         family, design, smoothing = self.family, problem.design, problem.smoothing
         starts, zero = design.structure.starts, np.zeros(y.shape[1])
@@ -64,7 +44,8 @@ class Gamlss(Method):
         if family.positive:
             scale, unit = Scale(zero, centre, zero), spread / centre
         else:
-            scale, unit = Scale(centre, spread * trend.spread, zero), 1 / trend.spread
+            unit = 1 / trend.spread if self.in_residual_units else zero + 1
+            scale = Scale(centre, spread / unit, zero)
         coefficients = trend.coefficients * unit[:, None]
         if family.positive and not log_link:
             lowest = design.predict(coefficients, 0).min(axis=0)
@@ -73,9 +54,10 @@ class Gamlss(Method):
         coefficients[:, starts[1]] = np.log(trend.spread * unit)
         coefficients[:, starts[2:-1]] = family.shape_start
         of_mu = np.array([penalty.parameter == 0 for penalty in smoothing.penalties])
-        log_variance = smoothing.centre + np.where(of_mu, 2 * coefficients[:, starts[1], None], -2)
+        nudge = np.where(of_mu, 2 * coefficients[:, starts[1], None], -2)
+        log_variance = smoothing.centre + nudge * (smoothing.by_reml | smoothing.by_df)
         # A sigma whose smoothness is free needs REML's correction; otherwise it is R's plain ML.
         restricted = any(p.parameter == 1 and p.df is None for p in smoothing.penalties)
-        objective = Objective(family, design, smoothing, restricted)
+        objective = Objective(family, design, smoothing, restricted or self.always_restricted)
         solution = maximise(objective, scale.forward(y), used, coefficients, log_variance)
-        return BlockFit(scale, solution, used)
+        return Solved(scale, solution, used)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from centile.arrays import Array
-from centile.methods.scale import Scale
+from centile.fitted.scale import Scale
 from centile.methods.screening import Outline
 from centile.solver.pilot import Pilot, Trend
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from centile.arrays import Array, PerMeasure
-from centile.terms.shapes import Levels
 
 FEWEST_PEOPLE = 10
 
@@ -47,22 +46,3 @@ def outline(y: Array, fewest: int) -> Outline:
     )
     centre, spread = (lower + 2 * median + upper) / 4, (upper - lower) / 1.349
     return Outline(status.astype("U24"), n, centre, spread, floor)
-
-
-class Groups:
-    def __init__(self, codes: Array, count: int) -> None:
-        self.codes = codes
-        self._indicators = Levels(count).basis(codes).matrix().T
-        self._sizes = np.bincount(codes, minlength=count).astype(float)
-
-    def counts(self, used: Array) -> Array:
-        """(groups, measures)"""
-        if used.all():
-            return np.repeat(self._sizes[:, None], used.shape[1], axis=1)
-        return self._indicators @ used.astype(float)
-
-    def flat(self, y: Array, used: Array) -> tuple[Array, Array]:
-        """Where all of a group's values are the same, and how many it has. Unused cells are 0."""
-        count, total = self.counts(used), self._indicators @ y
-        squares = self._indicators @ (y * y)
-        return squares * count - total**2 <= 1e-11 * squares * count, count

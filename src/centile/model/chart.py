@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from centile.arrays import Array
 from centile.figures.chart import Chart
-from centile.methods.distributions import Distributions
+from centile.fitted.tile import Tile
 from centile.model.contents import Contents
-from centile.model.curves import curves, level_values
+from centile.model.curves import curves
+from centile.model.grid import Grid, level_values
 from centile.model.people import People
-from centile.model.scoring import wide_scores
+from centile.model.scoring import z_scores
 from centile.parallel import Workers
 from centile.terms.variables import AGE, AVERAGE, SEX, SITE, Factor, take
 
@@ -21,7 +23,7 @@ MOST_EXTRA_AGES = 2_000
 
 def chart(
     contents: Contents,
-    measure: str,
+    measure: int,
     people: People | None,
     centiles: ArrayLike,
     held: Mapping[str, float],
@@ -33,7 +35,7 @@ def chart(
         # Curves pass through each person's own age, so a point is under one exactly when its z is.
         own = np.unique(points[AGE])
         ages = np.union1d(ages, own if len(own) <= MOST_EXTRA_AGES else own[[0, -1]])
-    table = curves(contents, centiles, ages, held, [measure], Workers())
+    table = curves(Grid(contents, ages, held, np.array([measure])), centiles, Workers())
     conditions = []
     for name, value in held.items():
         variable, header = contents.variables[name], contents.headers[name]
@@ -43,7 +45,9 @@ def chart(
             level = variable.levels[int(value)]
             average = f"an average {SITE if name == SITE else header}"
             conditions.append(average if value == AVERAGE else f"{header} {level}")
-    return Chart(measure, contents.age_label, ", ".join(conditions), table, points)
+    return Chart(
+        contents.measures[measure], contents.age_label, ", ".join(conditions), table, points
+    )
 
 
 def _adjusted(
@@ -53,15 +57,18 @@ def _adjusted(
     keep = people.status[:, 0] == 0
     if SEX in held:
         keep &= people.covariates[SEX] == held[SEX]
+    if (by := contents.fitted.by) and by in held:
+        keep &= people.covariates[by] == held[by]
     rows = np.flatnonzero(keep)
-    z = wide_scores(contents, people, Workers()).iloc[rows, -1].to_numpy()
+    z = z_scores(people, Workers())[rows, 0]
     moved = take(people.covariates, rows) | {n: np.full(len(rows), v) for n, v in held.items()}
     values = np.empty(len(rows))
 
-    def visitor(part: slice, block: slice, tile: Distributions) -> None:
+    def visitor(part: Array, block: slice, tile: Tile) -> None:
         values[part] = tile.quantile(z[part, None])[:, 0]
 
-    contents.fitted.visit(moved, people.measures, visitor, Workers())
+    if len(rows):
+        contents.fitted.visit(moved, people.measures, visitor, Workers())
     points = pd.DataFrame({AGE: moved[AGE], "value": values})
     if isinstance(sex := contents.variables.get(SEX), Factor):
         points[SEX] = level_values(sex).take(moved[SEX])

@@ -1,4 +1,4 @@
-"""Everything that a model is, and that its file holds."""
+"""Measures that were fitted together. A model, and its file, is one or more of these."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from centile.data.headers import Headers
 from centile.data.reference import Coding
 from centile.data.selection import as_list, matching
 from centile.errors import InputError, listing
-from centile.methods.fitted import Fitted
+from centile.fitted.whole import Fitted
 from centile.terms.variables import AGE, Numeric, Variables
 
 
@@ -23,13 +23,13 @@ class Contents:
     headers: Mapping[str, str]
     """The column that each covariate, and the ID, came from."""
     coding: Coding
-    terms: tuple[tuple[str, ...], ...]
-    """Each parameter's terms, in words."""
+    lines: tuple[str, ...]
+    """What was fitted, in plain words."""
     fitted: Fitted
 
     @property
     def variables(self) -> Variables:
-        return self.fitted.structure.variables
+        return self.fitted.variables
 
     @property
     def age(self) -> Numeric:
@@ -42,20 +42,24 @@ class Contents:
         converted = age_unit_of(self.headers[AGE], self.coding.age_unit) != "years"
         return "age in years" if converted else self.headers[AGE]
 
-    def select(self, patterns: Sequence[str] | str | None) -> Array:
-        """The positions of the measures that names or glob patterns pick."""
-        if patterns is None:
-            return np.arange(len(self.measures))
-        position, headers = (
-            {name: k for k, name in enumerate(self.measures)},
-            Headers(self.measures),
-        )
-        chosen: dict[int, None] = {}
-        for pattern in as_list(patterns):
-            found = matching(pattern, headers)
-            if not found:
-                raise InputError(
-                    f"The model has no measure '{pattern}'. It has {listing(self.measures)}."
-                )
-            chosen |= dict.fromkeys(position[name] for name in found)
-        return np.array(list(chosen), dtype=np.intp)
+
+def select(
+    parts: Sequence[Contents], patterns: Sequence[str] | str | None
+) -> list[tuple[Contents, Array]]:
+    """The parts with measures that names or glob patterns pick, and their positions there."""
+    if patterns is None:
+        return [(part, np.arange(len(part.measures))) for part in parts]
+    headers = Headers(name for part in parts for name in part.measures)
+    names: dict[str, None] = {}
+    for pattern in as_list(patterns):
+        if not (found := matching(pattern, headers)):
+            raise InputError(
+                f"The model has no measure '{pattern}'. It has {listing(headers.names)}."
+            )
+        names |= dict.fromkeys(found)
+    chosen = []
+    for part in parts:
+        position = {name: k for k, name in enumerate(part.measures)}
+        if own := [position[name] for name in names if name in position]:
+            chosen.append((part, np.array(own)))
+    return chosen

@@ -4,8 +4,8 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator
-from dataclasses import asdict, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -15,66 +15,78 @@ from centile.arrays import Array, PerMeasure
 from centile.data.output import PathLike, whole_file
 from centile.data.reference import Coding
 from centile.errors import InputError
-from centile.families import FAMILIES
-from centile.methods.fitted import Fits, Fitted
+from centile.fitted.coverage import Coverage
+from centile.fitted.regression import Estimates, Regression
+from centile.fitted.scale import Scale
+from centile.fitted.stored_curves import CurveValues, StoredCurves
+from centile.fitted.tile import Tile
+from centile.fitted.whole import Fitted, Records, Stratum
 from centile.model.contents import Contents
-from centile.model.status import CODES
-from centile.solver.design import Design
-from centile.terms.shapes import SHAPES
-from centile.terms.structure import MOST_COEFFICIENTS, Predictor, Structure
+from centile.model.status import CODES, cell_status
+from centile.parallel import Workers
+from centile.preparation.combat import Combat, SiteEffects
+from centile.preparation.head_size import Proportion, Residual
+from centile.preparation.outliers import Fences
+from centile.preparation.plan import Preparation
+from centile.solver.arrow import Covariance
+from centile.terms.shapes import FractionalPowers, Levels, Powers, Products, Spline
+from centile.terms.structure import Predictor, Structure
 from centile.terms.term import Term
-from centile.terms.variables import Factor, Numeric, Variable
+from centile.terms.variables import Factor, Numeric
 from centile.version import __version__
 
 FORMAT = "centile-model"
 FORMAT_VERSION = 1
 LARGEST_HEADER = 2**27
 LARGEST_MODEL = 2**34
+LARGEST_SHAPE = 10_000
+
+# All that a file can name. These records' names and fields are the format.
+RECORDS: dict[str, type] = {
+    record.__name__: record
+    for record in (
+        *(Contents, Coding, Fitted, Stratum, Records, Coverage, Numeric, Factor),
+        *(Regression, Structure, Predictor, Term, Estimates, Scale, Covariance),
+        *(Levels, Powers, Spline, FractionalPowers, Products, StoredCurves, CurveValues),
+        *(Preparation, Fences, Proportion, Residual, Combat, SiteEffects),
+    )
+}
 
 
-def write_model(contents: Contents, path: PathLike) -> None:
-    fitted, structure = contents.fitted, contents.fitted.structure
-    kinds = {shape: name for name, shape in SHAPES.items()}
+def write_model(parts: Sequence[Contents], path: PathLike) -> None:
+    arrays: dict[str, Array] = {}
     header = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "software_version": __version__,
-        "method": contents.method,
-        "family": fitted.family.name,
-        "predictive": fitted.predictive,
-        "people": contents.people,
-        "headers": dict(contents.headers),
-        "sex_codes": dict(contents.coding.sex_codes),
-        "age_unit": contents.coding.age_unit,
-        "variables": {name: asdict(variable) for name, variable in structure.variables.items()},
-        "group": structure.group,
-        "grouped": structure.grouped,
-        "predictors": [
-            [{"kind": kinds[type(term.shape)], **asdict(term)} for term in predictor.terms]
-            for predictor in structure.predictors
-        ],
-        "terms": contents.terms,
-        "measures": contents.measures,
+        "parts": _encoded(parts, "parts", arrays),
     }
-    arrays = {f"transform.{k}": p.transform for k, p in enumerate(structure.predictors)}
-    arrays |= dict(_named_arrays(fitted.fits))
     # ZipInfo's fixed date makes the same model the same bytes.
     with whole_file(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(header, indent=1))
+        archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(header))
         for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
                 npy.write_array(member, np.ascontiguousarray(array), (1, 0), allow_pickle=False)
 
 
-def _named_arrays(record: PerMeasure, prefix: str = "") -> Iterator[tuple[str, Array]]:
-    for name, part in vars(record).items():
-        if isinstance(part, PerMeasure):
-            yield from _named_arrays(part, f"{prefix}{name}.")
-        else:
-            yield prefix + name, part
+def _encoded(value: Any, place: str, arrays: dict[str, Array]) -> Any:
+    if isinstance(value, np.ndarray):
+        arrays[f"{place}.npy"] = value
+        return {"type": "array", "file": f"{place}.npy"}
+    if isinstance(value, list | tuple):
+        return [_encoded(item, f"{place}.{k}", arrays) for k, item in enumerate(value)]
+    if isinstance(value, Mapping):
+        return {"type": "map", "items": _encoded(list(value.items()), place, arrays)}
+    if type(value).__name__ in RECORDS:
+        own = {
+            f.name: _encoded(getattr(value, f.name), f"{place}.{f.name}", arrays)
+            for f in fields(value)
+        }
+        return {"type": type(value).__name__, **own}
+    return value.item() if isinstance(value, np.generic) else value
 
 
-def read_model(path: PathLike) -> Contents:
+def read_model(path: PathLike) -> list[Contents]:
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
@@ -90,7 +102,9 @@ def read_model(path: PathLike) -> Contents:
                     f"{path} has format version {header['format_version']}, and this centile reads "
                     f"up to {FORMAT_VERSION}. Upgrade centile."
                 )
-            return _contents(header, archive)
+            unread = set(archive.namelist())
+            first, *others = _decoded(header["parts"], archive, unread)
+        return [_checked(part) for part in (first, *others)]
     except InputError:
         raise
     except OSError as error:
@@ -102,52 +116,27 @@ def read_model(path: PathLike) -> Contents:
         raise InputError(f"{path} is not a centile model, or is damaged ({error}).") from None
 
 
-def _contents(header: dict[str, Any], archive: zipfile.ZipFile) -> Contents:
-    variables: dict[str, Variable] = {
-        name: Factor(tuple(map(str, state["levels"])), int(state["typical"]))
-        if "levels" in state
-        else Numeric(**{key: float(value) for key, value in state.items()})
-        for name, state in header["variables"].items()
-    }
-    predictors = tuple(
-        Predictor(tuple(map(_term, terms)), _array(archive, f"transform.{k}").astype(float))
-        for k, terms in enumerate(header["predictors"])
-    )
-    structure = Structure(variables, predictors, header["group"], tuple(header["grouped"]))
-    family, measures = FAMILIES[header["family"]], tuple(map(str, header["measures"]))
-    fits = _filled(Fits.blank(structure, 0), archive, len(measures))
-    contents = Contents(
-        str(header["method"]),
-        measures,
-        int(header["people"]),
-        {name: str(header["headers"][name]) for name in (*variables, *header["headers"])},
-        Coding(
-            {str(code): str(sex) for code, sex in header["sex_codes"].items()}, header["age_unit"]
-        ),
-        tuple(tuple(map(str, terms)) for terms in header["terms"]),
-        Fitted(family, structure, bool(header["predictive"]), fits),
-    )
-    _check(contents)
-    return contents
-
-
-def _term(state: dict[str, Any]) -> Term:
-    shape: dict[str, Any] = {
-        k: tuple(v) if isinstance(v, list) else v for k, v in state["shape"].items()
-    }
-    if any(isinstance(size, int) and size > MOST_COEFFICIENTS for size in shape.values()):
+def _decoded(value: Any, archive: zipfile.ZipFile, unread: set[str]) -> Any:
+    if isinstance(value, list):
+        return tuple(_decoded(item, archive, unread) for item in value)
+    if not isinstance(value, dict):
+        return value
+    kind = value["type"]
+    if kind == "array":
+        # Each is read once, so that a small file cannot unfold into a huge model.
+        unread.remove(value["file"])
+        return _array(archive, value["file"])
+    own = {name: _decoded(item, archive, unread) for name, item in value.items() if name != "type"}
+    if (
+        RECORDS.get(kind) in (Levels, Powers, Products)
+        and max(map(np.max, own.values())) > LARGEST_SHAPE
+    ):
         raise ValueError("a term is too large")
-    return Term(
-        SHAPES[state["kind"]](**shape),
-        state["column"],
-        state["by"],
-        state["log_shift"],
-        state["pooled"],
-    )
+    return dict(own["items"]) if kind == "map" else RECORDS[kind](**own)
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> Array:
-    info = archive.getinfo(f"{name}.npy")
+    info = archive.getinfo(name)
     with archive.open(info) as member:
         npy.read_magic(member)
         shape, _, dtype = npy.read_array_header_1_0(member)
@@ -157,30 +146,32 @@ def _array(archive: zipfile.ZipFile, name: str) -> Array:
         return npy.read_array(member, allow_pickle=False)
 
 
-def _filled(blank: Any, archive: zipfile.ZipFile, measures: int, prefix: str = "") -> Any:
-    """The record `blank`, with each array replaced by the file's if it is of the same kind."""
-    if isinstance(blank, PerMeasure):
-        parts = vars(blank).items()
-        return replace(
-            blank, **{n: _filled(p, archive, measures, f"{prefix}{n}.") for n, p in parts}
-        )
-    array = _array(archive, prefix[:-1])
-    if array.shape != (measures, *blank.shape[1:]) or array.dtype.kind != blank.dtype.kind:
-        raise ValueError(f"{prefix[:-1]} does not match the model")
-    return array
+def _leaves(record: Any) -> list[Array]:
+    if isinstance(record, PerMeasure):
+        return [array for part in vars(record).values() for array in _leaves(part)]
+    return [record]
 
 
-def _check(contents: Contents) -> None:
-    """Evaluate the terms once, so that a file whose parts disagree fails here and not later."""
-    fitted, structure = contents.fitted, contents.fitted.structure
-    typical = {name: np.array([v.typical]) for name, v in contents.variables.items()}
-    Design(structure, typical, with_products=False)
-    widths = [p.basis(typical, structure.variables).width for p in structure.predictors]
-    if (
-        widths != [len(predictor.transform) for predictor in structure.predictors]
-        or len(widths) != len(fitted.family.links)
-        or not contents.age.low <= contents.age.high
-        or not set(fitted.fits.status) <= CODES.keys()
-        or not all(np.isfinite(array).all() for _, array in _named_arrays(fitted.fits.estimates))
-    ):
-        raise ValueError("its parts do not agree")
+def _checked(contents: Contents) -> Contents:
+    """Score one made-up person in each stratum, so that parts which disagree fail here."""
+    fitted, count = contents.fitted, len(contents.measures)
+    for stratum in fitted.strata:
+        estimates = _leaves(stratum.norm.estimates)
+        if (
+            any(len(array) != count for array in [*estimates, *_leaves(stratum.records)])
+            or not all(np.isfinite(array).all() for array in estimates)
+            or not set(stratum.records.status) <= CODES.keys()
+            or not contents.age.low <= contents.age.high
+            or not contents.variables.keys() <= contents.headers.keys()
+        ):
+            raise ValueError("its parts do not agree")
+    strata = np.arange(len(fitted.strata))
+    typical = {name: np.full(len(strata), v.typical) for name, v in fitted.variables.items()}
+    typical |= {fitted.by: strata} if fitted.by else {}
+
+    def visitor(rows: Array, block: slice, tile: Tile) -> None:
+        tile.place(np.ones((len(rows), 1)))
+
+    fitted.visit(typical, np.array([count - 1]), visitor, Workers())
+    cell_status(contents, np.array([count - 1]), typical, 0 * strata)
+    return contents

@@ -1,37 +1,30 @@
 """From a table and options to a model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pandas as pd
 
 from centile.arrays import Array
 from centile.data.ages import age_header
-from centile.data.cells import numbers
 from centile.data.reading import Data, as_table
-from centile.data.reference import Coding, Reference, learn_reference
+from centile.data.reference import Coding, learn_reference
 from centile.data.roles import ID
-from centile.data.selection import (
-    Where,
-    as_list,
-    refuse_mixed_diagnoses,
-    select_measures,
-    select_rows,
-)
+from centile.data.selection import Where, refuse_mixed_diagnoses, select_measures, select_rows
 from centile.data.sex import SexCodes, parse_codes
 from centile.data.table import Table
 from centile.errors import InputError, counted, listing
-from centile.methods import method_for
-from centile.methods.base import Request
-from centile.methods.engine import LeftOut, fit_measures
+from centile.methods.engine import Cohort, fit_cohort
 from centile.model.contents import Contents
-from centile.model.model import LEFT_OUT_COLUMNS, Model
-from centile.model.words import failure_notes, term_words
+from centile.model.left_out import list_left_out
+from centile.model.model import Model
+from centile.model.options import Options
+from centile.model.planning import penalties, plan
+from centile.model.recipes import cook
+from centile.model.words import failure_notes
 from centile.notes import log
 from centile.parallel import Workers
-from centile.terms.formula import parse_formula
-from centile.terms.term import TermSpec
 from centile.terms.variables import AGE, SEX, SITE
 
 MOST_PEOPLE = 2_000_000
@@ -50,6 +43,19 @@ def fit(
     sigma: str | None = None,
     nu: str | None = None,
     tau: str | None = None,
+    basis: str | None = None,
+    site_effect: str | None = None,
+    window: float | None = None,
+    by: str | None = None,
+    outliers: float | None = None,
+    outliers_by: str | None = None,
+    head_size: str | None = None,
+    icv: str | None = None,
+    harmonize: str | None = None,
+    harmonize_by: str | None = None,
+    smooth: Sequence[str] | str | None = None,
+    penalty: Mapping[str, float] | float | None = None,
+    recipe: str | None = None,
     id: str | None = None,
     age: str | None = None,
     sex: str | None = None,
@@ -69,38 +75,53 @@ def fit(
         method: `auto` by default, or `gamlss` if a family or a formula is given.
         family: The distribution family of a GAMLSS.
         mu, sigma, nu, tau: The formula of each of the family's parameters.
+        basis: linear or spline (the default), for `blr` and `wblr`.
+        site_effect: fixed or random.
+        window: The size of a sliding window, in years or in percent of the people.
+        by: A factor, such as sex, whose levels each get a model of their own.
+        outliers, outliers_by: Leave out values beyond this many IQRs, within a factor's levels.
+        head_size, icv: residual, residual-within-site or proportion; and the column, if unusual.
+        harmonize, harmonize_by: combat or combat-gam, and a factor whose levels are taken apart.
+        smooth, penalty: ComBat-GAM's smooth covariates (age), and its alpha (chosen by GCV).
+        recipe: centilebrain, thalamic-univariate or thalamic-multivariate.
         id, age, sex, site: Columns whose headers are not the usual ones, or "none" to use none.
         sex_codes: What numeric codes mean, such as `{1: "M", 2: "F"}`.
         age_unit: months, weeks or days, if ages are not in years. The model uses years.
         workers: The number of cores to use. By default, all.
         progress: Whether to show a progress bar.
     """
-    pool = Workers(workers, progress)
-    table = as_table(data, id)
-    roles = table.roles({ID: id, AGE: age, SEX: sex, SITE: site})
+    given = locals()
+    options = Options(**{f.name: given[f.name] for f in fields(Options) if f.name in given})
+    return fit_table(as_table(data, id), options, Workers(workers, progress), recipe)
+
+
+def fit_table(table: Table, options: Options, workers: Workers, recipe: str | None = None) -> Model:
+    roles = table.roles({ID: options.id, AGE: options.age, SEX: options.sex, SITE: options.site})
     age_header(table, roles)
-    names = _Names(table, roles)
-    given = {"mu": mu, "sigma": sigma, "nu": nu, "tau": tau}
-    request = Request(
-        roles=tuple(role for role in (AGE, SEX, SITE) if role in roles),
-        covariates=tuple(names.of(name, "named as a covariate") for name in as_list(covariates)),
-        family=family,
-        formulas={
-            parameter: [names.in_term(spec) for spec in parse_formula(formula)]
-            for parameter, formula in given.items()
-            if formula is not None
-        },
-    )
-    chosen = method_for(method, request)
-    as_factor = chosen.columns()
-    headers = {name: roles.get(name, name) for name in as_factor}
-    rows, filters = select_rows(table, where)
+    rows, filters = select_rows(table, options.where)
+    groups = [options]
+    if recipe is not None:
+        columns, _ = select_measures(table, options.measures, {*roles.values(), *filters})
+        groups = cook(recipe, options, roles, columns) or [replace(options, measures=[])]
+    parts = [_fit_part(table, roles, rows, filters, own, workers) for own in groups]
+    return Model([contents for contents, _ in parts], [t for _, tables in parts for t in tables])
+
+
+def _fit_part(
+    table: Table,
+    roles: Mapping[str, str],
+    rows: Array,
+    filters: Sequence[str],
+    options: Options,
+    workers: Workers,
+) -> tuple[Contents, list[pd.DataFrame]]:
+    planned = plan(table, roles, options)
+    method, headers = planned.method, {name: roles.get(name, name) for name in planned.as_factor}
     taken = {*roles.values(), *headers.values(), *filters}
     refuse_mixed_diagnoses(table, rows, taken)
-    columns, passed_over = select_measures(table, measures, taken)
+    columns, passed_over = select_measures(table, options.measures, taken)
     if not columns:
         raise InputError(f"The table has no numeric column to fit; it has {listing(table.names)}.")
-    coding = Coding(parse_codes(sex_codes), age_unit and age_unit.lower())
     if len(rows) > MOST_PEOPLE or len(columns) > MOST_MEASURES:
         raise InputError(
             f"The table has {len(rows):,} people and {len(columns):,} measures. "
@@ -108,56 +129,31 @@ def fit(
         )
     _note_roles(roles, headers, columns, passed_over)
 
+    coding = Coding(parse_codes(options.sex_codes), options.age_unit and options.age_unit.lower())
+    preparation = replace(planned.preparation, penalty=penalties(options.penalty, columns))
+    needed = {planned.by, preparation.icv, preparation.outliers_by, preparation.harmonize_by}
+    beside_site = set(headers) if options.harmonize else method.beside_site()
+    optional = {
+        name: name in method.request.covariates for name in headers if name in beside_site - needed
+    }
     reference = learn_reference(
-        table, rows, headers, as_factor, coding, chosen.robust, chosen.beside_site()
+        table, rows, headers, planned.as_factor, coding, method.robust, optional
     )
-    variables = reference.variables
     _note_repeats(table, reference.rows)
-    formulas = [
-        [spec if spec.by in variables else replace(spec, by=None) for spec in specs]
-        for specs in chosen.formulas(reference.covariates, variables)
-    ]
-    formulas = [[spec for spec in specs if spec.column in variables] for specs in formulas]
-    fitted, left_out = fit_measures(
-        chosen,
-        formulas,
-        reference.covariates,
-        variables,
-        table.number_blocks(columns, reference.rows),
-        len(columns),
-        pool,
-    )
-    kept = {name: header for name, header in (roles | headers).items() if name in {ID, *variables}}
-    terms = tuple(term_words(specs, variables, kept) for specs in formulas)
+    values = table.number_blocks(columns, reference.rows)
+    cohort = Cohort(reference.covariates, reference.variables, values, len(columns))
+    fitted, left_out, fitter = fit_cohort(method, preparation, planned.by, cohort, workers)
+
+    kept = {n: h for n, h in {**roles, **headers}.items() if n in (ID, *reference.variables)}
+    lines = [f"Preparation: {'; '.join(steps)}"] if (steps := preparation.words()) else []
+    lines += [f"A model of its own for each {kept[planned.by]}"] if planned.by else []
+    lines += fitter.describe(kept)
     contents = Contents(
-        chosen.name, tuple(columns), len(reference.rows), kept, coding, terms, fitted
+        planned.name, tuple(columns), len(reference.rows), kept, coding, tuple(lines), fitted
     )
     for note in failure_notes(contents):
         log.warning(note)
-    return Model(contents, _left_out(table, reference, contents, left_out))
-
-
-class _Names:
-    """Gives each column its name in the model: its role if it has one, or else its header."""
-
-    def __init__(self, table: Table, roles: Mapping[str, str]) -> None:
-        self._table, self._roles = table, roles
-        self._role_of = {header: role for role, header in roles.items()}
-
-    def of(self, name: str, purpose: str) -> str:
-        header = self._roles.get(name) if name not in self._table else None
-        header = header or self._table.require(name, purpose)
-        if self._role_of.get(header) == ID:
-            raise InputError(f"The ID column '{header}' cannot be a covariate: models hold no IDs.")
-        if header not in self._role_of and header in (ID, AGE, SEX, SITE):
-            raise InputError(
-                f"The column '{header}' is not the one in the {header} role. Rename it to use it."
-            )
-        return self._role_of.get(header, header)
-
-    def in_term(self, spec: TermSpec) -> TermSpec:
-        by = spec.by and self.of(spec.by, "named in a formula")
-        return replace(spec, column=self.of(spec.column, "named in a formula"), by=by)
+    return contents, list_left_out(table, reference, contents, left_out)
 
 
 def _note_roles(
@@ -185,33 +181,3 @@ def _note_repeats(table: Table, rows: Array) -> None:
             f"Each row counts as a person, but {counted(len(repeated), 'ID')} came more than once: "
             f"{listing(repeated)}. To keep one visit, use --where."
         )
-
-
-def _left_out(
-    table: Table, reference: Reference, contents: Contents, cells: LeftOut
-) -> pd.DataFrame | None:
-    rows = reference.rows[cells.rows]
-    reason = "out_of_support" if contents.fitted.family.positive else "gross_error"
-    records = [
-        (row, contents.measures[measure], value, reason)
-        for row, measure, value in zip(rows, cells.measures, cells.values, strict=True)
-    ]
-    for name, wrong in reference.gross.items():
-        header = contents.headers[name]
-        column = numbers(table[header]) if len(wrong) else np.zeros(0)
-        records[:0] = [(row, header, column[row], "gross_covariate") for row in wrong]
-    if not records:
-        return None
-    listed = pd.DataFrame(records, columns=[name for name in LEFT_OUT_COLUMNS if name != "id"])
-    listed.insert(1, "id", table.ids(listed["row"].to_numpy()))
-    explanations = {
-        "gross_covariate": ("row", "with an implausible covariate"),
-        "gross_error": ("value", "as gross errors"),
-        "out_of_support": ("value", f"that the {contents.fitted.family.name} family cannot take"),
-    }
-    for key, group in listed.groupby("reason", sort=False):
-        first, (noun, why) = group.head(6), explanations[str(key)]
-        examples = zip(table.row_names(first["row"]), first["column"], first["value"], strict=True)
-        named = listing((f"{c} = {v:g} in {r}" for r, c, v in examples), total=len(group))
-        log.warning(f"Left out {counted(len(group), noun)} {why}: {named}.")
-    return listed.sort_values(["row", "column"], ignore_index=True)

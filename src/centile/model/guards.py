@@ -89,7 +89,7 @@ def check_measure_units(
         codes = covariates[SITE][rows]
         large = np.flatnonzero(np.bincount(codes) >= FEWEST_FOR_ONE_MEASURE)
         groups |= {f" at the site {site.levels[code]}": rows[codes == code] for code in large}
-    centre, spread = contents.fitted.fits.typical[measures].T
+    centre, spread = contents.fitted.typical[measures].T
     size = np.maximum(np.abs(centre), spread)
     for place, group in groups.items():
         group = _sample(group, 51)
@@ -108,7 +108,10 @@ def check_measure_units(
             both, measures[odd], np.vstack([y[:, odd], y[:, odd] / 10 ** power[odd]])
         )
         given, converted = np.abs(np.split(z, 2))
-        agree = np.sum((given > FAR_Z) & (converted < FAR_Z), axis=0) >= MOST * count[odd]
+        agree = (
+            np.sum((given > FAR_Z) & (converted < np.minimum(given - 1, 5)), axis=0)
+            >= MOST * count[odd]
+        )
         kinds = np.array([str((known := region(name)) and known.kind) for name in headers])
         for candidate in np.unique(power[odd[agree]]):
             same = odd[agree & (power[odd] == candidate)]

@@ -13,53 +13,56 @@ from centile.data.selection import Where
 from centile.data.sex import SexCodes
 from centile.errors import InputError, counted, listing
 from centile.figures.chart import CHART_CENTILES, draw_chart
-from centile.model import words
+from centile.model import left_out, words
 from centile.model.chart import chart
-from centile.model.contents import Contents
-from centile.model.curves import USUAL_CENTILES, curves, settings
+from centile.model.contents import Contents, select
+from centile.model.curves import USUAL_CENTILES, curves, parameters
 from centile.model.file import read_model, write_model
-from centile.model.people import match_people
-from centile.model.scoring import Threshold, score, wide_scores
+from centile.model.grid import Grid, settings
+from centile.model.people import Declared, match_people
+from centile.model.scoring import Threshold, prepared_table, score, wide_scores
 from centile.parallel import Workers
 from centile.terms.variables import AGE, SEX, SITE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-LEFT_OUT_COLUMNS = ("row", "id", "column", "value", "reason")
-
 
 class Model:
     """Centile curves for a set of measures. Get one from `centile.fit` or `centile.load`."""
 
-    def __init__(self, contents: Contents, left_out: pd.DataFrame | None = None) -> None:
-        self.contents = contents
+    def __init__(self, parts: Sequence[Contents], left_out: Sequence[pd.DataFrame] = ()) -> None:
+        self.parts = tuple(parts)
         self._left_out = left_out
 
     def __repr__(self) -> str:
-        contents = self.contents
         return (
-            f"<centile.Model: {contents.method}, {counted(len(contents.measures), 'measure')}, "
-            f"{counted(contents.people, 'person', 'people')}>"
+            f"<centile.Model: {self.parts[0].method}, {counted(len(self.measures), 'measure')}, "
+            f"{counted(self.people, 'person', 'people')}>"
         )
 
     @property
     def measures(self) -> list[str]:
-        return list(self.contents.measures)
+        return [name for part in self.parts for name in part.measures]
+
+    @property
+    def people(self) -> int:
+        return max(part.people for part in self.parts)
 
     @property
     def left_out(self) -> pd.DataFrame:
         """The cells that the fit left out. They are never saved, so a loaded model has none."""
-        listed = self._left_out
-        return pd.DataFrame(columns=LEFT_OUT_COLUMNS) if listed is None else listed.copy()
+        if not self._left_out:
+            return pd.DataFrame(columns=left_out.COLUMNS)
+        return pd.concat(self._left_out).sort_values(["row", "column"], ignore_index=True)
 
     def summary(self) -> pd.DataFrame:
         """One row for each measure, with its status and a description of its fit."""
-        return words.summary(self.contents)
+        return _stacked([words.summary(part) for part in self.parts])
 
     def info(self) -> str:
         """What was fitted, in plain words."""
-        return words.describe(self.contents)
+        return "\n\n".join(map(words.describe, self.parts))
 
     def score(
         self,
@@ -92,11 +95,31 @@ class Model:
             workers: The number of cores to use. By default, all.
             progress: Whether to show a progress bar.
         """
-        pool, roles = Workers(workers, progress), {ID: id, AGE: age, SEX: sex, SITE: site}
-        people = match_people(self.contents, data, measures, roles, sex_codes, age_unit, guards)
+        pool = Workers(workers, progress)
+        declared = Declared({ID: id, AGE: age, SEX: sex, SITE: site}, sex_codes, age_unit, guards)
+        matched = match_people(self.parts, data, measures, declared)
         if wide:
-            return wide_scores(self.contents, people, pool)
-        return score(self.contents, people, threshold, pool)
+            return wide_scores(matched, pool)
+        scores = _stacked([score(people, threshold, pool) for people in matched])
+        return (
+            scores.sort_values("row", kind="stable", ignore_index=True) if matched[1:] else scores
+        )
+
+    def prepare(
+        self,
+        data: Data,
+        *,
+        guards: bool = True,
+        sex_codes: SexCodes | None = None,
+        age_unit: str | None = None,
+        **roles: str | None,
+    ) -> pd.DataFrame:
+        """A copy of the table, with the model's head-size adjustment and ComBat applied.
+
+        The options are those of `score`. A cell that could not be scored is blank.
+        """
+        declared = Declared(roles, sex_codes, age_unit, guards)
+        return prepared_table(match_people(self.parts, data, None, declared))
 
     def curves(
         self,
@@ -113,8 +136,24 @@ class Model:
         Curves are for an average site, with other covariates at their typical values, unless `at`
         fixes them, as in `{"sex": "F", "eTIV": 1.4e6}`.
         """
-        held, pool = settings(self.contents, at), Workers(workers, progress)
-        return curves(self.contents, centiles, ages, held, measures, pool)
+        pool = Workers(workers, progress)
+        return _stacked([curves(grid, centiles, pool) for grid in self._grids(ages, at, measures)])
+
+    def parameters(
+        self,
+        ages: ArrayLike | None = None,
+        at: Where | None = None,
+        *,
+        measures: Sequence[str] | str | None = None,
+    ) -> pd.DataFrame:
+        """As `curves`, but of mu, sigma, nu and tau; and of L, M and S for the LMS method."""
+        return _stacked([parameters(grid) for grid in self._grids(ages, at, measures)])
+
+    def _grids(
+        self, ages: ArrayLike | None, at: Where | None, measures: Sequence[str] | str | None
+    ) -> list[Grid]:
+        chosen = select(self.parts, measures)
+        return [Grid(part, ages, settings(part, at), own) for part, own in chosen]
 
     def plot(
         self,
@@ -135,21 +174,22 @@ class Model:
 
         `hue` names a column of `data`, such as a diagnosis, to colour the points by.
         """
-        names = [self.contents.measures[k] for k in self.contents.select(measure)]
+        chosen = select(self.parts, measure)
+        names = [part.measures[k] for part, own in chosen for k in own]
         if len(names) > 1:
             raise InputError(f"A chart shows one measure, but '{measure}' is {listing(names)}.")
-        roles = {ID: id, AGE: age, SEX: sex, SITE: site}
-        people = (
-            None
-            if data is None
-            else match_people(self.contents, data, names, roles, sex_codes, age_unit)
-        )
-        held = settings(self.contents, at)
-        return draw_chart(chart(self.contents, names[0], people, centiles, held, hue))
+        part, (position,) = chosen[0]
+        declared = Declared({ID: id, AGE: age, SEX: sex, SITE: site}, sex_codes, age_unit)
+        people = None if data is None else match_people([part], data, names, declared)[0]
+        return draw_chart(chart(part, position, people, centiles, settings(part, at), hue))
 
     def save(self, path: PathLike) -> None:
         """Write the model as data only: no code, and no one's rows."""
-        write_model(self.contents, path)
+        write_model(self.parts, path)
+
+
+def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
 
 
 def load(path: PathLike) -> Model:

@@ -13,7 +13,7 @@ from centile.data.roles import ID
 from centile.data.sex import SexCodes, check_sexes, decoded, in_words, parse_codes
 from centile.data.table import Table
 from centile.errors import InputError, counted, listing
-from centile.model.contents import Contents
+from centile.model.contents import Contents, select
 from centile.model.guards import check_covariate_unit, check_measure_units, check_sex_swap
 from centile.model.status import CODES, cell_status, new_level
 from centile.notes import log
@@ -24,6 +24,7 @@ MOST_CELLS = 200_000_000
 
 @dataclass(frozen=True)
 class People:
+    contents: Contents
     table: Table
     measures: Array
     """Positions in the model."""
@@ -36,22 +37,57 @@ class People:
     status: Array
     """(rows, measures), as positions in STATUSES."""
 
+    def prepared(self) -> Array:
+        shift, scale = self.contents.fitted.preparation.affine(self.covariates, self.measures)
+        return (self.values - shift) / scale
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the user says of a table that is to be scored."""
+
+    roles: Mapping[str, str | None]
+    sex_codes: SexCodes | None = None
+    age_unit: str | None = None
+    guards: bool = True
+
 
 def match_people(
-    contents: Contents,
-    data: Data,
-    measures: Sequence[str] | str | None,
-    named_roles: Mapping[str, str | None],
-    sex_codes: SexCodes | None,
-    age_unit: str | None,
-    guards: bool = True,
+    parts: Sequence[Contents], data: Data, measures: Sequence[str] | str | None, declared: Declared
+) -> list[People]:
+    """One for each part of the model that has measures in the table."""
+    table, chosen = as_table(data, declared.roles.get(ID)), select(parts, measures)
+    found = [_match_measures(part, table, wanted) for part, wanted in chosen]
+    absent = [
+        part.measures[k]
+        for (part, wanted), own in zip(chosen, found, strict=True)
+        for k in wanted.tolist()
+        if k not in own
+    ]
+    if not any(found):
+        raise InputError(
+            f"The table has none of the model's measures ({listing(absent, 3)}). "
+            f"It has {listing(table.names)}."
+        )
+    if absent:
+        log.warning(f"The table lacks {counted(len(absent), 'measure')}: {listing(absent)}.")
+    return [
+        _match(part, table, own, declared)
+        for (part, _), own in zip(chosen, found, strict=True)
+        if own
+    ]
+
+
+def _match(
+    contents: Contents, table: Table, found: Mapping[int, str], declared: Declared
 ) -> People:
-    table = as_table(data, named_roles.get(ID))
+    named_roles, sex_codes = declared.roles, declared.sex_codes
+    age_unit, guards = declared.age_unit, declared.guards
     needed = {role: named_roles.get(role) for role in (ID, AGE, SEX, SITE)}
     needed = {role: name for role, name in needed.items() if role in (ID, *contents.variables)}
     roles = table.roles(needed, contents.headers)
     _check_age_unit(contents, age_header(table, roles), age_unit)
-    chosen, headers = _match_measures(contents, table, measures)
+    chosen, headers = np.array(list(found)), list(found.values())
     if len(table) * len(chosen) > MOST_CELLS:
         raise InputError(
             f"{len(table):,} rows by {len(chosen):,} measures is over the limit of "
@@ -75,11 +111,12 @@ def match_people(
     status[np.isnan(values) & (status == 0)] = CODES["missing"]
     if guards:
         check_measure_units(contents, chosen, headers, covariates, values, status == 0)
-    if contents.fitted.family.positive:
-        status[(values <= 0) & (status == 0)] = CODES["out_of_support"]
+    people = People(contents, table, chosen, headers, values, covariates, status)
+    if contents.fitted.strata[0].norm.positive:
+        status[(people.prepared() <= 0) & (status == 0)] = CODES["out_of_support"]
     if guards and SEX in roles and sex_codes is None and not in_words(table[roles[SEX]]):
         check_sex_swap(contents, chosen, covariates, values, status == 0, roles[SEX])
-    return People(table, chosen, headers, values, covariates, status)
+    return people
 
 
 def _check_age_unit(contents: Contents, header: str, declared: str | None) -> None:
@@ -96,29 +133,17 @@ def _check_age_unit(contents: Contents, header: str, declared: str | None) -> No
         )
 
 
-def _match_measures(
-    contents: Contents, table: Table, patterns: Sequence[str] | str | None
-) -> tuple[Array, list[str]]:
-    wanted = contents.select(patterns)
-    typical = contents.fitted.fits.typical[:, 0]
+def _match_measures(contents: Contents, table: Table, wanted: Array) -> dict[int, str]:
+    typical = contents.fitted.typical[:, 0]
     claims: dict[str, tuple[bool, bool, int]] = {}
     for k in wanted.tolist():
         header = table.find_measure(contents.measures[k], typical[k])
         # Where the model has two spellings of a region, a fitted one wins, and then the same name.
         if header is not None:
-            rank = (contents.fitted.fits.status[k] == "ok", header == contents.measures[k], -k)
+            rank = (contents.fitted.usable[k], header == contents.measures[k], -k)
             claims[header] = max(claims.get(header, rank), rank)
     header_of = {-rank[2]: header for header, rank in claims.items()}
-    found = {k: header_of[k] for k in wanted.tolist() if k in header_of}
-    absent = [contents.measures[k] for k in wanted if k not in found]
-    if not found:
-        raise InputError(
-            f"The table has none of the model's measures ({listing(absent, 3)}). "
-            f"It has {listing(table.names)}."
-        )
-    if absent:
-        log.warning(f"The table lacks {counted(len(absent), 'measure')}: {listing(absent)}.")
-    return np.array(list(found), dtype=np.intp), list(found.values())
+    return {k: header_of[k] for k in wanted.tolist() if k in header_of}
 
 
 def _header(contents: Contents, table: Table, roles: Mapping[str, str], name: str) -> str:

@@ -1,14 +1,17 @@
 """Scores with their intervals, as a table."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from centile.arrays import Array
 from centile.errors import InputError
-from centile.methods.distributions import Distributions
-from centile.model.contents import Contents
+from centile.fitted.tile import Tile
+from centile.methods.screening import STATUS_MEANINGS
 from centile.model.people import People
-from centile.model.status import status_names
+from centile.model.status import CODES, status_names
 from centile.parallel import Workers
 
 INTERVAL_Z = float(ndtri(0.975))
@@ -31,15 +34,13 @@ def threshold_z(threshold: Threshold) -> tuple[float, float]:
     return low, high
 
 
-def score(
-    contents: Contents, people: People, threshold: Threshold, workers: Workers
-) -> pd.DataFrame:
+def score(people: People, threshold: Threshold, workers: Workers) -> pd.DataFrame:
     low, high = threshold_z(threshold)
     rows, measures = people.values.shape
     numbers = np.empty((len(NUMBER_COLUMNS), rows, measures))
     numbers[0] = people.values
 
-    def visitor(part: slice, block: slice, tile: Distributions) -> None:
+    def visitor(part: Array, block: slice, tile: Tile) -> None:
         z, log_density, fitted_z, error = tile.place(people.values[part, block])
         reach = INTERVAL_Z * error
         results = [
@@ -55,9 +56,12 @@ def score(
         for column, result in zip(numbers[1:], results, strict=True):
             column[part, block] = result
 
-    contents.fitted.visit(people.covariates, people.measures, visitor, workers, "Scoring")
+    people.contents.fitted.visit(people.covariates, people.measures, visitor, workers, "Scoring")
     columns = numbers.reshape(len(NUMBER_COLUMNS), -1)
     columns[1:, np.flatnonzero(people.status)] = np.nan
+    flags = {}
+    if fences := people.contents.fitted.preparation.fences:
+        flags["outlier"] = fences.outside(people.covariates, people.measures, people.values).ravel()
     row = np.repeat(np.arange(rows), measures)
     return pd.DataFrame(
         {
@@ -66,19 +70,38 @@ def score(
             "measure": pd.Index(people.headers).take(np.tile(np.arange(measures), rows)),
             **dict(zip(NUMBER_COLUMNS, columns, strict=True)),
             "status": status_names(people.status),
+            **flags,
         },
         copy=False,
     )
 
 
-def wide_scores(contents: Contents, people: People, workers: Workers) -> pd.DataFrame:
-    """One row for each person, with the z of each measure in its own column."""
+def z_scores(people: People, workers: Workers) -> Array:
     z = np.empty(people.values.shape)
 
-    def visitor(part: slice, block: slice, tile: Distributions) -> None:
+    def visitor(part: Array, block: slice, tile: Tile) -> None:
         z[part, block] = tile.z(people.values[part, block])
 
-    contents.fitted.visit(people.covariates, people.measures, visitor, workers, "Scoring")
+    people.contents.fitted.visit(people.covariates, people.measures, visitor, workers, "Scoring")
     z[people.status != 0] = np.nan
-    labels = pd.DataFrame({"row": np.arange(len(z)), "id": people.table.ids()})
-    return pd.concat([labels, pd.DataFrame(z, columns=people.headers, copy=False)], axis=1)
+    return z
+
+
+def wide_scores(matched: Sequence[People], workers: Workers) -> pd.DataFrame:
+    """One row for each person, with the z of each measure in its own column."""
+    table = matched[0].table
+    columns = [
+        pd.DataFrame(z_scores(own, workers), columns=own.headers, copy=False) for own in matched
+    ]
+    return pd.concat(
+        [pd.DataFrame({"row": np.arange(len(table)), "id": table.ids()}), *columns], axis=1
+    )
+
+
+def prepared_table(matched: Sequence[People]) -> pd.DataFrame:
+    """A measure that could not be fitted, such as a constant one, is passed on all the same."""
+    blocked = [code for name, code in CODES.items() if name not in ("ok", *STATUS_MEANINGS)]
+    values = [np.where(np.isin(own.status, blocked), np.nan, own.prepared()) for own in matched]
+    return matched[0].table.with_columns(
+        [h for own in matched for h in own.headers], np.hstack(values)
+    )

@@ -21,12 +21,17 @@ def new_level(variable: str) -> str:
 
 def cell_status(contents: Contents, measures: Array, covariates: Covariates, rows: Array) -> Array:
     """Add each measure's own failure and coverage to the status of the rows."""
-    fits = contents.fitted.fits
-    own = np.array([CODES[name] for name in fits.status[measures]], dtype=np.int8)
-    status = np.where(own != 0, own, rows[:, None].astype(np.int8))
-    for name, gap in fits.coverage[measures].gaps(contents.fitted.structure, covariates):
-        factor = isinstance(contents.variables[name], Factor)
-        status[gap & (status == 0)] = CODES[new_level(name) if factor else "out_of_range"]
+    status = np.empty((len(rows), len(measures)), dtype=np.int8)
+    for stratum, place, own in contents.fitted.split(covariates):
+        failures = np.array(
+            [CODES[name] for name in stratum.records.status[measures]], dtype=np.int8
+        )
+        cells = np.where(failures != 0, failures, rows[place, None].astype(np.int8))
+        coverage = stratum.records.coverage[measures]
+        for name, gap in coverage.gaps(contents.variables, stratum.own_curves, own):
+            factor = isinstance(contents.variables[name], Factor)
+            cells[gap & (cells == 0)] = CODES[new_level(name) if factor else "out_of_range"]
+        status[place] = cells
     return status
 
 

@@ -1,14 +1,16 @@
 """A structure evaluated on some rows: the link between coefficients and per-row quantities."""
 
+from functools import cached_property
+
 import numpy as np
 
 from centile.arrays import Array
 from centile.errors import InputError
 from centile.parallel import slices
 from centile.solver.arrow import Arrow, Covariance
-from centile.solver.panel import Panel, Slots
+from centile.solver.panel import WIDE, Panel, Slots
 from centile.terms.structure import Structure
-from centile.terms.variables import AVERAGE, Covariates, row_count, take
+from centile.terms.variables import AVERAGE, Covariates, Numeric, row_count, take
 
 PANEL_ROWS = 3_000
 BLOCK_CELLS = 48_000
@@ -34,26 +36,45 @@ class Design:
             for rows in slices(self.rows, PANEL_ROWS)
         ]
 
-    def blocks(self, measures: int) -> list[slice]:
-        """Runs of measures whose working arrays stay in the cache."""
+    @property
+    def block_size(self) -> int:
+        """How many measures' working arrays stay in the cache."""
         per_measure = max(min(self.rows, PANEL_ROWS), self._grid[0] * self._grid[1] // 4)
-        return slices(measures, int(np.clip(BLOCK_CELLS // per_measure, 4, 256)))
+        return int(np.clip(BLOCK_CELLS // per_measure, 4, 256))
+
+    @cached_property
+    def location_gram(self) -> Arrow:
+        """X'X for mu's columns, as one measure."""
+        grid = self.empty_grid(1)
+        for panel in self.panels:
+            panel.add_information(grid, (0, 0), np.ones((panel.rows.stop - panel.rows.start, 1)))
+        return self.arrow(grid)
 
     def _panel(self, rows: slice, covariates: Covariates, with_products: bool) -> Panel:
-        structure, dense, grouped, start = self.structure, [], {}, 0
+        structure, dense, start = self.structure, [], 0
+        grouped: dict[int, Slots] = {}
         for predictor in structure.predictors:
             basis = predictor.basis(covariates, structure.variables)
             columns = basis.columns + np.intp(start)
             dense.append(Slots(basis.values, columns, columns))
             start += basis.width
-        for index, parameter in enumerate(structure.grouped):
+        for index, (parameter, slope) in enumerate(structure.grouped):
             codes = covariates[str(structure.group)][None]
-            grouped[parameter] = Slots(
-                (codes != AVERAGE).astype(float),
-                np.maximum(codes, 0) + (start + index * structure.groups),
-                np.full(codes.shape, start + index),
+            values = (codes != AVERAGE).astype(float)
+            if slope is not None:
+                variable = structure.variables[slope]
+                assert isinstance(variable, Numeric)
+                values *= (
+                    2 * (covariates[slope] - variable.typical) / (variable.high - variable.low or 1)
+                )
+            rows_in_grid = np.maximum(codes, 0) + (start + index * structure.groups)
+            own = Slots(values, rows_in_grid, np.full(codes.shape, start + index))
+            earlier = grouped.get(parameter)
+            grouped[parameter] = (
+                Slots(*map(np.vstack, zip(earlier, own, strict=True))) if earlier else own
             )
-        products = self.rows * sum(len(slots.values) for slots in dense) ** 2 // 2
+        slots = sum(len(own.values) for own in dense)
+        products = self.rows * slots * min(slots, WIDE) // 2
         if with_products and products > MOST_PRODUCTS:
             raise InputError(
                 f"{self.rows:,} people with this many terms need {products:,} design products, "

@@ -20,6 +20,8 @@ from centile.arrays import Array
 
 DENSE_ADVANTAGE = 3
 """How many times faster BLAS multiplies an entry than SciPy's sparse product does."""
+WIDE = 30
+"""With more non-zeros in a row than this, a table of their products is too large to pay."""
 
 
 class Slots(NamedTuple):
@@ -62,6 +64,23 @@ class Table:
         return self.matrix.T
 
 
+class WideProducts:
+    """Does the work of a Table of one parameter's products from the columns themselves."""
+
+    def __init__(self, slots: Slots, grid: tuple[int, int]) -> None:
+        table = Table(slots.values, slots.grid_rows, grid[0])
+        self.columns = sparse.csc_array(table.matrix).toarray()
+        self.places = table.places[:, None] * grid[1] + table.places
+
+    def add_to(self, sums: Array, weights: Array) -> None:
+        for measure, own in enumerate(weights.T):
+            sums[self.places, measure] += (self.columns * (own / 2)) @ self.columns.T
+
+    def spread(self, entries: Array) -> Array:
+        halves = np.moveaxis(entries[self.places], 2, 0) / 2
+        return np.array([np.einsum("ij,ij->j", h @ self.columns, self.columns) for h in halves]).T
+
+
 class Panel:
     def __init__(
         self,
@@ -90,7 +109,7 @@ class Panel:
 
     def _product_tables(
         self, j: int, k: int, dense: Sequence[Slots], grouped: dict[int, Slots]
-    ) -> list[Table]:
+    ) -> list[Table | WideProducts]:
         with_groups = []
         if j in grouped:
             with_groups.append((grouped[j], dense[k]))
@@ -98,7 +117,9 @@ class Panel:
             with_groups.append((grouped[k], dense[j]))
         if j in grouped and k in grouped:
             with_groups.append((grouped[j], grouped[k]))
-        return [self._table(pairs) for pairs in ([(dense[j], dense[k])], with_groups) if pairs]
+        wide = j == k and len(dense[j].values) > WIDE
+        main = WideProducts(dense[j], self._grid) if wide else self._table([(dense[j], dense[k])])
+        return [main, self._table(with_groups)] if with_groups else [main]
 
     def _table(self, pairs: Sequence[tuple[Slots, Slots]]) -> Table:
         """Slots paired with themselves give one triangle, with its diagonal halved."""
@@ -145,7 +166,7 @@ def _is_constant(slots: Slots) -> bool:
     return bool(same_column and np.all(slots.values == 1))
 
 
-def _spread(tables: Sequence[Table], entries: Array) -> Array:
+def _spread(tables: Sequence[Table | WideProducts], entries: Array) -> Array:
     total = tables[0].spread(entries)
     for table in tables[1:]:
         total += table.spread(entries)

@@ -24,12 +24,9 @@ class Pilot:
 
     def __init__(self, design: Design, smoothing: Smoothing) -> None:
         self._design = design
-        grid = design.empty_grid(1)
-        for panel in design.panels:
-            panel.add_information(grid, (0, 0), np.ones((panel.rows.stop - panel.rows.start, 1)))
         # Looser than the priors: the pilot should follow the data wherever they lead.
         self._precision = smoothing.precision(smoothing.centre[None] + 3)
-        self._covariance = design.arrow(grid).inverse(self._precision)[0]
+        self._covariance = design.location_gram.inverse(self._precision)[0]
 
     def fit(self, y: Array, used: Array, rounds: int) -> Trend:
         """`y` is (rows, measures), centred near 0 with a spread near 1."""

@@ -1,15 +1,25 @@
 """Turn one requested term into its basis and its blocks of coefficients."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import helmert
 
 from centile.arrays import Array
 from centile.errors import InputError
-from centile.terms.shapes import Levels, Powers, Spline
+from centile.terms.shapes import POWERS, FractionalPowers, Levels, Powers, Spline
 from centile.terms.term import Prior, Term, TermSpec, unit_interval
 from centile.terms.variables import Covariates, Factor, Numeric, Variables
+
+
+class Candidates(NamedTuple):
+    """Marks a block as the fractional powers of one column, in one level of `by`."""
+
+    column: str
+    by: str | None
+    level: int
+    df: float
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,7 @@ class Block:
     df: float | None = None
     line: Array | None = None
     """With `df`: the straight part of the same curve, which R's df is counted beyond."""
+    candidates: Candidates | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,14 @@ def learn_term(spec: TermSpec, covariates: Covariates, variables: Variables) -> 
     if spec.kind in ("column", "poly"):
         return _polynomial_term(spec, spec.size if spec.kind == "poly" else 1, levels)
     distinct = len(np.unique(x))
+    if spec.kind == "fp":
+        straight = distinct < 4 or spec.df == 1
+        values = covariates[spec.column]
+        return (
+            _polynomial_term(spec, 1, levels)
+            if straight
+            else _fp_term(spec, values, variable, levels)
+        )
     if spec.df is not None and distinct <= spec.df + 2:
         raise InputError(
             f"cs({spec.column}, df={spec.df:g}) needs more than {spec.df + 2:g} distinct values, "
@@ -56,7 +75,11 @@ def learn_term(spec: TermSpec, covariates: Covariates, variables: Variables) -> 
         )
     if distinct < 3:
         return _polynomial_term(spec, distinct - 1, levels)
-    return _spline_term(spec, Spline.spanning(x, spec.size), levels)
+    spline = Spline.spanning(x, spec.size)
+    if spec.kind == "bs":
+        term, size = Term(spline, spec.column, spec.by, spec.log_shift), spec.size * levels
+        return LearntTerm(term, [Block(np.eye(size), spec.prior)], np.ones(size))
+    return _spline_term(spec, spline, levels)
 
 
 def _contrasts(levels: int) -> Array:
@@ -76,6 +99,24 @@ def _polynomial_term(spec: TermSpec, degree: int, levels: int) -> LearntTerm:
     lowest = 1 if levels == 1 and degree > 0 else 0
     term = Term(Powers(lowest, degree), spec.column, spec.by, spec.log_shift)
     return LearntTerm(term, [Block(np.eye(levels * (degree + 1 - lowest)), spec.shrink)])
+
+
+def _fp_term(spec: TermSpec, values: Array, variable: Numeric, levels: int) -> LearntTerm:
+    """Every candidate power has a column. The method picks among them for each measure."""
+    distinct = np.unique(values)
+    # R's rule: make the values positive, by their smallest gap, rounded up to a tenth.
+    shift = 0 if distinct[0] > 0 else np.ceil(10 * (np.diff(distinct).min() - distinct[0])) / 10
+    unit = float(np.exp(np.log(values + shift).mean()))
+    floor = float(f"{(distinct[0] + shift) / unit / 2:.1g}")
+    shape = FractionalPowers(
+        (variable.low + shift) / unit, (variable.high - variable.low) / unit, floor
+    )
+    height, candidates = np.split(np.eye(1 + 2 * len(POWERS)), [1], axis=1)
+    blocks = [Block(_spread(_contrasts(levels), height))]
+    for index, level in enumerate(np.eye(levels)[:, :, None]):
+        own = Candidates(spec.column, spec.by, index, spec.df or 4)
+        blocks.append(Block(_spread(level, candidates), Prior(1, 0), candidates=own))
+    return LearntTerm(Term(shape, spec.column, spec.by), blocks, np.tile(height[:, 0], levels))
 
 
 def _spline_term(spec: TermSpec, spline: Spline, levels: int) -> LearntTerm:

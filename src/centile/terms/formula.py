@@ -14,13 +14,14 @@ _OPTIONS = {
     "s": ("k", "by"),
     "cs": ("df", "by"),
     "poly": ("degree", "by"),
-    "random": (),
+    "fp": ("df", "by"),
+    "random": ("slope",),
     "factor": (),
 }
 _RANGES = {"k": (4, 100), "df": (0.1, 30), "degree": (1, 10)}
 _HELP = (
-    "Join terms with +. A term is a column, log(x), factor(x), poly(x, 3), s(x), cs(x, df=3) or "
-    "random(x); poly, s and cs take by=. Put a name with spaces or signs in `backticks`."
+    "Join terms with +. A term is a column, log(x), factor(x), poly(x, 3), s(x), cs(x, df=3), "
+    "fp(x, df=4) or random(x); the curves take by=. Put a name with odd signs in `backticks`."
 )
 
 
@@ -55,10 +56,17 @@ def _term(node: ast.expr) -> TermSpec:
     options |= {str(keyword.arg): keyword.value for keyword in node.keywords}
     if not 1 <= len(node.args) <= 1 + len(allowed) or options.keys() - set(allowed):
         raise InputError(f"the arguments of {function}() are: {', '.join(['a column', *allowed])}")
-    if function in ("random", "factor"):
-        return TermSpec("random" if function == "random" else "factor", _name(node.args[0]))
+    if function == "factor":
+        return TermSpec("factor", _name(node.args[0]))
+    if function == "random":
+        slope = _name(options["slope"]) if "slope" in options else None
+        return TermSpec("random", _name(node.args[0]), slope=slope)
     column, log_shift = _covariate(node.args[0])
     by = _name(options["by"]) if "by" in options else None
+    if function == "fp":
+        if (df := _number(options, "df", 4)) not in (1, 2, 4) or log_shift is not None:
+            raise InputError("fp() takes a plain column, and a df of 1, 2 or 4")
+        return TermSpec("fp", column, by, df=df)
     if function == "cs":
         df = _number(options, "df", 3)
         # Enough B-splines to stand in for R's knot at every value.

@@ -61,20 +61,29 @@ class Spline:
         values, columns = (part.reshape(-1, 4).T for part in (matrix.data, matrix.indices))
         return Basis(values, columns.astype(np.int32), len(self.inner_knots) + 4)
 
+    def _at_nodes(self) -> tuple[Array, Array]:
+        """Heights and second derivatives, weighted so that sums of products are integrals."""
+        knots = self.knots
+        widths = np.diff(knots[3:-3])[:, None]
+        nodes = (knots[3:-4, None] + widths * (_NODES + 1) / 2).ravel()
+        root_weights = np.sqrt(widths * _NODE_WEIGHTS / 2).reshape(-1, 1)
+        splines = BSpline.construct_fast(knots, np.eye(len(knots) - 4), 3)
+        return splines(nodes) * root_weights, splines(nodes, nu=2) * root_weights
+
+    def roughness(self) -> Array:
+        """The matrix of the integral of f''^2."""
+        curvatures = self._at_nodes()[1]
+        return curvatures.T @ curvatures
+
     def line_and_bends(self) -> tuple[Array, Array]:
         """Coefficients of the two straight functions, and of the curved ones.
 
         In the curved ones the integral of f''^2 is proportional to the sum of squares. They are
         orthogonal to lines, and scaled so that unit coefficients give f a mean variance of 1.
         """
-        knots = self.knots
-        size, widths = len(knots) - 4, np.diff(knots[3:-3])[:, None]
-        nodes = (knots[3:-4, None] + widths * (_NODES + 1) / 2).ravel()
-        root_weights = np.sqrt(widths * _NODE_WEIGHTS / 2).reshape(-1, 1)
-        splines = BSpline.construct_fast(knots, np.eye(size), 3)
-        heights, curvatures = splines(nodes) * root_weights, splines(nodes, nu=2) * root_weights
+        knots, (heights, curvatures) = self.knots, self._at_nodes()
         greville = (knots[1:-3] + knots[2:-2] + knots[3:-1]) / 3
-        line = np.column_stack([np.ones(size), 2 * greville - 1])
+        line = np.column_stack([np.ones(len(greville)), 2 * greville - 1])
         roughness, directions = np.linalg.eigh(curvatures.T @ curvatures)
         bends = directions[:, 2:] / np.sqrt(roughness[2:])
         straight = heights @ line
@@ -82,5 +91,37 @@ class Spline:
         return line, bends / np.linalg.norm(heights @ bends)
 
 
-Shape = Levels | Powers | Spline
-SHAPES: dict[str, type[Shape]] = {"levels": Levels, "powers": Powers, "spline": Spline}
+POWERS = (-2, -1, -0.5, 0, 0.5, 1, 2, 3)
+
+
+@dataclass(frozen=True)
+class FractionalPowers:
+    """A constant, each of POWERS of u = start + span * x, and each of those times log u."""
+
+    start: float
+    span: float
+    floor: float
+    """A shifted variable's margin can reach zero, so u stops here."""
+
+    def basis(self, x: Array) -> Basis:
+        log_u = np.log(np.maximum(self.start + self.span * x, self.floor))
+        # (u^p - 1) / p spans the same curves as u^p, and is far better conditioned near u = 1.
+        first = np.array([np.expm1(p * log_u) / p if p else log_u for p in POWERS])
+        repeated = [np.exp(p * log_u) * log_u if p else log_u * log_u for p in POWERS]
+        return Basis.dense(np.vstack([np.ones_like(x), first, repeated]))
+
+
+@dataclass(frozen=True)
+class Products:
+    """Products of Legendre polynomials of several variables, one for each row of `degrees`."""
+
+    degrees: tuple[tuple[int, ...], ...]
+
+    def basis(self, x: Array) -> Basis:
+        values = np.ones((len(self.degrees), x.shape[1]))
+        for own, degrees in zip(x, np.array(self.degrees).T, strict=True):
+            values *= legendre.legvander(2 * own - 1, degrees.max()).T[degrees]
+        return Basis.dense(values)
+
+
+Shape = Levels | Powers | Spline | FractionalPowers | Products

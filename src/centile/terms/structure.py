@@ -5,7 +5,7 @@ the effects of one grouping factor (usually site), which the solver eliminates g
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ from scipy.linalg import block_diag
 from centile.arrays import Array
 from centile.errors import InputError
 from centile.terms.basis import Basis
-from centile.terms.blocks import Block, LearntTerm, learn_term
+from centile.terms.blocks import Block, Candidates, LearntTerm, learn_term
 from centile.terms.shapes import Powers
 from centile.terms.term import Prior, Term, TermSpec
 from centile.terms.variables import Covariates, Factor, Variables, row_count
@@ -41,8 +41,8 @@ class Structure:
     variables: Variables
     predictors: tuple[Predictor, ...]
     group: str | None = None
-    grouped: tuple[int, ...] = ()
-    """The parameters that have an effect for each level of `group`."""
+    grouped: tuple[tuple[int, str | None], ...] = ()
+    """The effects that each level of `group` has: a parameter, and the column if it is a slope."""
 
     @cached_property
     def transform(self) -> Array:
@@ -65,15 +65,18 @@ class Structure:
     def size(self) -> int:
         return self.dense_size + len(self.grouped) * self.groups
 
-    def effects_of(self, parameter: int) -> slice:
-        start = self.dense_size + self.grouped.index(parameter) * self.groups
+    def effects(self, index: int) -> slice:
+        """The coefficients of one entry of `grouped`."""
+        start = self.dense_size + index * self.groups
         return slice(start, start + self.groups)
 
     @cached_property
     def parameter_of(self) -> Array:
         """For each coefficient, the parameter that it belongs to."""
         dense = np.repeat(np.arange(len(self.predictors)), np.diff(self.starts))
-        return np.concatenate([dense, np.repeat(self.grouped, self.groups)]).astype(np.intp)
+        return np.concatenate([dense, np.repeat([k for k, _ in self.grouped], self.groups)]).astype(
+            np.intp
+        )
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,7 @@ class Penalty:
     df: float | None = None
     curve: Array | None = None
     """With `df`: the term's line and then its bends, in the columns of all the bases."""
+    candidates: Candidates | None = None
 
 
 def learn_structure(
@@ -103,7 +107,9 @@ def learn_structure(
         dense = []
         for spec in specs:
             if spec.kind == "random" and spec.column == group:
-                group_priors[parameter] = spec.prior
+                group_priors[parameter, spec.slope] = spec.prior
+            elif spec.kind == "random" and spec.slope and spec.column in sizes:
+                raise InputError(f"Only the factor with most levels, '{group}', can have slopes.")
             elif spec.kind != "random" or spec.column in sizes:
                 dense.append(spec)
         predictor, own = _learn_predictor(dense, covariates, variables, intercept_priors[parameter])
@@ -120,11 +126,14 @@ def learn_structure(
                 curve = _placed(curve, first_column, len(structure.transform))
             if block.prior is not None:
                 penalties.append(
-                    Penalty(parameter, slice(start, end), block.prior, block.df, curve)
+                    Penalty(
+                        parameter, slice(start, end), block.prior, block.df, curve, block.candidates
+                    )
                 )
             start = end
         first_column += len(predictors[parameter].transform)
-    penalties += [Penalty(k, structure.effects_of(k), prior) for k, prior in group_priors.items()]
+    for index, ((parameter, _), prior) in enumerate(group_priors.items()):
+        penalties.append(Penalty(parameter, structure.effects(index), prior))
     return structure, penalties
 
 
@@ -146,7 +155,9 @@ def _learn_predictor(
     for spec in specs:
         _refuse_huge(spec, variables)
     # Smooths come first, so that in `age + s(age)` the plain column is the redundant one.
-    specs = sorted(specs, key=lambda spec: (spec.kind not in ("s", "cs"), spec.by is not None))
+    specs = sorted(
+        specs, key=lambda spec: (spec.kind not in ("s", "cs", "bs", "fp"), spec.by is not None)
+    )
     learnt = [learn_term(spec, covariates, variables) for spec in specs]
     learnt = _without_redundancy(learnt, covariates, variables) if learnt else []
     if not learnt:
@@ -162,7 +173,7 @@ def _learn_predictor(
         for block in one.blocks:
             line = None if block.line is None else _placed(block.line, start, total)
             blocks.append(
-                Block(_placed(block.transform, start, total), block.prior, block.df, line)
+                replace(block, transform=_placed(block.transform, start, total), line=line)
             )
     assert intercept is not None
     blocks.insert(0, intercept)
@@ -199,7 +210,8 @@ def _without_redundancy(
                 block = Block(block.transform[:, [next(novel) for _ in block.transform.T]])
             if block.transform.size:
                 blocks.append(block)
-        if blocks and (not columns.size or any(block.prior is None for block in blocks)):
+        novel_line = not columns.size or any(block.prior is None for block in blocks)
+        if blocks and (novel_line or any(block.candidates for block in blocks)):
             kept.append(LearntTerm(one.term, blocks, one.constant))
     return kept
 

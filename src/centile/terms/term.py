@@ -7,8 +7,8 @@ import numpy as np
 
 from centile.arrays import Array
 from centile.terms.basis import Basis
-from centile.terms.shapes import Shape
-from centile.terms.variables import Covariates, Factor, Numeric, Variables
+from centile.terms.shapes import Products, Shape
+from centile.terms.variables import Covariates, Factor, Numeric, Variable, Variables
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Prior:
 
 @dataclass(frozen=True)
 class TermSpec:
-    kind: Literal["column", "factor", "poly", "s", "cs", "random"]
+    kind: Literal["column", "factor", "poly", "s", "cs", "bs", "fp", "random"]
     column: str
     by: str | None = None
     log_shift: float | None = None
@@ -32,6 +32,8 @@ class TermSpec:
     size: int = 10
     """The number of B-splines, or the polynomial's degree."""
     df: float | None = None
+    slope: str | None = None
+    """With `random`: the effects are slopes in this column, and not intercepts."""
     prior: Prior = Prior(0.3)
     """On the bends of a smooth, or on random effects."""
     shrink: Prior | None = None
@@ -48,17 +50,27 @@ class Term:
     log_shift: float | None = None
     pooled: bool = False
     """Whether the levels of `by` share a curve, and so cover for each other's missing ages."""
+    others: tuple[str, ...] = ()
+    """The further variables of `Products`."""
 
     def basis(self, covariates: Covariates, variables: Variables) -> Basis:
         values, variable = covariates[self.column], variables[self.column]
         if isinstance(variable, Numeric):
             values = unit_interval(values, variable, self.log_shift)
+        if isinstance(self.shape, Products):
+            values = np.array(
+                [values, *(_position(covariates[n], variables[n]) for n in self.others)]
+            )
         basis = self.shape.basis(values)
         if self.by is None:
             return basis
         by = variables[self.by]
         assert isinstance(by, Factor)
         return basis.within(covariates[self.by], len(by.levels))
+
+
+def _position(values: Array, variable: Variable) -> Array:
+    return unit_interval(values, variable, None) if isinstance(variable, Numeric) else values
 
 
 def unit_interval(values: Array, variable: Numeric, log_shift: float | None) -> Array:

@@ -1,18 +1,16 @@
-"""The fitted distributions of some measures on some rows, with their uncertainty.
-
-Scores and curves both come from the one map here, so they cannot disagree.
-"""
+"""A family's distributions for some measures on some rows, with their uncertainty."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from centile.arrays import Array
 from centile.families import Eta, Family, Pairs
 from centile.families.base import HALF_LOG_2PI
-from centile.methods.scale import Scale
+from centile.fitted.scale import Scale
+from centile.fitted.tile import Placement, Tile
 
 OUTER_Z = 2.326
 """The widening matches the fit's uncertainty at the median and at the 1st and 99th centiles."""
@@ -20,25 +18,18 @@ FARTHEST_Z = 4.0
 """Beyond this a linearised standard error means little, so it is held at its value here."""
 
 
-class Placement(NamedTuple):
-    z: Array
-    log_density: Array
-    fitted_z: Array
-    """The estimate of the value's true z, before any widening."""
-    standard_error: Array
+Widening = Literal["none", "mean", "full"]
+"""What of the fit's own uncertainty z allows for: nothing, the location's, or all of it."""
 
 
 @dataclass(frozen=True)
-class Distributions:
-    """Arrays are (rows, measures)."""
-
+class Distributions(Tile):
     family: Family
     scale: Scale
     eta: Eta
     covariance: Pairs
     """Of the parameters in each row, with the variances halved."""
-    predictive: bool
-    """Whether z is widened by the fit's uncertainty, which calibrates it for new people."""
+    widening: Widening
 
     def fitted_z(self, y: Array) -> Array:
         return self.family.z(self.scale.forward(y), self.eta)
@@ -50,7 +41,7 @@ class Distributions:
         return self._widened(self.fitted_z(y))[0]
 
     def quantile(self, z: Array) -> Array:
-        if self.predictive:
+        if self.widening != "none":
             spread, heaviness = self._widening(z)
             z = spread * np.sinh(heaviness * z) / heaviness
         return self.fitted_quantile(z)
@@ -67,7 +58,6 @@ class Distributions:
         return Placement(z, log_density, fitted_z, np.sqrt(self._variance(standard)))
 
     def standard_error(self, z: Array) -> Array:
-        """Of the true z of the fitted quantile at `z`."""
         return np.sqrt(self._variance(self.family.quantile(z, self.eta)))
 
     def _variance(self, standard: Array) -> Array:
@@ -87,6 +77,10 @@ class Distributions:
         The map asinh(k z / s) / k, with s^2 = 1 + a + c and k^2 = 3c, matches that to second
         order, and is ordered and invertible everywhere.
         """
+        if self.widening == "mean":
+            # z = (y - mu) / sigma, on the warped scale if there is one.
+            tiny = np.array(1e-8)
+            return np.sqrt(1 + 2 * self.covariance[0, 0] * np.exp(-2 * self.eta[1])), tiny, tiny
         middle, lower, upper = (
             self._variance(self.family.quantile(np.array(z), self.eta))
             for z in (0.0, -OUTER_Z, OUTER_Z)
@@ -100,7 +94,7 @@ class Distributions:
 
     def _widened(self, fitted_z: Array) -> tuple[Array, Array]:
         """z, and the log of its slope in the fitted z."""
-        if not self.predictive:
+        if self.widening == "none":
             return fitted_z, np.zeros(())
         spread, heaviness = self._widening(fitted_z)
         angle = np.arcsinh(heaviness * fitted_z / spread)

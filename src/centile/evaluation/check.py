@@ -19,11 +19,11 @@ from centile.data.selection import Where, diagnosis_groups, select_measures, sel
 from centile.data.sex import SexCodes, decoded, parse_codes
 from centile.data.table import Table
 from centile.errors import InputError, counted, listing
-from centile.evaluate.duplicates import likely_duplicates, standardised
+from centile.evaluation.duplicates import likely_duplicates, standardised
 from centile.figures.cohort import draw_ages, draw_site_map
 from centile.figures.files import save_figures
 from centile.model.fitting import fit
-from centile.model.model import LEFT_OUT_COLUMNS
+from centile.model.left_out import COLUMNS as LEFT_OUT_COLUMNS
 from centile.model.words import failure_notes
 from centile.notes import quietly
 from centile.terms.variables import AGE, SEX, SITE
@@ -191,7 +191,7 @@ def _suspects(
             model = fit(table, measures=columns, age=AGE, sex=SEX, site=SITE, id="none")
     except InputError as error:
         return none, [f"Values were not screened. {error}"]
-    return model.left_out, failure_notes(model.contents)
+    return model.left_out, failure_notes(model.parts[0])
 
 
 def _repeats(table: Table, rows: Array, roles: Mapping[str, str]) -> list[str]:

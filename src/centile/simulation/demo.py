@@ -7,7 +7,7 @@ from centile.errors import InputError, listing
 from centile.figures.files import save_figures
 from centile.model.fitting import fit
 from centile.notes import log
-from centile.simulate.cohort import synthetic_cohort
+from centile.simulation.cohort import synthetic_cohort
 
 SHOWN = "Left-Hippocampus"
 FILES = ("synthetic-cohort.csv", "norms.centile", "scores.csv", "curves.csv", "chart.png")

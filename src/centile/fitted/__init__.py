@@ -1,0 +1,1 @@
+"""The fitted forms that methods produce, and their maps to z. This layer sees arrays only."""

@@ -1,0 +1,202 @@
+"""Gaussian process regression, with hyperparameters that maximise the marginal likelihood.
+
+Variances are relative to the noise's, which then has a closed form.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from centile.arrays import Array
+from centile.errors import InputError
+from centile.families import FAMILIES
+from centile.methods.base import Measures
+from centile.methods.kernel import DEGREES, FEWEST_DEGREES, Axis, Kernel, degree_table
+from centile.methods.linear import Sums, normal_solution, standardised_sums
+from centile.methods.regression import Formulas, Problem, RegressionMethod, Solved
+from centile.solver.arrow import Covariance
+from centile.solver.newton import Solution
+from centile.terms.shapes import Levels, Products
+from centile.terms.structure import MOST_COEFFICIENTS, Penalty, Predictor, Structure
+from centile.terms.term import Prior, Term, unit_interval
+from centile.terms.variables import AGE, SITE, Covariates, Factor, Numeric, Variables
+
+LOG_VARIANCE_BOUNDS = (-14.0, 12.0)
+LONGEST = 200.0
+MOST_VARIABLES = 8
+
+
+class Gpr(RegressionMethod):
+    family = FAMILIES["normal"]
+    widening = "mean"
+
+    def formulas(self, covariates: Covariates, variables: Variables) -> Formulas:
+        return [[], []]
+
+    def start(self, covariates: Covariates, variables: Variables) -> Problem:
+        return _KernelProblem(self, covariates, variables)
+
+    def structure(
+        self, formulas: Formulas, covariates: Covariates, variables: Variables
+    ) -> tuple[Structure, list[Penalty]]:
+        axes = _axes(covariates, variables)
+        degrees = degree_table(list(axes.values()))
+        counts = {n: len(v.levels) for n, v in variables.items() if isinstance(v, Factor)}
+        others = {name: count for name, count in counts.items() if count > 2 and name != SITE}
+        size = len(degrees) + sum(others.values())
+        if size > MOST_COEFFICIENTS:
+            raise InputError(
+                f"gpr needs {size:,} coefficients; the limit is {MOST_COEFFICIENTS:,}."
+            )
+        terms = [Term(Products(degrees), AGE, others=tuple(axes)[1:])]
+        terms += [Term(Levels(count), name) for name, count in others.items()]
+        predictors = Predictor(tuple(terms), np.eye(size)), Predictor((), np.ones((1, 1)))
+        grouped = ((0, None),) if counts.get(SITE, 0) > 1 else ()
+        structure = Structure(variables, predictors, SITE if grouped else None, grouped)
+        blocks = [slice(0, size), *(structure.effects(0) for _ in grouped)]
+        return structure, [Penalty(0, block, Prior(1, 0)) for block in blocks]
+
+    def solve(self, problem: Problem, measures: Measures) -> Solved:
+        assert isinstance(problem, _KernelProblem)
+        scale, sums = standardised_sums(problem, measures)
+        fits = [_fit(problem.kernel, sums[k : k + 1]) for k in range(len(sums.n))]
+        details = [
+            "length scales "
+            + ", ".join(
+                f"{n} {x:.3g}" for n, x in zip(problem.axes, own * problem.units, strict=True)
+            )
+            for _, own in fits
+        ]
+        return Solved(
+            scale, Solution.concatenate([fit for fit, _ in fits]), measures.present, details
+        )
+
+
+class _KernelProblem(Problem):
+    def __init__(self, method: Gpr, covariates: Covariates, variables: Variables) -> None:
+        super().__init__(method, covariates, variables)
+        self.axes = _axes(covariates, variables)
+        degrees = np.array(degree_table(list(self.axes.values())))
+        indicators = self.structure.dense_size - 1 - len(degrees)
+        self.kernel = Kernel(list(self.axes.values()), degrees, indicators)
+        own = [variables[name] for name in self.axes]
+        self.units = np.array(
+            [(v.high - v.low) / 2 if isinstance(v, Numeric) else 0.5 for v in own]
+        )
+        self.work = 20 * self.structure.size**2
+        self.block_size = min(self.block_size, 8)
+
+    def describe(self, headers: Mapping[str, str]) -> list[str]:
+        names = ", ".join(headers[name] for name in self.axes)
+        lines = super().describe(headers)
+        lines[1] = f"Location (mu): a Gaussian process, linear plus squared-exponential in {names}"
+        lines[1] += f"; a random effect of {headers[SITE]}" if self.structure.group else ""
+        return lines
+
+
+def _axes(covariates: Covariates, variables: Variables) -> dict[str, Axis]:
+    """Age first, then the other numbers and the factors of two levels."""
+    numbers = sum(isinstance(variable, Numeric) for variable in variables.values())
+    if len(variables) > MOST_VARIABLES:
+        raise InputError(f"gpr takes at most {MOST_VARIABLES} covariates, with age, sex and site.")
+    axes = {}
+    for name in dict.fromkeys([AGE, *variables]):
+        variable, x = variables[name], covariates[name]
+        if isinstance(variable, Numeric):
+            degree = DEGREES.get(numbers, FEWEST_DEGREES)[name != AGE]
+            x = unit_interval(x, variable, None)
+        elif len(variable.levels) == 2 and name != SITE:
+            degree = 1
+        else:
+            continue
+        axes[name] = Axis(
+            degree, isinstance(variable, Factor), 2 * x.mean() - 1, 2 * x.std() or 1.0
+        )
+    return axes
+
+
+class _Posterior(NamedTuple):
+    deviance: float
+    gradient: Array
+    mean: Array
+    covariance: Array
+    influence: Array
+    variance: float
+
+
+def _posterior(kernel: Kernel, sums: Sums, theta: Array) -> _Posterior:
+    """`theta` is the logs of the smooth, linear and site variances, then of the length scales."""
+    smooth_variance, linear_variance, site_variance = np.exp(theta[:3])
+    smooth, slopes = kernel.smooth(theta[3:])
+    head = slice(kernel.polynomials)
+    prior = linear_variance * kernel.linear
+    prior[head, head] += smooth_variance * smooth
+    products = sums.beyond_groups(np.array([site_variance]))[0]
+    gram, right, n = products[:-1, :-1], products[:-1, -1], sums.n[0]
+    # With Q = (I + G C)^-1, nothing needs the inverse of the prior C, which is all but singular.
+    factors, pivots, _ = lapack.dgetrf(np.eye(kernel.size) + gram @ prior)
+    inverse = lapack.dgetri(factors, pivots)[0]
+    pull, covariance = inverse @ right, prior @ inverse
+    mean = prior @ pull
+    variance = max(products[-1, -1] - mean @ right, 1e-12 * sums.total[0]) / n
+    weights = inverse @ gram - np.outer(pull, pull / variance)
+
+    counts, cross = sums.gram.blocks.ravel(), sums.gram.cross[0, :, :-1]
+    kept = 1 / (1 + counts * site_variance)
+    residuals = sums.right[0, kernel.size + 1 :] - cross @ mean
+    unexplained = np.vecdot(cross @ covariance, cross) + residuals**2 / variance
+    gradient = [
+        smooth_variance * np.sum(weights[head, head] * smooth),
+        linear_variance * np.sum(weights * kernel.linear),
+        site_variance * np.sum(kept * (counts - kept * unexplained)),
+        *(smooth_variance * np.sum(weights[head, head] * slope) for slope in slopes),
+    ]
+    deviance = n * np.log(variance) + np.log(np.abs(factors.diagonal())).sum() - np.log(kept).sum()
+    return _Posterior(
+        deviance, np.array(gradient), mean, covariance, 1 - inverse.diagonal(), variance
+    )
+
+
+def _fit(kernel: Kernel, sums: Sums) -> tuple[Solution, Array]:
+    from scipy.optimize import minimize
+
+    lower = np.array([LOG_VARIANCE_BOUNDS[0]] * 3 + [*np.log(kernel.shortest)])
+    upper = np.array([LOG_VARIANCE_BOUNDS[1]] * 3 + [np.log(LONGEST)] * len(kernel.shortest))
+    # The likelihood can have a peak at short and at long length scales.
+    starts = [
+        np.clip([variance, -1, -2, np.log(length), *[1.5] * (len(lower) - 4)], lower, upper)
+        for variance, length in ((-3, 0.2), (-1, 0.5), (1, 1.2), (4, 2.5))
+    ]
+    best = minimize(
+        lambda theta: _posterior(kernel, sums, theta)[:2],
+        min(starts, key=lambda theta: _posterior(kernel, sums, theta).deviance),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=list(zip(lower, upper, strict=True)),
+        options={"ftol": 1e-13, "gtol": 1e-4, "maxiter": 300},
+    )
+    at, site_variance = _posterior(kernel, sums, best.x), np.exp(best.x[2])
+    slope = best.x - np.clip(best.x - at.gradient, lower, upper)
+
+    p, counts = kernel.size + 1, sums.gram.blocks
+    conditional = 1 / (counts + 1 / site_variance)
+    coupling = sums.gram.cross * conditional.reshape(1, -1, 1)
+    mean, dense = np.append(at.mean, 0), np.pad((at.covariance + at.covariance.T) / 2, (0, 1))
+    covariance = Covariance(dense[None], coupling, conditional)
+    effects = conditional.ravel() * sums.right[0, p:] - coupling[0] @ mean
+    coefficients = np.append(mean, effects)[None]
+    edf = np.concatenate([at.influence, [0], 1 - covariance.diagonal()[0, p:] / site_variance])[
+        None
+    ]
+    fitted = np.vecdot(mean, sums.gram.dense[0] @ mean + 2 * effects @ sums.gram.cross[0])
+    left = (
+        sums.total - 2 * np.vecdot(coefficients, sums.right) + fitted + counts.ravel() @ effects**2
+    )
+    log_ratio = best.x[None, [0, 2] if counts.size else [0]]
+    converged = np.array([np.abs(slope).max() < 0.05])
+    solution = normal_solution(
+        coefficients, covariance, log_ratio, edf, np.array([at.variance]), left, sums.n, converged
+    )
+    return solution, np.exp(best.x[3:])

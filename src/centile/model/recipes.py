@@ -1,0 +1,73 @@
+"""The papers' whole pipelines, each as a set of options. Options that the user gives still hold."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from centile.data.regions import region
+from centile.data.selection import as_list
+from centile.errors import InputError, listing
+from centile.model.options import Options
+from centile.terms.variables import SEX, SITE
+
+RECIPES = ("centilebrain", "thalamic-univariate", "thalamic-multivariate")
+_GLOBAL_MEASURES = {"thickness": "MeanThickness", "area": "WhiteSurfArea"}
+
+
+def cook(
+    name: str, options: Options, roles: Mapping[str, str], measures: Sequence[str]
+) -> list[Options]:
+    """The options for each group of measures."""
+    if name not in RECIPES:
+        raise InputError(f"There is no recipe '{name}'. Choose from: {listing(RECIPES)}.")
+    sex, site, icv = roles.get(SEX), roles.get(SITE), options.icv or "ICV"
+
+    def filled(columns: Sequence[str], **defaults: Any) -> Options:
+        wanted = {key: value for key, value in defaults.items() if not getattr(options, key)}
+        return replace(options, measures=columns, **wanted)
+
+    def regional(names: Sequence[str]) -> list[str]:
+        return [
+            n for n in names if options.measures or not ((r := region(n)) and r.atlas == "global")
+        ]
+
+    combat = {"harmonize_by": sex} if site else {}
+    if name == "centilebrain":
+        groups = defaultdict(list)
+        for measure in regional(measures):
+            known = region(measure)
+            kind = known and (known.kind or "thickness")
+            groups[_GLOBAL_MEASURES.get(kind or "", icv)].append(measure)
+        return [
+            filled(
+                columns,
+                method="mfp",
+                mu=f"fp(age, df=4) + fp({overall!r}, df=1)",
+                rmse=True,
+                by=sex,
+                outliers=1.5,
+                outliers_by=sex,
+                harmonize=site and "combat-gam",
+                **combat,
+            )
+            for overall, columns in groups.items()
+        ]
+    shared = {"method": name, "outliers": 3.0, "outliers_by": site}
+    if name == "thalamic-multivariate":
+        return [
+            replace(
+                filled(regional(measures), **shared), covariates=[icv, *as_list(options.covariates)]
+            )
+        ]
+    head_size = "residual-within-site" if site else "residual"
+    return [
+        filled(
+            regional(measures),
+            **shared,
+            **combat,
+            by=sex,
+            head_size=head_size,
+            harmonize=site and "combat",
+        )
+    ]

@@ -1,0 +1,1 @@
+"""Steps learnt on the reference and applied unchanged to anyone. This layer sees arrays only."""

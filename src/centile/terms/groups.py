@@ -1,0 +1,27 @@
+"""Sums over the levels of a factor, for many measures at once."""
+
+import numpy as np
+
+from centile.arrays import Array
+from centile.terms.shapes import Levels
+
+
+class Groups:
+    def __init__(self, codes: Array, count: int) -> None:
+        self.codes = codes
+        self._indicators = Levels(count).basis(codes).matrix().T
+        self._sizes = np.bincount(codes, minlength=count).astype(float)
+
+    def sums(self, values: Array) -> Array:
+        """(groups, columns), from (rows, columns)."""
+        return self._indicators @ values
+
+    def counts(self, used: Array) -> Array:
+        if used.all():
+            return np.repeat(self._sizes[:, None], used.shape[1], axis=1)
+        return self.sums(used.astype(float))
+
+    def flat(self, y: Array, used: Array) -> tuple[Array, Array]:
+        """Where all of a group's values are the same, and how many it has. Unused cells are 0."""
+        count, total, squares = self.counts(used), self.sums(y), self.sums(y * y)
+        return squares * count - total**2 <= 1e-11 * squares * count, count
