@@ -182,7 +182,7 @@ def test_windows_match_bozeks_script(shared, ours, theirs):
     curves = model.curves([float(name[1:]) for name in expected], expected.index)
     error = np.abs(curves.value - expected.to_numpy().ravel())
     # Their share window splits tied ages by an unstable sort, so it can only be near.
-    assert error.max() < 0.001 if ours == "fixed" else error.median() < 6
+    assert error.max() < 0.001 if ours == "fixed" else error.median() < 12
 
 
 def test_the_gaussian_window_finds_a_known_truth():

@@ -86,12 +86,19 @@ class Student(Symmetric):
         )
 
     def log_tail(self, t: Array, tau: Array) -> Array:
-        tail = special.stdtr(tau, -t)
-        if not np.any(tail <= UNDERFLOW):
-            return np.log(tail)
-        with np.errstate(divide="ignore"):
-            mills = self.log_density(t, tau) + np.log(1 / t + t / tau)
-            return np.where(tail > UNDERFLOW, np.log(tail), mills)
+        # Far out, a series for Mills' ratio is good to 1e-10, never underflows, and is far quicker.
+        far = np.maximum(t, 7.0)
+        ratio = tau / far**2
+        series = np.ones_like(ratio)
+        for k in range(17, 0, -1):
+            series *= ratio
+            series *= (1 - 2 * k) / (tau + 2 * k)
+            series += 1
+        result = np.array(self.log_density(far, tau) + np.log(series * (1 / far + far / tau)))
+        t, tau = np.broadcast_arrays(t, tau)
+        near = t < 7
+        result[near] = np.log(special.stdtr(tau[near], -t[near]))
+        return result
 
     def tail_point(self, probability: Array, tau: Array) -> Array:
         return -special.stdtrit(tau, probability)

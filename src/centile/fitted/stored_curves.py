@@ -16,7 +16,10 @@ _LOWER = [1, 2, 2.5, 5, 10, 15, 20, 25, 30, 40]
 CENTILES = np.array([*_LOWER, 50, *(100 - centile for centile in reversed(_LOWER))])
 KNOTS = ndtri(CENTILES / 100)
 TAIL_KNOTS = 7
-"""Beyond the outer centiles, z goes on at its mean slope over this many: from 1 to 25."""
+"""Beyond the outer centiles, z goes on at its mean slope over this many: from 1 to 25.
+
+Where a window holds a person or two that slope means nothing, so it is held to half the usual.
+"""
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,15 @@ class StoredCurves:
         def tiler(measures: Array) -> Iterator[tuple[slice, Tile]]:
             own = self.estimates[measures]
             stacked = np.concatenate([own.values, own.people[..., None]], axis=2).transpose(2, 1, 0)
+            inner, outer = [TAIL_KNOTS, -1 - TAIL_KNOTS], [0, -1]
+            slopes = (own.values[..., inner] - own.values[..., outer]) / (
+                KNOTS[inner] - KNOTS[outer]
+            )
+            usual = np.average(slopes, axis=1, weights=np.repeat(own.people[..., None], 2, axis=2))
             for rows in slices(len(position), 500):
                 first = stacked[:, before[rows]]
                 blended = first + (stacked[:, after[rows]] - first) * share[rows, None]
-                yield rows, _Interpolated(blended[:-1], blended[-1])
+                yield rows, _Interpolated(blended[:-1], blended[-1], *usual.T / 2)
 
         return tiler, 16
 
@@ -60,6 +68,8 @@ class _Interpolated(Tile):
 
     values: Array
     people: Array
+    least_lower_slope: Array
+    least_upper_slope: Array
 
     def _piece(self, above: Array) -> tuple[Array, Array, Array]:
         """A point on the piece above this many knots, as value and z, and dy/dz along it."""
@@ -68,7 +78,12 @@ class _Interpolated(Tile):
         anchor = np.maximum(above - 1, 0)
         other = np.select([above == 0, above > last], [TAIL_KNOTS, last - TAIL_KNOTS], above)
         start, end = (np.take_along_axis(self.values, k[None], 0)[0] for k in (anchor, other))
-        return start, KNOTS[anchor], (end - start) / (KNOTS[other] - KNOTS[anchor])
+        least = (above == 0) * self.least_lower_slope + (above > last) * self.least_upper_slope
+        return (
+            start,
+            KNOTS[anchor],
+            np.maximum((end - start) / (KNOTS[other] - KNOTS[anchor]), least),
+        )
 
     def fitted_z(self, y: Array) -> Array:
         return self.place(y).z

@@ -111,7 +111,7 @@ class _Job:
         if self.method.positive:
             y[y <= 0] = np.nan
         shape, used = outline(y, self.fitter.fewest), ~np.isnan(y)
-        if self.preparation.steps or self.preparation.fences:
+        if self.preparation.steps or self.preparation.fences or self.method.positive:
             before = outline(raw, 0).status
             np.copyto(shape.status, before, where=before != "ok")
         possible = used.copy()

@@ -163,7 +163,7 @@ def _centiles(ordered: Array, weights: Array) -> Array:
     if np.any(above == 0):
         # Under the lowest value, their script extends the line to the first rise at 1, 2, 4, ...
         probes = np.minimum(2 ** np.arange(int(np.ceil(np.log2(n)))), n - 1)
-        rises = cumulative[:, probes] > cumulative[:, :1] * (1 + 1e-8)
+        rises = cumulative[:, probes] > cumulative[:, :1] * 1.4
         above = np.where(
             above == 0, np.where(rises.any(axis=1), probes[rises.argmax(axis=1)], 0)[:, None], above
         )
