@@ -20,7 +20,7 @@ def on_link_scale(family, values):
 def random_eta(family, seed, size=40):
     rng = np.random.default_rng(seed)
     nu = rng.uniform(-2, 2, size) * rng.choice([1, 1, 1e-2, 1e-7], size)
-    tau = {"bct": (2.5, 60), "bcpe": (1.2, 5)}.get(family.name, (0.5, 2))
+    tau = {"bct": (2.5, 60 if seed % 2 else 600), "bcpe": (1.2, 5)}.get(family.name, (0.5, 2))
     values = [
         rng.uniform(0.5, 3, size),
         rng.uniform(0.03, 0.6, size),

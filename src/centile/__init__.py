@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from centile.model.model import Model, load
     from centile.simulation.cohort import synthetic_cohort
     from centile.simulation.demo import demo
+    from centile.simulation.power import held_out_size, power
+    from centile.simulation.study import simulate
 
 __all__ = [
     "InputError",
@@ -26,9 +28,12 @@ __all__ = [
     "demo",
     "fit",
     "harmonize",
+    "held_out_size",
     "load",
+    "power",
     "read",
     "region",
+    "simulate",
     "synthetic_cohort",
     "write",
 ]
@@ -42,6 +47,9 @@ _HOMES = {
     "demo": "simulation.demo",
     "fit": "model.fitting",
     "harmonize": "model.harmonising",
+    "held_out_size": "simulation.power",
+    "power": "simulation.power",
+    "simulate": "simulation.study",
     "load": "model.model",
     "read": "data.reading",
     "synthetic_cohort": "simulation.cohort",

@@ -55,13 +55,14 @@ class Workers:
             pool: Executor
             if long and _can_fork():
                 pool = ProcessPoolExecutor(
-                    count, multiprocessing.get_context("fork"), _adopt, (work,)
+                    count, multiprocessing.get_context("fork"), _adopt, (work, chunks)
                 )
-                work = _run_adopted
+                results = pool.map(_run_adopted, range(len(chunks)))
             else:
                 pool = ThreadPoolExecutor(count)
+                results = pool.map(work, chunks)
             try:
-                return list(tracked(pool.map(work, chunks), len(chunks), label))
+                return list(tracked(results, len(chunks), label))
             finally:
                 pool.shutdown(cancel_futures=True)
 
@@ -98,13 +99,13 @@ def _can_fork() -> bool:
     )
 
 
-_adopted: list[Callable[[Any], Any]] = []
+_adopted: list[Callable[[int], Any]] = []
 
 
-def _adopt(work: Callable[[Any], Any]) -> None:
-    """Runs in a forked worker, which inherits a closure that could not be pickled."""
-    _adopted[:] = [work]
+def _adopt(work: Callable[[Any], Any], chunks: Sequence[Any]) -> None:
+    """Runs in a forked worker, which inherits work and chunks that could not be pickled."""
+    _adopted[:] = [lambda position: work(chunks[position])]
 
 
-def _run_adopted(chunk: object) -> Any:
-    return _adopted[0](chunk)
+def _run_adopted(position: int) -> Any:
+    return _adopted[0](position)

@@ -14,7 +14,9 @@ from centile.cli.demo import demo
 from centile.cli.fit import fit
 from centile.cli.harmonize import harmonize
 from centile.cli.info import info
+from centile.cli.power import power
 from centile.cli.score import score
+from centile.cli.simulate import simulate
 from centile.errors import InputError
 from centile.notes import log
 from centile.version import __version__
@@ -29,7 +31,18 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-commands: list[Callable[..., None]] = [demo, collect, check, fit, score, curves, info, harmonize]
+commands: list[Callable[..., None]] = [
+    demo,
+    collect,
+    check,
+    fit,
+    score,
+    curves,
+    info,
+    harmonize,
+    simulate,
+    power,
+]
 for order, command in enumerate(commands):
     app.command(command, sort_key=order)
 

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,8 @@ from centile.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from centile.model.model import Model
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Data = Annotated[
@@ -77,7 +80,39 @@ class Preparing:
         return vars(self) | {"smooth": split(self.smooth)}
 
 
-AS_USUAL, NOTHING = Reading(), Preparing()
+@Parameter(group="The simulated study")
+@dataclass(frozen=True)
+class Truths:
+    model: Annotated[Path | None, Parameter(help="A fitted model to take as the truth.")] = None
+    measure: Annotated[str | None, Parameter(help="Which of its measures.")] = None
+    at: Annotated[list[str] | None, Parameter(help="Judge its curves at COLUMN=VALUE.")] = None
+    design: Annotated[str, Parameter(help="Ages: biobank, uniform, ends, or a table.")] = "biobank"
+    age_range: Annotated[str | None, Parameter(help="The ages recruited, such as 45,80.")] = None
+    seed: Annotated[int, Parameter(help="Sets the synthetic samples.")] = 0
+
+    def models(self) -> list["Model"]:
+        from centile.model.model import load
+
+        return [load(self.model)] if self.model else []
+
+    def options(self) -> dict[str, Any]:
+        return {
+            "measure": self.measure,
+            "at": self.at,
+            "age_range": age_pair(self.age_range),
+            "seed": self.seed,
+        }
+
+
+AS_USUAL, NOTHING, NO_TRUTH = Reading(), Preparing(), Truths()
+
+
+def age_pair(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d+\.?\d*) *[-,:] *(\d+\.?\d*)", text)):
+        raise InputError(f"Cannot read the ages '{text}'. Write them like 45,80.")
+    return float(match[1]), float(match[2])
 
 
 def split(values: Sequence[str] | None) -> list[str] | None:

@@ -95,7 +95,7 @@ def learn_reference(
             variables[name] = Factor(tuple(levels), int(np.bincount(covariates[name]).argmax()))
         else:
             covariates[name] = column[order]
-            variables[name] = _numeric(covariates[name], name == AGE)
+            variables[name] = numeric_variable(covariates[name], name == AGE)
     if coding.age_unit is None and variables[AGE].typical > NOT_YEARS:
         log.warning(f"The ages in '{headers[AGE]}' are not years. Declare them with --age-unit.")
     return Reference(rows[order], covariates, variables, gross)
@@ -164,7 +164,7 @@ def _implausible(values: Array) -> Array:
     return _few(far & (upper > lower), 0.01)
 
 
-def _numeric(values: Array, is_age: bool) -> Numeric:
+def numeric_variable(values: Array, is_age: bool) -> Numeric:
     """Everything is rounded, so that a model file holds no one's own value."""
     minimum, maximum = float(values.min()), float(values.max())
     digits = 2 - int(np.floor(np.log10(maximum - minimum or abs(maximum) or 1)))

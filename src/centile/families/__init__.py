@@ -3,6 +3,7 @@
 from centile.errors import InputError
 from centile.families.base import PARAMETERS, Derivatives, Eta, Family, Pairs
 from centile.families.box_cox import Bccg, Bcpe, Bct
+from centile.families.centred import CentredShash
 from centile.families.generalised_gamma import GeneralisedGamma
 from centile.families.normal import Normal
 from centile.families.shash import Shash
@@ -35,7 +36,7 @@ FAMILIES: dict[str, Family] = {
 }
 
 
-ALL_FAMILIES = FAMILIES | {WarpedNormal.name: WarpedNormal()}
+ALL_FAMILIES = FAMILIES | {family.name: family for family in (CentredShash(), WarpedNormal())}
 """With those that only a method of their own uses."""
 
 

@@ -12,6 +12,8 @@ from centile.families.special import UNDERFLOW, log_gamma_tails
 
 LOG_2 = float(np.log(2))
 ZERO = np.array(0.0)
+MANY_DF = 200
+"""Above this, differences of gamma functions cancel, and their series take over."""
 
 
 class Slopes(NamedTuple):
@@ -67,22 +69,25 @@ class Gaussian(Symmetric):
 
 class Student(Symmetric):
     def log_density(self, t: Array, tau: Array) -> Array:
-        constant = np.log(special.poch(tau / 2, 0.5)) - 0.5 * np.log(np.pi * tau)
+        exact = np.log(special.poch(tau / 2, 0.5)) - 0.5 * np.log(np.pi * tau)
+        constant = np.where(tau < MANY_DF, exact, 1 / (24 * tau**3) - 1 / (4 * tau) - HALF_LOG_2PI)
         return constant - 0.5 * (tau + 1) * np.log1p(t * t / tau)
 
     def slopes(self, t: Array, tau: Array) -> Slopes:
         half, square = tau / 2, t * t
         first = half * (special.digamma(half + 0.5) - special.digamma(half))
         second = half**2 * (special.zeta(2, half + 0.5) - special.zeta(2, half))
+        second = np.where(tau < MANY_DF, first + second, 3 / (8 * tau**3) - 1 / (4 * tau))
+        first = np.where(tau < MANY_DF, first - 0.5, 1 / (4 * tau) - 1 / (8 * tau**3))
         inverse = 1 / (tau + square)
         share, weight = square * inverse, (tau + 1) * inverse
         log_term = half * np.log1p(square / tau)
         return Slopes(
             t=-weight * t,
             tt=weight * (2 * share - 1),
-            r=first - 0.5 - log_term + 0.5 * (tau + 1) * share,
+            r=first - log_term + 0.5 * (tau + 1) * share,
             tr=tau * t * inverse * (weight - 1),
-            rr=first + second - log_term + half * share * (2 - weight),
+            rr=second - log_term + half * share * (2 - weight),
         )
 
     def log_tail(self, t: Array, tau: Array) -> Array:

@@ -1,6 +1,8 @@
 """What all figures share."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from centile.arrays import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,3 +28,26 @@ def as_text(text: object) -> str:
 
 def sex_title(sex: object) -> str:
     return as_text(SEX_WORDS.get(str(sex), f"Sex {sex}"))
+
+
+def panels(
+    rows: int,
+    columns: int,
+    width: float = 3.3,
+    height: float = 2.7,
+    extra_width: float = 0,
+    **shared: Any,
+) -> tuple["Figure", Array]:
+    figure = new_figure(width * columns + 0.4 + extra_width, height * rows + 0.4)
+    grid = figure.subplots(rows, columns, squeeze=False, **shared)
+    for axes in grid.flat:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=8)
+    return figure, grid
+
+
+def line_style(index: int) -> dict[str, Any]:
+    turn, k = divmod(index, len(COLOURS))
+    dashes = ("-", "--", ":")[index % 3]
+    marker = MARKERS[(k + turn) % len(MARKERS)]
+    return {"color": COLOURS[k], "marker": marker, "linestyle": dashes, "markersize": 4, "lw": 1.2}

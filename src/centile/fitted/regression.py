@@ -75,7 +75,7 @@ class Regression:
         words = ["on a log scale"] if estimates.scale.bend[measure] else []
         intercepts = estimates.coefficients[measure, structure.starts[:-1]]
         constant_shape = not any(predictor.terms for predictor in structure.predictors[2:])
-        if self.family_name.startswith("shasho") and constant_shape:
+        if self.family_name.startswith(("shasho", "shash-centred")) and constant_shape:
             words.append(_one_of(intercepts[2], "skewed left", "about symmetric", "skewed right"))
             words.append(_one_of(intercepts[3], "heavy tails", "about normal tails", "light tails"))
         sds = dict(zip(structure.grouped, estimates.group_sd[measure], strict=True))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from centile.arrays import Array
-from centile.families import FAMILIES
+from centile.families import ALL_FAMILIES
 from centile.fitted.regression import Estimates, tiles
 from centile.fitted.scale import Scale
 from centile.methods.base import Measures
@@ -17,14 +17,17 @@ from centile.solver.newton import Solution, maximise
 from centile.terms.term import Prior, TermSpec
 from centile.terms.variables import AGE, SEX, SITE, Covariates, Numeric, Variables, row_count, take
 
-AGE_BENDS = Prior(0.3, 0.8)
+AGE_BENDS = Prior(0.2, 1.5)
 SEX_DEPARTURE = Prior(0.08, 0.8)
 COVARIATE_BENDS = Prior(0.08, 0.8)
 SITE_SHIFT = Prior(0.4, 1.0)
-SPREAD_SLOPE = Prior(0.15, 0.7)
-SPREAD_BENDS = Prior(0.06, 0.7)
+SPREAD_SLOPE = Prior(0.18, 1.0)
+SPREAD_BENDS = Prior(0.04, 0.8)
 SITE_SPREAD = Prior(0.1, 0.7)
-SHAPE = Prior(0.1, 0.5)
+SHAPE = Prior(0.1, 1.3)
+TAIL = Prior(0.15, 1.3)
+WIDE_AGES = 3
+"""Age is logged where the oldest person is this many times as old as the youngest."""
 
 SUSPECT_RESIDUAL = 4.5
 """In robust SDs of the pilot. Such values stay out of the first fit, so they cannot mask others."""
@@ -34,16 +37,16 @@ FEWEST_VALUES_FOR_A_SMOOTH = 10
 
 
 class Auto(RegressionMethod):
-    family = FAMILIES["shasho"]
+    family = ALL_FAMILIES["shash-centred"]
     widening = "full"
     robust = True
-    intercept_priors = (None, None, SHAPE, SHAPE)
+    intercept_priors = (None, None, SHAPE, TAIL)
 
     def formulas(self, covariates: Covariates, variables: Variables) -> list[list[TermSpec]]:
         age = variables[AGE]
         assert isinstance(age, Numeric)
         # Brains change fastest in the young. The shift is about the time from conception to birth.
-        log_shift = 0.01 * age.high if age.low >= 0 and age.high > 0 else None
+        log_shift = 0.01 * age.high if 0 <= age.low < age.high / WIDE_AGES else None
         size = int(np.clip(2 * row_count(covariates) ** 0.22 + 2, 8, 24))
         smooth = TermSpec("s", AGE, log_shift=log_shift, size=size, prior=AGE_BENDS)
         mu = [smooth]

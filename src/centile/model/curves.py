@@ -6,30 +6,33 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from centile.arrays import Array
-from centile.errors import InputError, listing
+from centile.errors import InputError
 from centile.families import FAMILIES, PARAMETERS
 from centile.fitted.distributions import Distributions
 from centile.fitted.regression import Regression
 from centile.fitted.tile import Adjusted, Tile
-from centile.model.grid import Grid, number_list
+from centile.model.grid import Grid, centile_list
 from centile.model.scoring import INTERVAL_Z
 from centile.parallel import Workers
 
 USUAL_CENTILES = (1, 2.5, 5, 25, 50, 75, 95, 97.5, 99)
 
 
+def with_band(tile: Tile, z: Array) -> Array:
+    """(value, low and high; rows; measures)"""
+    value, reach = tile.quantile(z), INTERVAL_Z * tile.standard_error(z)
+    low = np.minimum(tile.fitted_quantile(z - reach), value)
+    high = np.maximum(tile.fitted_quantile(z + reach), value)
+    return np.stack(np.broadcast_arrays(value, low, high))
+
+
 def curves(grid: Grid, centiles: ArrayLike, workers: Workers) -> pd.DataFrame:
-    levels = number_list(centiles, "centiles")
-    if not np.all((levels > 0) & (levels < 100)):
-        raise InputError(f"Centiles are in percent, between 0 and 100, not {listing(levels)}.")
+    levels = centile_list(centiles)
     numbers = grid.empty(3, len(levels))
 
     def visitor(rows: Array, block: slice, tile: Tile) -> None:
         for k, z in enumerate(ndtri(levels / 100)):
-            value, reach = tile.quantile(z), INTERVAL_Z * tile.standard_error(z)
-            low = np.minimum(tile.fitted_quantile(z - reach), value)
-            high = np.maximum(tile.fitted_quantile(z + reach), value)
-            numbers[..., k][:, block, rows] = np.stack(np.broadcast_arrays(value, low, high)).mT
+            numbers[..., k][:, block, rows] = with_band(tile, z).mT
 
     grid.contents.fitted.visit(grid.covariates, grid.measures, visitor, workers, "Drawing curves")
     return grid.table(["value", "low", "high"], numbers, levels)

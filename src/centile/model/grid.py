@@ -132,6 +132,13 @@ class Grid:
         )
 
 
+def centile_list(centiles: ArrayLike) -> Array:
+    levels = number_list(centiles, "centiles")
+    if not np.all((levels > 0) & (levels < 100)):
+        raise InputError(f"Centiles are in percent, between 0 and 100, not {listing(levels)}.")
+    return levels
+
+
 def number_list(values: ArrayLike, name: str) -> Array:
     try:
         numbers = np.ravel(np.asarray(values, dtype=float))

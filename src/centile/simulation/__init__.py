@@ -1,1 +1,1 @@
-"""Synthetic data."""
+"""Synthetic data: known truths, simulation studies, power, and the demo."""

@@ -15,6 +15,7 @@ from centile.solver.smoothing import Smoothing
 
 MOST_PASSES = 200
 RESTRICTED_PASSES = 25
+MOST_ROWS_FOR_SCORING = 3_000
 TOLERANCE = 1e-4
 """On the Newton decrement: the step left to take is then under 0.01 standard errors."""
 LONGEST_STEP = 1.0
@@ -55,10 +56,11 @@ def maximise(
     objective: Objective, y: Array, used: Array, coefficients: Array, log_variance: Array
 ) -> Solution:
     """Fit the columns of `y` from the given start. Steps that overflow are simply rejected."""
-    patience = min(RESTRICTED_PASSES if objective.restricted else MOST_PASSES, MOST_PASSES)
+    short = objective.restricted and len(y) <= MOST_ROWS_FOR_SCORING
+    patience = min(RESTRICTED_PASSES, MOST_PASSES) if short else MOST_PASSES
     solution = _iterate(objective, y, used, coefficients, log_variance, patience)
     # With few people for many terms, observed curvature is too erratic to set the smoothing by.
-    if len(again := np.flatnonzero(~solution.converged)):
+    if len(y) <= MOST_ROWS_FOR_SCORING and len(again := np.flatnonzero(~solution.converged)):
         solution[again] = _iterate(
             replace(objective, expected=True),
             y.take(again, axis=1),
