@@ -55,7 +55,7 @@ def test_a_reloaded_model_is_the_same(cohort, tmp_path, options):
     [
         (('"format_version": 1', '"format_version": 99'), "Upgrade centile"),
         (("centile-model", "other"), "not a centile model"),
-        (('"shasho"', '"os.system"'), "damaged"),
+        (('"shash-centred"', '"os.system"'), "damaged"),
         (('"type": "Scale"', '"type": "Popen"'), "damaged"),
         (('"icv", ', ""), "damaged"),
         (('"site05"]', '"site05", "site06"]'), "damaged"),

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from centile.figures.style import COLOURS, MAIN_COLOUR, panels
+from centile.figures.style import COLOURS, MAIN_COLOUR, panels, plain_log_ticks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,6 +29,7 @@ def draw_power(
             xscale="log", xlabel="people", ylabel="mean |E2|, points", title="Error by sample size"
         )
         row[0].set_ylim(bottom=0)
+        plain_log_ticks(row[0])
         row[0].legend(frameon=False)
     titles = {"false_positives": "Healthy people flagged", "sensitivity": "Affected people flagged"}
     for axes, (name, title) in zip(row[-2:], titles.items(), strict=True):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from centile.arrays import Array
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MAIN_COLOUR = "#1b5e8c"
@@ -51,3 +52,13 @@ def line_style(index: int) -> dict[str, Any]:
     dashes = ("-", "--", ":")[index % 3]
     marker = MARKERS[(k + turn) % len(MARKERS)]
     return {"color": COLOURS[k], "marker": marker, "linestyle": dashes, "markersize": 4, "lw": 1.2}
+
+
+def plain_log_ticks(axes: "Axes") -> None:
+    """Label a log x axis as 500 and 2,000, and not in powers of ten."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    low, high = axes.get_xlim()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 60 * low else (1,)))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.xaxis.set_minor_formatter(NullFormatter())

@@ -171,9 +171,10 @@ def _error(trial: Trial, wanted: Array) -> _Error:
     errors = np.ma.masked_invalid(errors[np.isfinite(errors).any(axis=1)])
     if len(errors) < scenario.repetitions / 2:
         return _Error(scenario.n, np.inf, 0, 0, scenario.repetitions - len(errors))
-    each = np.abs(errors).mean(axis=1)
-    # What the mean's own noise would give is not bias.
-    bias = np.sqrt(np.maximum(errors.mean(axis=0) ** 2 - errors.var(axis=0) / len(each), 0)).mean()
+    each, reached = np.abs(errors).mean(axis=1), errors.count(axis=0)
+    # What the mean's own noise would give is not bias. An age counts as often as fits reached it.
+    squares = errors.mean(axis=0) ** 2 - errors.var(axis=0) / np.maximum(reached, 1)
+    bias = np.ma.average(np.sqrt(np.maximum(squares, 0)), weights=reached)
     return _Error(
         scenario.n,
         each.mean(),
