@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from centile.data.reading import collect, read
     from centile.data.regions import region
     from centile.evaluation.check import check
+    from centile.evaluation.compare import compare
+    from centile.evaluation.evaluate import evaluate
     from centile.model.fitting import fit
     from centile.model.harmonising import harmonize
     from centile.model.model import Model, load
@@ -25,7 +27,9 @@ __all__ = [
     "__version__",
     "check",
     "collect",
+    "compare",
     "demo",
+    "evaluate",
     "fit",
     "harmonize",
     "held_out_size",
@@ -54,6 +58,8 @@ _HOMES = {
     "read": "data.reading",
     "synthetic_cohort": "simulation.cohort",
     "write": "data.output",
+    "evaluate": "evaluation.evaluate",
+    "compare": "evaluation.compare",
 }
 
 

@@ -14,6 +14,11 @@ Array = NDArray[Any]
 class PerMeasure:
     """A record of arrays, or of such records, that share a first axis of measures."""
 
+    @property
+    def count(self) -> int:
+        first = next(iter(vars(self).values()))
+        return first.count if isinstance(first, PerMeasure) else len(first)
+
     def __getitem__(self, measures: Array | slice) -> Self:
         return type(self)(**{name: part[measures] for name, part in vars(self).items()})
 
@@ -37,3 +42,14 @@ def sorted_quantiles(ordered: Array, shares: Sequence[float]) -> Array:
     below = position.astype(np.intp)
     low, high = (np.take_along_axis(ordered, k, 1) for k in (below, np.minimum(below + 1, last)))
     return low + (position - below) * (high - low)
+
+
+def column_means(values: Array) -> Array:
+    """Of the cells that are not NaN; NaN, with no warning, where there are none."""
+    present = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return values.sum(axis=0, dtype=float, where=present) / np.count_nonzero(present, axis=0)
+
+
+def centred(values: Array) -> Array:
+    return values - column_means(values)

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,10 @@ class Pieces:
     folder: Path | None
     """None keeps nothing."""
 
+    @classmethod
+    def inside(cls, output: str | PathLike[str] | None) -> "Pieces":
+        return cls(None if output is None else Path(output) / "unfinished")
+
     def get(
         self, inputs: tuple[object, ...], compute: Callable[[], dict[str, Array]]
     ) -> dict[str, Array]:
@@ -27,7 +32,8 @@ class Pieces:
             return compute()
         digest = hashlib.sha256(__version__.encode())
         for part in inputs:
-            digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
+            text = part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode()
+            digest.update(b"%d:%b" % (len(text), text))
         path = self.folder / f"{digest.hexdigest()}.npz"
         with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as saved:
             return dict(saved)

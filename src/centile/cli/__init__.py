@@ -9,8 +9,10 @@ from cyclopts import App, CycloptsError, Parameter
 
 from centile.cli.check import check
 from centile.cli.collect import collect
+from centile.cli.compare import compare
 from centile.cli.curves import curves
 from centile.cli.demo import demo
+from centile.cli.evaluate import evaluate
 from centile.cli.fit import fit
 from centile.cli.harmonize import harmonize
 from centile.cli.info import info
@@ -40,6 +42,8 @@ commands: list[Callable[..., None]] = [
     curves,
     info,
     harmonize,
+    evaluate,
+    compare,
     simulate,
     power,
 ]

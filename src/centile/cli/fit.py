@@ -3,13 +3,18 @@ from pathlib import Path
 import centile
 from centile.cli.options import (
     AS_USUAL,
+    DEFAULT_MODEL,
     NOTHING,
     Cores,
     Data,
     Measures,
+    MethodName,
+    Modelling,
     Output,
     Preparing,
     Reading,
+    Recipe,
+    Where,
     keep_apart,
     split,
 )
@@ -23,23 +28,13 @@ def fit(
     *,
     output: Output,
     measures: Measures = None,
-    covariates: list[str] | None = None,
-    where: list[str] | None = None,
-    method: str | None = None,
-    family: str | None = None,
-    mu: str | None = None,
-    sigma: str | None = None,
-    nu: str | None = None,
-    tau: str | None = None,
-    basis: str | None = None,
-    site_effect: str | None = None,
-    window: float | None = None,
-    by: str | None = None,
-    harmonize: str | None = None,
-    harmonize_by: str | None = None,
-    recipe: str | None = None,
+    where: Where = None,
+    method: MethodName = None,
+    recipe: Recipe = None,
+    note: str = "",
     left_out: Path | None = None,
     workers: Cores = None,
+    modelling: Modelling = DEFAULT_MODEL,
     preparing: Preparing = NOTHING,
     reading: Reading = AS_USUAL,
 ) -> None:
@@ -47,45 +42,20 @@ def fit(
 
     Args:
         output: The model file to write.
-        covariates: Columns to adjust for, beyond age, sex and site.
-        where: Keep only the rows with COLUMN=VALUE. Use VALUE,VALUE for several, or * for all.
-        method: auto (the default), ols, mfp, lms, gamlss, blr, wblr, gpr, hbr, window-fixed,
-            window-share, window-gaussian, or a preset such as shash-mu-sigma or dinga-4.
-        family: normal, shash, shasho, shasho2, bccg, bct, bcpe or gg. Implies gamlss.
-        mu: The formula for the location, such as "sex + s(age) + random(site)". Implies gamlss.
-        sigma: The formula for the spread.
-        nu: The formula for the first shape parameter.
-        tau: The formula for the second shape parameter.
-        basis: linear or spline, for blr and wblr.
-        site_effect: fixed or random.
-        window: The size of a sliding window, in years or in percent of the people.
-        by: A factor, such as sex, whose levels each get a model of their own.
-        harmonize: combat or combat-gam, to take out site effects before fitting.
-        harmonize_by: A factor, such as sex, whose levels are harmonised apart.
-        recipe: centilebrain, thalamic-univariate or thalamic-multivariate.
+        note: Your own words about the model, which `centile info` shows.
         left_out: A table to write, with every cell that the fit left out.
     """
     keep_apart([output, left_out], data)
     model = centile.fit(
         reading.table(data),
         measures=split(measures),
-        covariates=split(covariates),
         where=where,
         method=method,
-        family=family,
-        mu=mu,
-        sigma=sigma,
-        nu=nu,
-        tau=tau,
-        basis=basis,
-        site_effect=site_effect,
-        window=window,
-        by=by,
-        harmonize=harmonize,
-        harmonize_by=harmonize_by,
         recipe=recipe,
+        note=note,
         workers=workers,
         progress=True,
+        **modelling.options(),
         **preparing.options(),
         **reading.roles(),
     )

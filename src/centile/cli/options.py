@@ -24,6 +24,28 @@ Measures = Annotated[
     list[str] | None,
     Parameter(help="A name or glob pattern, such as '*_thickness'. Repeat it, or use commas."),
 ]
+Where = Annotated[
+    list[str] | None,
+    Parameter(help="Take the rows with COLUMN=VALUE. Use VALUE,VALUE for several, or * for all."),
+]
+MethodName = Annotated[
+    str | None,
+    Parameter(
+        help="auto (the default), ols, mfp, lms, gamlss, blr, wblr, gpr, hbr, window-fixed, "
+        "window-share, window-gaussian, or a preset such as shash-mu-sigma or dinga-4."
+    ),
+]
+Recipe = Annotated[
+    str | None, Parameter(help="centilebrain, thalamic-univariate or thalamic-multivariate.")
+]
+Folds = Annotated[str, Parameter(help="A number, or 'site' to leave out one site at a time.")]
+NewSites = Annotated[
+    str | None,
+    Parameter(help="population, to score unseen sites allowing for how sites differ; or average."),
+]
+NoGuards = Annotated[
+    bool, Parameter(help="Take values that look like other units or swapped sex codes as they are.")
+]
 Cores = Annotated[int | None, Parameter(help="The number of cores to use. By default, all.")]
 
 
@@ -80,6 +102,44 @@ class Preparing:
         return vars(self) | {"smooth": split(self.smooth)}
 
 
+@Parameter(name="*", group="The model")
+@dataclass(frozen=True)
+class Modelling:
+    """What every model of a run shares.
+
+    Args:
+        covariates: Columns to adjust for, beyond age, sex and site. linear(x) and curved(x) set
+            the shape.
+        family: normal, shash, shasho, shasho2, bccg, bct, bcpe or gg. Implies gamlss.
+        mu: The formula for the location, such as "sex + s(age) + random(site)". Implies gamlss.
+        sigma: The formula for the spread.
+        nu: The formula for the first shape parameter.
+        tau: The formula for the second shape parameter.
+        basis: linear or spline, for blr and wblr.
+        site_effect: fixed or random.
+        window: The size of a sliding window, in years or in percent of the people.
+        by: A factor, such as sex, whose levels each get a model of their own.
+        harmonize: combat or combat-gam, to take out site effects before fitting.
+        harmonize_by: A factor, such as sex, whose levels are harmonised apart.
+    """
+
+    covariates: list[str] | None = None
+    family: str | None = None
+    mu: str | None = None
+    sigma: str | None = None
+    nu: str | None = None
+    tau: str | None = None
+    basis: str | None = None
+    site_effect: str | None = None
+    window: float | None = None
+    by: str | None = None
+    harmonize: str | None = None
+    harmonize_by: str | None = None
+
+    def options(self) -> dict[str, Any]:
+        return vars(self) | {"covariates": split(self.covariates)}
+
+
 @Parameter(group="The simulated study")
 @dataclass(frozen=True)
 class Truths:
@@ -104,7 +164,7 @@ class Truths:
         }
 
 
-AS_USUAL, NOTHING, NO_TRUTH = Reading(), Preparing(), Truths()
+AS_USUAL, NOTHING, DEFAULT_MODEL, NO_TRUTH = Reading(), Preparing(), Modelling(), Truths()
 
 
 def age_pair(text: str | None) -> tuple[float, float] | None:
@@ -113,6 +173,16 @@ def age_pair(text: str | None) -> tuple[float, float] | None:
     if not (match := re.fullmatch(r"(\d+\.?\d*) *[-,:] *(\d+\.?\d*)", text)):
         raise InputError(f"Cannot read the ages '{text}'. Write them like 45,80.")
     return float(match[1]), float(match[2])
+
+
+def series(text: str | None, name: str) -> list[int] | list[str] | None:
+    """Numbers with commas between them, or FIRST:LAST:STEP."""
+    if text is None or ":" not in text:
+        return None if text is None else text.split(",")
+    if not (match := re.fullmatch(r"(\d+):(\d+):([1-9]\d*)", text)):
+        raise InputError(f"Cannot read the {name} '{text}'. Write a series like 200:15000:200.")
+    first, last, step = map(int, match.groups())
+    return list(range(first, last + 1, step)[:100_000])
 
 
 def split(values: Sequence[str] | None) -> list[str] | None:

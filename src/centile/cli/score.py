@@ -1,7 +1,18 @@
 from pathlib import Path
 
 import centile
-from centile.cli.options import AS_USUAL, Cores, Data, Measures, Output, Reading, keep_apart, split
+from centile.cli.options import (
+    AS_USUAL,
+    Cores,
+    Data,
+    Measures,
+    NewSites,
+    NoGuards,
+    Output,
+    Reading,
+    keep_apart,
+    split,
+)
 from centile.errors import listing
 from centile.notes import log
 
@@ -15,7 +26,8 @@ def score(
     measures: Measures = None,
     threshold: float = 2.5,
     wide: bool = False,
-    no_guards: bool = False,
+    new_sites: NewSites = None,
+    no_guards: NoGuards = False,
     workers: Cores = None,
     reading: Reading = AS_USUAL,
 ) -> None:
@@ -26,7 +38,6 @@ def score(
         output: The table of scores to write.
         threshold: The centile for p_below. Its mirror image is used for p_above.
         wide: Write one row for each person, with a column of z for each measure.
-        no_guards: Score values that look like other units or swapped sex codes, as they are.
     """
     keep_apart([output], [model, *data])
     scores = centile.load(model).score(
@@ -34,6 +45,7 @@ def score(
         measures=split(measures),
         threshold=threshold,
         wide=wide,
+        new_sites=new_sites,
         guards=not no_guards,
         workers=workers,
         progress=True,

@@ -24,6 +24,9 @@ class Labels(NamedTuple):
     codes: Array
     names: list[str]
 
+    def take(self, rows: Array) -> "Labels":
+        return Labels(self.codes[rows], self.names)
+
 
 def holds_numbers(column: pd.Series) -> bool:
     """Whether numbers make up most of the cells that are not empty."""

@@ -11,6 +11,7 @@ from centile.data.ages import NOT_YEARS, read_ages
 from centile.data.cells import Labels, labels, relabelled
 from centile.data.sex import reference_sexes
 from centile.data.table import Table
+from centile.data.visits import one_visit_each
 from centile.errors import InputError, counted
 from centile.notes import log
 from centile.terms.variables import AGE, SEX, SITE, Factor, Numeric, Variable
@@ -39,6 +40,8 @@ class Reference:
     variables: dict[str, Variable]
     gross: dict[str, Array]
     """For each covariate, the rows left out for an implausible value."""
+    repeats: Array
+    """The rows left out as further visits of someone who is in."""
 
 
 def learn_reference(
@@ -77,13 +80,17 @@ def learn_reference(
             )
         keep &= ~missing
         if not isinstance(column, Labels) and (robust or name == AGE):
-            wrong = _implausible_ages(column) if name == AGE else _implausible(column)
+            wrong = _implausible_ages(column) if name == AGE else implausible(column)
             gross[name] = rows[wrong]
             keep &= ~wrong
     if not keep.any():
         raise InputError("No row has a value for every covariate.")
 
     sex, age = columns.get(SEX), np.asarray(columns[AGE])
+    ages, usable = np.full(len(table), np.nan), rows[keep]
+    ages[rows] = age
+    site = next(iter([headers[SITE]] if SITE in headers else table.usual_columns(SITE)), None)
+    keep[keep.copy()] = once = one_visit_each(table, site, ages, usable)
     order = np.flatnonzero(keep)[np.argsort(age[keep])]
     if isinstance(sex, Labels):
         order = order[np.argsort(sex.codes[order].astype(np.int8), kind="stable")]
@@ -98,7 +105,7 @@ def learn_reference(
             variables[name] = numeric_variable(covariates[name], name == AGE)
     if coding.age_unit is None and variables[AGE].typical > NOT_YEARS:
         log.warning(f"The ages in '{headers[AGE]}' are not years. Declare them with --age-unit.")
-    return Reference(rows[order], covariates, variables, gross)
+    return Reference(rows[order], covariates, variables, gross, usable[~once])
 
 
 def _read(
@@ -158,7 +165,7 @@ def _implausible_ages(ages: Array) -> Array:
     return odd & ((ages > 1.5 * usual.max(initial=0)) | ((ages < 0) & (usual.min(initial=1) >= 1)))
 
 
-def _implausible(values: Array) -> Array:
+def implausible(values: Array) -> Array:
     lower, median, upper = np.nanquantile(values, [0.25, 0.5, 0.75])
     far = np.abs(values - median) > GROSS_COVARIATE * (upper - lower) / 1.349
     return _few(far & (upper > lower), 0.01)

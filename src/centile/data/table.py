@@ -178,6 +178,22 @@ class Table(Headers):
 
         return block_of
 
+    def take(self, rows: Array, blank: Mapping[str, Array] | None = None) -> "Table":
+        """Some rows, in which the cells at the positions in `blank` are missing."""
+        frame = self._frame.iloc[rows, : len(self.names)].reset_index(drop=True)
+        for header, positions in (blank or {}).items():
+            values = cells.numbers(frame.iloc[:, self._positions[header]])
+            values[positions] = np.nan
+            frame.isetitem(self._positions[header], values)
+        part = Table(frame)
+        part.origin, part.id_column = self.origin, self.id_column
+        return part
+
+    def digest(self) -> Array:
+        """Changes with any header or cell."""
+        rows = pd.util.hash_pandas_object(self._frame.iloc[:, : len(self.names)], index=False)
+        return np.concatenate([pd.util.hash_array(np.array(self.names, dtype=object)), rows])
+
     def with_columns(self, headers: Sequence[str], values: Array) -> pd.DataFrame:
         """A copy of the user's table, with these columns replaced."""
         kept = self._frame.iloc[:, : len(self.names)].set_axis(range(len(self.names)), axis=1)

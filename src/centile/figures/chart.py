@@ -1,5 +1,6 @@
 """The centile chart."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,15 @@ import numpy as np
 import pandas as pd
 
 from centile.errors import InputError
-from centile.figures.style import COLOURS, MAIN_COLOUR, MARKERS, as_text, new_figure, sex_title
+from centile.figures.style import (
+    COLOURS,
+    MAIN_COLOUR,
+    MARKERS,
+    as_text,
+    new_figure,
+    sex_title,
+    wrapped_panels,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,13 +37,13 @@ class Chart:
 
 def draw_chart(chart: Chart) -> "Figure":
     curves, points = chart.curves, chart.points
-    panels = list(curves.groupby("sex")) if "sex" in curves else [(None, curves)]
-    figure = new_figure(1.6 + 4.6 * len(panels), 4.8)
-    all_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    sexes = _by_sex(curves)
+    figure = new_figure(1.6 + 4.6 * len(sexes), 4.8)
+    all_axes = figure.subplots(1, len(sexes), sharey=True, squeeze=False)[0]
     groups = [] if points is None or "group" not in points else points["group"].value_counts().index
     if len(groups) > len(COLOURS):
         raise InputError(f"hue has {len(groups)} groups, and a chart can show {len(COLOURS)}.")
-    for axes, (sex, own) in zip(all_axes, panels, strict=True):
+    for axes, (sex, own) in zip(all_axes, sexes, strict=True):
         _draw_curves(axes, own)
         if points is not None:
             _draw_points(
@@ -54,6 +63,10 @@ def draw_chart(chart: Chart) -> "Figure":
     figure.suptitle(as_text(chart.measure), fontweight="bold")
     figure.supxlabel(as_text(f"{caption}."), fontsize=9, color="#444444", wrap=True)
     return figure
+
+
+def _by_sex(curves: pd.DataFrame) -> list[tuple[object, pd.DataFrame]]:
+    return list(curves.groupby("sex")) if "sex" in curves else [(None, curves)]
 
 
 def _draw_curves(axes: "Axes", curves: pd.DataFrame) -> None:
@@ -87,3 +100,18 @@ def _draw_points(axes: "Axes", points: pd.DataFrame, groups: list[str]) -> None:
             linewidths=0,
             rasterized=len(own) > 5_000,
         )
+
+
+def draw_small_charts(charts: Sequence[Chart]) -> "Figure":
+    """A panel for each measure and sex."""
+    shown = [(chart, sex, curves) for chart in charts for sex, curves in _by_sex(chart.curves)]
+    figure, grid = wrapped_panels(len(shown), 4, 2.7, 2.1)
+    for axes, (chart, sex, curves) in zip(grid, shown, strict=True):
+        _draw_curves(axes, curves)
+        if (points := chart.points) is not None:
+            own = points if sex is None else points[points["sex"] == sex]
+            axes.scatter(own["age"], own["value"], s=2, c=COLOURS[0], alpha=0.3, linewidths=0)
+        title = as_text(chart.measure) + ("" if sex is None else f"\n{sex_title(sex)}")
+        axes.set_title(title, fontsize=8)
+    figure.supxlabel(as_text(charts[0].age_label), fontsize=10)
+    return figure

@@ -1,9 +1,12 @@
 """One self-contained HTML page. Everything put into it is escaped, and nothing is fetched."""
 
 import base64
+import hashlib
 import io
+import math
+from functools import cache
 from importlib import resources
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -11,9 +14,16 @@ from centile.data.output import PathLike, whole_file
 from centile.version import __version__
 
 if TYPE_CHECKING:
+    from jinja2 import Template
     from matplotlib.figure import Figure
 
 MOST_ROWS = 1_000
+
+
+class Cell(NamedTuple):
+    text: str
+    value: float | None = None
+    """What a number sorts by."""
 
 
 class Page:
@@ -21,34 +31,63 @@ class Page:
         self.title = title
         self.blocks: list[dict[str, Any]] = []
 
+    def add(self, kind: str, **content: object) -> None:
+        """`kind` is one that page.html knows."""
+        self.blocks.append({"kind": kind, **content})
+
     def heading(self, text: str) -> None:
-        self.blocks.append({"kind": "heading", "text": text})
+        self.add("heading", text=text)
 
     def text(self, text: str) -> None:
-        self.blocks.append({"kind": "text", "text": text})
+        self.add("text", text=text)
 
     def figure(self, figure: "Figure", description: str) -> None:
         image = io.BytesIO()
         figure.savefig(image, format="png", dpi=110)
         data, width = base64.b64encode(image.getvalue()).decode(), round(90 * figure.get_figwidth())
-        self.blocks.append({"kind": "figure", "data": data, "text": description, "width": width})
+        self.add("figure", data=data, text=description, width=width)
 
     def table(self, table: pd.DataFrame) -> None:
-        rows = [list(map(_cell, row)) for row in table.head(MOST_ROWS).itertuples(index=False)]
-        self.blocks.append({"kind": "table", "header": list(table.columns), "rows": rows})
+        rows = [list(map(cell, row)) for row in table.head(MOST_ROWS).itertuples(index=False)]
+        numeric = [dtype.kind in "fiu" for dtype in table.dtypes]
+        header = [str(name).replace("_", " ") for name in table.columns]
+        self.add("table", header=list(zip(header, numeric, strict=True)), rows=rows)
         if len(table) > MOST_ROWS:
-            self.text(f"These are the first {MOST_ROWS:,} of {len(table):,} rows. The CSV has all.")
+            self.text(f"These are the first {MOST_ROWS:,} of {len(table):,} rows.")
+
+    def html(self) -> str:
+        return _template().render(page=self)
 
     def save(self, path: PathLike) -> None:
-        from jinja2 import Environment
-
-        source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-        template = Environment(autoescape=True, trim_blocks=True).from_string(source)
         with whole_file(path) as temporary:
-            temporary.write_text(template.render(page=self, version=__version__), encoding="utf-8")
+            temporary.write_text(self.html(), encoding="utf-8")
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return "" if pd.isna(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-    return str(value)
+def resource(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+@cache
+def _template() -> "Template":
+    from jinja2 import Environment
+
+    # The page's policy lets this one script run, and no other.
+    script = resource("page.js")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return Environment(autoescape=True, trim_blocks=True).from_string(
+        resource("page.html"), {"script": script, "digest": digest, "version": __version__}
+    )
+
+
+def cell(value: object) -> Cell:
+    if isinstance(value, Cell):
+        return value
+    if pd.isna(value):
+        return Cell("")
+    if isinstance(value, float | int) and not isinstance(value, bool) and math.isfinite(value):
+        return Cell(number(value), value)
+    return Cell(str(value))
+
+
+def number(value: float, digits: int = 3) -> str:
+    return f"{value:,.0f}" if 10**digits <= abs(value) + 0.5 < 1e15 else f"{value:.{digits}g}"

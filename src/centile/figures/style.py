@@ -1,6 +1,9 @@
 """What all figures share."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from centile.arrays import Array
 
@@ -62,3 +65,34 @@ def plain_log_ticks(axes: "Axes") -> None:
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 60 * low else (1,)))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_formatter(NullFormatter())
+
+
+def boxes(axes: "Axes", groups: Mapping[str, Array], sideways: bool = False) -> None:
+    """A box plot of each group's values that are not NaN."""
+    values = [own[~np.isnan(own)] for own in map(np.asarray, groups.values())]
+    axes.boxplot(
+        values,
+        orientation="horizontal" if sideways else "vertical",
+        widths=0.6,
+        patch_artist=True,
+        boxprops={"facecolor": "#c9dcea", "edgecolor": MAIN_COLOUR},
+        medianprops={"color": "black"},
+        flierprops={"markersize": 2},
+    )
+    places, names = np.arange(len(groups)) + 1, list(map(as_text, groups))
+    if sideways:
+        axes.set_yticks(places, names)
+        axes.set_ylim(len(groups) + 0.6, 0.4)
+    else:
+        axes.set_xticks(places, names, rotation=45, ha="right")
+
+
+def wrapped_panels(
+    count: int, columns: int, width: float, height: float, **shared: Any
+) -> tuple["Figure", Array]:
+    """`count` panels, in rows of at most `columns`."""
+    columns = min(columns, count)
+    figure, grid = panels(-(-count // columns), columns, width, height, **shared)
+    for axes in grid.flat[count:]:
+        axes.set_visible(False)
+    return figure, grid.ravel()[:count]

@@ -54,6 +54,11 @@ class Coverage(PerMeasure):
             limits[:, 1] -= np.maximum(variable.maximum - last - margin, 0) // step * step
         return coverage
 
+    def levels_seen(self, variables: Variables, name: str) -> Array:
+        """(measures, levels). A variable that is absent has no levels."""
+        places = {factor: place for factor, _, place in _factors(variables)}
+        return self.seen[:, places.get(name, slice(0, 0))]
+
     def gaps(
         self, variables: Variables, own_curves: OwnCurves, covariates: Covariates
     ) -> Iterator[tuple[str, Array]]:

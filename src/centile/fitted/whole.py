@@ -1,17 +1,31 @@
 """All that is fitted: the preparation, and a norm for everyone or for each level of a factor."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from centile.arrays import Array, PerMeasure
 from centile.fitted.coverage import Coverage, OwnCurves
+from centile.fitted.new_sites import Adaptation, Offsets, at_new_sites, base_of
+from centile.fitted.regression import Regression
+from centile.fitted.site_spread import site_spread
 from centile.fitted.tile import Adjusted, Norm, Tile, Tiler
 from centile.parallel import Workers, slices
 from centile.preparation.plan import Preparation
-from centile.terms.variables import Covariates, Variables, row_count, take
+from centile.terms.variables import (
+    AVERAGE,
+    NEW_SITE,
+    POPULATION,
+    SITE,
+    Covariates,
+    Factor,
+    Variables,
+    row_count,
+    take,
+)
 
 Visitor = Callable[[Array, slice, Tile], None]
 
@@ -41,15 +55,56 @@ class Stratum:
     own_curves: OwnCurves
 
 
+class Share(NamedTuple):
+    """Rows that one norm covers."""
+
+    stratum: Stratum
+    rows: Array
+    covariates: Covariates
+    known: Array | None = None
+    """At adapted sites, (measures, sites): which of them had controls."""
+
+
 @dataclass(frozen=True)
 class Fitted:
     variables: Variables
+    """The reference's. The codes of adapted sites follow those of its sites."""
     preparation: Preparation
     by: str | None
     strata: tuple[Stratum, ...]
     """One for each level of `by`."""
     averaged: tuple[str, ...]
     """The factors that can be held at AVERAGE."""
+    adaptation: Adaptation = field(default_factory=Adaptation)
+
+    @property
+    def reference_sites(self) -> tuple[str, ...]:
+        site = self.variables.get(SITE)
+        return site.levels if isinstance(site, Factor) else ()
+
+    @property
+    def takes_new_sites(self) -> bool:
+        """Not if each site has its own curve, or another factor has the place of random sites."""
+        groups = [s.norm.structure.group for s in self.strata if isinstance(s.norm, Regression)]
+        averaged = SITE in self.averaged or SITE not in self.variables
+        return averaged and set(groups) <= {None, SITE}
+
+    @cached_property
+    def site_spreads(self) -> list[Array]:
+        """For each stratum, the prior SDs of a new site's effects."""
+        typical = {name: np.array([own.typical]) for name, own in self.variables.items()}
+        return [
+            site_spread(
+                stratum.norm,
+                self.preparation,
+                typical | ({self.by: np.array([level])} if self.by else {}),
+                stratum.records.coverage.levels_seen(self.variables, SITE),
+            )
+            for level, stratum in enumerate(self.strata)
+        ]
+
+    def prior_offsets(self, level: int, sites: int) -> Offsets:
+        return Offsets.prior(base_of(self.strata[level].norm), self.site_spreads[level], sites)
 
     @cached_property
     def usable(self) -> Array:
@@ -62,14 +117,36 @@ class Fitted:
         values = np.array([stratum.records.typical for stratum in self.strata])
         return values[sizes.argmax(axis=0), range(sizes.shape[1])]
 
-    def split(self, covariates: Covariates) -> Iterator[tuple[Stratum, Array, Covariates]]:
-        """Each stratum that has any of these rows, with their positions and covariates."""
-        if self.by is None:
-            yield self.strata[0], np.arange(row_count(covariates)), covariates
-            return
+    def split(self, covariates: Covariates) -> Iterator[Share]:
+        everyone, first_new = np.arange(row_count(covariates)), len(self.reference_sites)
+        site = covariates.get(SITE, np.full(len(everyone), AVERAGE))
+        adapted, unknown = site >= first_new, site == POPULATION
         for level, stratum in enumerate(self.strata):
-            if len(rows := np.flatnonzero(covariates[self.by] == level)):
-                yield stratum, rows, take(covariates, rows)
+            own = covariates[self.by] == level if self.by else everyone >= 0
+            if len(rows := everyone[own & ~adapted & ~unknown]):
+                yield Share(stratum, rows, take(covariates, rows))
+            for kind in (adapted, unknown):
+                if not len(rows := everyone[own & kind]):
+                    continue
+                offsets = (
+                    self.adaptation.offsets[level]
+                    if kind is adapted
+                    else self.prior_offsets(level, 1)
+                )
+                codes = {
+                    SITE: np.full(len(rows), AVERAGE),
+                    NEW_SITE: np.maximum(site[rows] - first_new, 0),
+                }
+                moved = replace(stratum, norm=at_new_sites(stratum.norm, offsets))
+                yield Share(moved, rows, take(covariates, rows) | codes, offsets.known)
+
+    def prepared(self, covariates: Covariates, measures: Array, y: Array) -> Array:
+        """The values that the norm describes. A new site's effects are still in them."""
+        prepared = np.empty(y.shape)
+        for _, rows, own, _ in self.split(covariates):
+            shift, scale = self.preparation.affine(own, measures)
+            prepared[rows] = (y[rows] - shift) / scale
+        return prepared
 
     def visit(
         self,
@@ -91,7 +168,7 @@ class Fitted:
                 visitor(rows[run], block, tile)
 
         jobs = []
-        for stratum, rows, own in self.split(covariates):
+        for stratum, rows, own, _ in self.split(covariates):
             tiler, size = stratum.norm.on(own, uncertain)
             jobs += [(tiler, rows, own, block) for block in slices(len(measures), size)]
         workers.map(visit_block, jobs, label)
@@ -105,3 +182,13 @@ class Fitted:
 
         self.visit(covariates, measures, visitor, Workers(), uncertain=False)
         return z
+
+    def plain_quantile(self, covariates: Covariates, measures: Array, z: Array) -> Array:
+        """The inverse of `plain_z`."""
+        y = np.empty(z.shape)
+
+        def visitor(rows: Array, block: slice, tile: Tile) -> None:
+            y[rows, block] = tile.fitted_quantile(z[rows, block])
+
+        self.visit(covariates, measures, visitor, Workers(), uncertain=False)
+        return y

@@ -59,6 +59,7 @@ class Auto(RegressionMethod):
                 continue
             distinct = len(np.unique(covariates[name]))
             curved = isinstance(variable, Numeric) and distinct >= FEWEST_VALUES_FOR_A_SMOOTH
+            curved &= self.request.shapes.get(name) != "linear"
             mu.append(TermSpec("s" if curved else "column", name, size=7, prior=COVARIATE_BENDS))
         if SITE in variables:
             mu.append(TermSpec("random", SITE, prior=SITE_SHIFT))

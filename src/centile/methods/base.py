@@ -20,6 +20,8 @@ class Request:
     roles: tuple[str, ...]
     """Which of age, sex and site are there to model."""
     covariates: tuple[str, ...] = ()
+    shapes: Mapping[str, str] = field(default_factory=dict)
+    """linear or curved, for covariates that are not to have the method's usual shape."""
     family: str | None = None
     formulas: Mapping[str, Sequence[TermSpec]] = field(default_factory=dict)
     basis: str | None = None

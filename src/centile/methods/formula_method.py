@@ -28,13 +28,22 @@ class FormulaMethod(RegressionMethod):
         given = {**self.defaults(), **request.formulas}
         self._formulas = [list(given.get(name, [])) for name in parameters]
         named = {spec.column for spec in self._formulas[0]}
-        self._formulas[0] += [self.covariate_term(c) for c in request.covariates if c not in named]
+        self._formulas[0] += [self._shaped_term(c) for c in request.covariates if c not in named]
 
     @abstractmethod
     def defaults(self) -> Mapping[str, list[TermSpec]]: ...
 
     def covariate_term(self, name: str) -> TermSpec:
         return TermSpec("column", name)
+
+    def curved_term(self, name: str) -> TermSpec:
+        return TermSpec("s", name)
+
+    def _shaped_term(self, name: str) -> TermSpec:
+        usual, shape = self.covariate_term(name), self.request.shapes.get(name)
+        if shape is None or (shape == "linear") == (usual.kind == "column"):
+            return usual
+        return TermSpec("column", name) if shape == "linear" else self.curved_term(name)
 
     def sex_and_site(self) -> list[TermSpec]:
         random = (self.request.site_effect or self.usual_site_effect) == "random"
@@ -57,9 +66,7 @@ class FormulaMethod(RegressionMethod):
         def suited(spec: TermSpec) -> TermSpec:
             # A covariate turns out to hold categories only once it is read.
             factor = isinstance(variables.get(spec.column), Factor)
-            ours = spec.column in self.request.covariates and spec == self.covariate_term(
-                spec.column
-            )
+            ours = spec.column in self.request.covariates and spec == self._shaped_term(spec.column)
             if spec.slope and isinstance(variables.get(spec.slope), Factor):
                 raise InputError(f"slope= needs numbers, but '{spec.slope}' holds categories.")
             return replace(spec, kind="column", by=None) if factor and ours else spec

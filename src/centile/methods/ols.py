@@ -33,6 +33,9 @@ class Ols(FormulaMethod):
     def defaults(self) -> Mapping[str, list[TermSpec]]:
         return {"mu": [TermSpec("column", AGE), *self.sex_and_site()]}
 
+    def curved_term(self, name: str) -> TermSpec:
+        return TermSpec("poly", name, size=3)
+
     def solve(self, problem: Problem, measures: Measures) -> Solved:
         scale, sums = standardised_sums(problem, measures)
         active = np.array(problem.structure.parameter_of[: problem.structure.dense_size] == 0)

@@ -21,12 +21,14 @@ from centile.solver.newton import Solution
 from centile.solver.pilot import Pilot
 from centile.solver.smoothing import Smoothing
 from centile.terms.groups import Groups
+from centile.terms.shapes import Levels
 from centile.terms.structure import Penalty, Structure, learn_structure
 from centile.terms.term import Prior, TermSpec
 from centile.terms.variables import SITE, Covariates, Variables
 
 Formulas = list[list[TermSpec]]
 
+UNKNOWABLE_VARIANCE = 1e5
 _TITLES = ("Location (mu)", "Spread (sigma)", "Shape (nu)", "Shape (tau)")
 
 
@@ -83,6 +85,8 @@ class Problem(Fitter):
         self.fewest, self.block_size = int(self.smoothing.free.sum()) + 2, self.design.block_size
         self.work = self.design.rows + structure.size**2 // 4
         terms = [term for predictor in structure.predictors for term in predictor.terms]
+        counts = [t.shape.count for t in terms if t.column == SITE and isinstance(t.shape, Levels)]
+        self.fixed_sites = Groups(covariates[SITE], counts[0]) if counts else None
         self.own_curves = tuple(sorted({(t.column, t.by) for t in terms if t.by and not t.pooled}))
         split_by = {term.by for term in terms} | {name for term in terms for name in term.others}
         self.averaged = tuple({SITE, structure.group or SITE} - split_by)
@@ -103,6 +107,9 @@ class Problem(Fitter):
         if self.groups is not None:
             good, counts = solution.converged, self.groups.counts(used).T
             covariance[good] = without_small_groups(covariance[good], counts[good], group_sd[good])
+        if self.fixed_sites is not None and not used.all():
+            lacking = solution.converged & (self.fixed_sites.counts(used) == 0).any(axis=0)
+            covariance.dense[lacking] = _without_unknowable(covariance.dense[lacking])
         return BlockFit(
             Estimates(scale, solution.coefficients, covariance, group_sd),
             used,
@@ -125,3 +132,9 @@ class Problem(Fitter):
             lines.append(f"{title}: {'; '.join(words) or 'the same for everyone'}")
         widened = ["Scores and curves allow for the fit's own uncertainty."]
         return lines + widened * (self.method.widening != "none")
+
+
+def _without_unknowable(covariance: Array) -> Array:
+    """A fixed site with no values could be anywhere, and would take the average site with it."""
+    variances, directions = np.linalg.eigh(covariance)
+    return (directions * (variances * (variances < UNKNOWABLE_VARIANCE))[:, None]) @ directions.mT

@@ -1,18 +1,19 @@
 """The numbers behind a centile chart: curves, and people moved to the chart's site."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from centile.arrays import Array
-from centile.figures.chart import Chart
+from centile.data.table import Table
+from centile.figures.chart import CHART_CENTILES, Chart
 from centile.fitted.tile import Tile
-from centile.model.contents import Contents
+from centile.model.contents import Contents, select
 from centile.model.curves import curves
-from centile.model.grid import Grid, level_values
-from centile.model.people import People
+from centile.model.grid import Grid, level_values, settings
+from centile.model.people import Declared, People, match_people
 from centile.model.scoring import z_scores
 from centile.parallel import Workers
 from centile.terms.variables import AGE, AVERAGE, SEX, SITE, Factor, take
@@ -76,3 +77,16 @@ def _adjusted(
         column = people.table[people.table.require(hue, "named as hue")]
         points["group"] = column.iloc[rows].astype("string").fillna("missing").to_numpy()
     return points
+
+
+def charts(
+    parts: Sequence[Contents], names: Sequence[str], table: Table | None, declared: Declared
+) -> list[Chart]:
+    """The usual chart of each of these measures that was fitted."""
+    drawn = []
+    for part, own in select(parts, names):
+        for k in own[part.fitted.usable[own]]:
+            name = [part.measures[k]]
+            people = None if table is None else match_people([part], table, name, declared)[0]
+            drawn.append(chart(part, k, people, CHART_CENTILES, settings(part, None), None))
+    return drawn

@@ -1,7 +1,8 @@
 """Measures that were fitted together. A model, and its file, is one or more of these."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,30 @@ from centile.data.reference import Coding
 from centile.data.selection import as_list, matching
 from centile.errors import InputError, listing
 from centile.fitted.whole import Fitted
-from centile.terms.variables import AGE, Numeric, Variables
+from centile.terms.variables import AGE, SITE, Covariates, Factor, Numeric, Variables
+from centile.version import __version__
+
+AGE_BANDS = 10
+
+
+@dataclass(frozen=True)
+class Census:
+    """How many people the reference has in equal bands of age, and in each factor's levels."""
+
+    ages: tuple[int, ...]
+    levels: Mapping[str, tuple[int, ...]]
+
+    @classmethod
+    def of(cls, covariates: Covariates, variables: Variables) -> "Census":
+        age = variables[AGE]
+        assert isinstance(age, Numeric)
+        bands = np.histogram(covariates[AGE], AGE_BANDS, (age.minimum, age.maximum))[0]
+        levels = {
+            name: tuple(np.bincount(covariates[name], minlength=len(variable.levels)).tolist())
+            for name, variable in variables.items()
+            if isinstance(variable, Factor)
+        }
+        return cls(tuple(bands.tolist()), levels)
 
 
 @dataclass(frozen=True)
@@ -26,10 +50,22 @@ class Contents:
     lines: tuple[str, ...]
     """What was fitted, in plain words."""
     fitted: Fitted
+    census: Census | None = None
+    """An imported model has none."""
+    assumed: Mapping[str, int] = field(default_factory=dict)
+    """The code of each factor that a table may leave out."""
+    note: str = ""
+    software: str = __version__
 
-    @property
+    @cached_property
     def variables(self) -> Variables:
-        return self.fitted.variables
+        """The reference's, with the adapted sites after its own."""
+        fitted = self.fitted
+        if not fitted.adaptation.sites:
+            return fitted.variables
+        typical = int(fitted.variables[SITE].typical) if fitted.reference_sites else 0
+        sites = Factor(fitted.reference_sites + fitted.adaptation.sites, typical)
+        return {**fitted.variables, SITE: sites}
 
     @property
     def age(self) -> Numeric:

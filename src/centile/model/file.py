@@ -16,12 +16,13 @@ from centile.data.output import PathLike, whole_file
 from centile.data.reference import Coding
 from centile.errors import InputError
 from centile.fitted.coverage import Coverage
+from centile.fitted.new_sites import Adaptation, Offsets
 from centile.fitted.regression import Estimates, Regression
 from centile.fitted.scale import Scale
 from centile.fitted.stored_curves import CurveValues, StoredCurves
 from centile.fitted.tile import Tile
 from centile.fitted.whole import Fitted, Records, Stratum
-from centile.model.contents import Contents
+from centile.model.contents import Census, Contents
 from centile.model.status import CODES, cell_status
 from centile.parallel import Workers
 from centile.preparation.combat import Combat, SiteEffects
@@ -45,7 +46,19 @@ LARGEST_SHAPE = 10_000
 RECORDS: dict[str, type] = {
     record.__name__: record
     for record in (
-        *(Contents, Coding, Fitted, Stratum, Records, Coverage, Numeric, Factor),
+        *(
+            Contents,
+            Census,
+            Adaptation,
+            Offsets,
+            Coding,
+            Fitted,
+            Stratum,
+            Records,
+            Coverage,
+            Numeric,
+            Factor,
+        ),
         *(Regression, Structure, Predictor, Term, Estimates, Scale, Covariance),
         *(Levels, Powers, Spline, FractionalPowers, Products, StoredCurves, CurveValues),
         *(Preparation, Fences, Proportion, Residual, Combat, SiteEffects),
@@ -84,6 +97,11 @@ def _encoded(value: Any, place: str, arrays: dict[str, Array]) -> Any:
         }
         return {"type": type(value).__name__, **own}
     return value.item() if isinstance(value, np.generic) else value
+
+
+def is_model(path: PathLike) -> bool:
+    """By its contents: a workbook is a zip too."""
+    return zipfile.is_zipfile(path) and zipfile.Path(path, "model.json").exists()
 
 
 def read_model(path: PathLike) -> list[Contents]:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 
-import numpy as np
 import pandas as pd
 
 from centile.arrays import Array
@@ -14,9 +13,9 @@ from centile.data.roles import ID
 from centile.data.selection import Where, refuse_mixed_diagnoses, select_measures, select_rows
 from centile.data.sex import SexCodes, parse_codes
 from centile.data.table import Table
-from centile.errors import InputError, counted, listing
+from centile.errors import InputError, listing
 from centile.methods.engine import Cohort, fit_cohort
-from centile.model.contents import Contents
+from centile.model.contents import Census, Contents
 from centile.model.left_out import list_left_out
 from centile.model.model import Model
 from centile.model.options import Options
@@ -56,6 +55,7 @@ def fit(
     smooth: Sequence[str] | str | None = None,
     penalty: Mapping[str, float] | float | None = None,
     recipe: str | None = None,
+    note: str = "",
     id: str | None = None,
     age: str | None = None,
     sex: str | None = None,
@@ -70,7 +70,8 @@ def fit(
     Args:
         data: A DataFrame, or paths as for `centile.read`.
         measures: Names or glob patterns. By default, every numeric column with no other role.
-        covariates: Columns to adjust for, beyond age, sex and site.
+        covariates: Columns to adjust for, beyond age, sex and site. linear(x) and curved(x) set
+            the shape, which is otherwise the method's usual one.
         where: The reference rows, such as `{"diagnosis": "control"}`.
         method: `auto` by default, or `gamlss` if a family or a formula is given.
         family: The distribution family of a GAMLSS.
@@ -84,6 +85,7 @@ def fit(
         harmonize, harmonize_by: combat or combat-gam, and a factor whose levels are taken apart.
         smooth, penalty: ComBat-GAM's smooth covariates (age), and its alpha (chosen by GCV).
         recipe: centilebrain, thalamic-univariate or thalamic-multivariate.
+        note: Your own words about the model, which `info` shows.
         id, age, sex, site: Columns whose headers are not the usual ones, or "none" to use none.
         sex_codes: What numeric codes mean, such as `{1: "M", 2: "F"}`.
         age_unit: months, weeks or days, if ages are not in years. The model uses years.
@@ -92,17 +94,17 @@ def fit(
     """
     given = locals()
     options = Options(**{f.name: given[f.name] for f in fields(Options) if f.name in given})
-    return fit_table(as_table(data, id), options, Workers(workers, progress), recipe)
+    return fit_table(as_table(data, id), options, Workers(workers, progress))
 
 
-def fit_table(table: Table, options: Options, workers: Workers, recipe: str | None = None) -> Model:
-    roles = table.roles({ID: options.id, AGE: options.age, SEX: options.sex, SITE: options.site})
+def fit_table(table: Table, options: Options, workers: Workers) -> Model:
+    roles = table.roles(options.roles)
     age_header(table, roles)
     rows, filters = select_rows(table, options.where)
     groups = [options]
-    if recipe is not None:
+    if options.recipe is not None:
         columns, _ = select_measures(table, options.measures, {*roles.values(), *filters})
-        groups = cook(recipe, options, roles, columns) or [replace(options, measures=[])]
+        groups = cook(options.recipe, options, roles, columns) or [replace(options, measures=[])]
     parts = [_fit_part(table, roles, rows, filters, own, workers) for own in groups]
     return Model([contents for contents, _ in parts], [t for _, tables in parts for t in tables])
 
@@ -139,7 +141,6 @@ def _fit_part(
     reference = learn_reference(
         table, rows, headers, planned.as_factor, coding, method.robust, optional
     )
-    _note_repeats(table, reference.rows)
     values = table.number_blocks(columns, reference.rows)
     cohort = Cohort(reference.covariates, reference.variables, values, len(columns))
     fitted, left_out, fitter = fit_cohort(method, preparation, planned.by, cohort, workers)
@@ -149,7 +150,15 @@ def _fit_part(
     lines += [f"A model of its own for each {kept[planned.by]}"] if planned.by else []
     lines += fitter.describe(kept)
     contents = Contents(
-        planned.name, tuple(columns), len(reference.rows), kept, coding, tuple(lines), fitted
+        planned.name,
+        tuple(columns),
+        len(reference.rows),
+        kept,
+        coding,
+        tuple(lines),
+        fitted,
+        Census.of(reference.covariates, reference.variables),
+        note=options.note,
     )
     for note in failure_notes(contents):
         log.warning(note)
@@ -170,14 +179,3 @@ def _note_roles(
     log.info(f"Measures ({len(measures):,}): {listing(measures[:3], 3, len(measures))}")
     for reason, names in passed_over.items():
         log.info(f"Left out, as {reason}: {listing(names)}")
-
-
-def _note_repeats(table: Table, rows: Array) -> None:
-    if table.id_column is None or table[table.id_column].is_unique:
-        return
-    ids = table.ids(np.sort(rows))
-    if len(repeated := ids[ids.duplicated() & (ids != "")].unique()):
-        log.warning(
-            f"Each row counts as a person, but {counted(len(repeated), 'ID')} came more than once: "
-            f"{listing(repeated)}. To keep one visit, use --where."
-        )

@@ -21,8 +21,9 @@ from centile.terms.variables import AGE, AVERAGE, SEX, Factor, Numeric
 
 def settings(contents: Contents, at: Where | None) -> dict[str, float]:
     """The value, or level code, at which every covariate but age is held. Sex only if given."""
+    averaged = {*contents.fitted.averaged, *contents.variables.keys() - contents.fitted.variables}
     held: dict[str, float] = {
-        name: AVERAGE if name in contents.fitted.averaged else variable.typical
+        name: contents.assumed.get(name, AVERAGE if name in averaged else variable.typical)
         for name, variable in contents.variables.items()
         if name not in (AGE, SEX)
     }

@@ -87,7 +87,7 @@ def check_measure_units(
     groups = {"": rows}
     if isinstance(site := contents.variables.get(SITE), Factor):
         codes = covariates[SITE][rows]
-        large = np.flatnonzero(np.bincount(codes) >= FEWEST_FOR_ONE_MEASURE)
+        large = np.flatnonzero(np.bincount(codes[codes >= 0]) >= FEWEST_FOR_ONE_MEASURE)
         groups |= {f" at the site {site.levels[code]}": rows[codes == code] for code in large}
     centre, spread = contents.fitted.typical[measures].T
     size = np.maximum(np.abs(centre), spread)

@@ -10,11 +10,13 @@ from centile.errors import counted, listing
 from centile.methods.engine import LeftOut
 from centile.model.contents import Contents
 from centile.notes import log
+from centile.terms.variables import AGE
 
 COLUMNS = ("row", "id", "column", "value", "reason")
 _EXPLANATIONS = {
     "gross_covariate": ("row", "with an implausible covariate"),
     "gross_error": ("value", "as gross errors"),
+    "repeat_visit": ("row", "so that each person counts once (--id none keeps all)"),
     "outlier": ("value", "beyond the IQR fences"),
     "out_of_support": ("value", "that the family cannot take, being zero or less"),
 }
@@ -33,6 +35,10 @@ def list_left_out(
         for name, wrong in reference.gross.items()
         if len(wrong)
     ]
+    if len(reference.repeats):
+        age = contents.headers[AGE]
+        ages = numbers(table[age])[reference.repeats]
+        groups.append((reference.repeats, age, ages, "repeat_visit"))
     for reason in np.unique(cells.reasons).tolist():
         own = cells.reasons == reason
         names = pd.Index(contents.measures).take(cells.measures[own])

@@ -72,6 +72,7 @@ class Model:
         threshold: Threshold = 2.5,
         wide: bool = False,
         guards: bool = True,
+        new_sites: str | None = None,
         id: str | None = None,
         age: str | None = None,
         sex: str | None = None,
@@ -89,6 +90,8 @@ class Model:
             threshold: The centile for `p_below`, mirrored for `p_above`; or the two as a pair.
             wide: Return one row for each person instead, with a column of z for each measure.
             guards: Whether to stop at values that look like other units or swapped sex codes.
+            new_sites: For sites that the model has not seen. "population" allows for the spread of
+                sites. "average" takes them to be the average site, which makes too many extreme.
             id, age, sex, site: Columns whose headers are neither the model's nor the usual ones.
             sex_codes: The model's sex for each of the table's codes, such as `{1: "M", 2: "F"}`.
             age_unit: months, weeks or days, if the table's ages are not in years.
@@ -96,7 +99,8 @@ class Model:
             progress: Whether to show a progress bar.
         """
         pool = Workers(workers, progress)
-        declared = Declared({ID: id, AGE: age, SEX: sex, SITE: site}, sex_codes, age_unit, guards)
+        roles = {ID: id, AGE: age, SEX: sex, SITE: site}
+        declared = Declared(roles, sex_codes, age_unit, guards, new_sites)
         matched = match_people(self.parts, data, measures, declared)
         if wide:
             return wide_scores(matched, pool)

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from centile.data.roles import ID
 from centile.data.selection import Where
 from centile.data.sex import SexCodes
+from centile.terms.variables import AGE, SEX, SITE
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Options:
     harmonize_by: str | None = None
     smooth: Sequence[str] | str | None = None
     penalty: Mapping[str, float] | float | None = None
+    recipe: str | None = None
+    note: str = ""
     id: str | None = None
     age: str | None = None
     sex: str | None = None
@@ -39,3 +43,7 @@ class Options:
     sex_codes: SexCodes | None = None
     age_unit: str | None = None
     rmse: bool = False
+
+    @property
+    def roles(self) -> dict[str, str | None]:
+        return {ID: self.id, AGE: self.age, SEX: self.sex, SITE: self.site}

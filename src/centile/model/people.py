@@ -17,9 +17,14 @@ from centile.model.contents import Contents, select
 from centile.model.guards import check_covariate_unit, check_measure_units, check_sex_swap
 from centile.model.status import CODES, cell_status, new_level
 from centile.notes import log
-from centile.terms.variables import AGE, SEX, SITE, Factor, Numeric
+from centile.terms.variables import AGE, AVERAGE, POPULATION, SEX, SITE, Factor, Numeric
 
 MOST_CELLS = 200_000_000
+_WAYS_FORWARD = (
+    "adapt the model on controls from there (`centile adapt`), or, with no controls, score with "
+    '--new-sites population (new_sites="population" in Python).'
+)
+NEW_SITE_CODES = {"population": POPULATION, "average": AVERAGE}
 
 
 @dataclass(frozen=True)
@@ -38,8 +43,7 @@ class People:
     """(rows, measures), as positions in STATUSES."""
 
     def prepared(self) -> Array:
-        shift, scale = self.contents.fitted.preparation.affine(self.covariates, self.measures)
-        return (self.values - shift) / scale
+        return self.contents.fitted.prepared(self.covariates, self.measures, self.values)
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Declared:
     sex_codes: SexCodes | None = None
     age_unit: str | None = None
     guards: bool = True
+    new_sites: str | None = None
 
 
 def match_people(
@@ -96,10 +101,19 @@ def _match(
 
     covariates, row_status = {}, np.zeros(len(table), dtype=np.int8)
     codes = {**contents.coding.sex_codes, **parse_codes(sex_codes)}
+    unseen = {name: AVERAGE for name in contents.assumed if name != SITE}
+    unseen |= _new_site_code(contents, declared.new_sites)
     for name, variable in contents.variables.items():
+        default = contents.assumed.get(name, unseen.get(name))
+        absent = SITE not in roles if name == SITE else not table.find(contents.headers[name])
+        if default is not None and absent:
+            covariates[name] = np.full(len(table), default)
+            continue
         header = _header(contents, table, roles, name)
         if isinstance(variable, Factor):
-            covariates[name], status = _match_factor(table, name, header, variable, codes)
+            covariates[name], status = _match_factor(
+                table, name, header, variable, codes, unseen.get(name)
+            )
         else:
             covariates[name], status = _match_numeric(
                 table, name, header, variable, age_unit, guards
@@ -117,6 +131,28 @@ def _match(
     if guards and SEX in roles and sex_codes is None and not in_words(table[roles[SEX]]):
         check_sex_swap(contents, chosen, covariates, values, status == 0, roles[SEX])
     return people
+
+
+def _new_site_code(contents: Contents, choice: str | None) -> dict[str, int]:
+    if choice is None:
+        return {}
+    if choice not in NEW_SITE_CODES:
+        raise InputError(f"new_sites must be population or average, not '{choice}'.")
+    if choice == "population" and len(contents.fitted.reference_sites) < 2:
+        raise InputError(
+            "The model has fewer than two sites, so it does not know how much sites differ. "
+            "Adapt it on controls from the new site, with `centile adapt`."
+        )
+    require_movable(contents)
+    return {SITE: NEW_SITE_CODES[choice]}
+
+
+def require_movable(contents: Contents) -> None:
+    if not contents.fitted.takes_new_sites:
+        raise InputError(
+            "This model cannot be moved to a new site: its sites have curves of their own, or it "
+            "has a random factor with more levels than site."
+        )
 
 
 def _check_age_unit(contents: Contents, header: str, declared: str | None) -> None:
@@ -156,23 +192,38 @@ def _header(contents: Contents, table: Table, roles: Mapping[str, str], name: st
             f"The table has no {name} column, and the model was fitted with "
             f"'{contents.headers[name]}' ({listing(variable.levels)}). Add the column, or name "
             f"it with --{name} ({name}= in Python)."
+            + (f" If they are from another scanner: {_WAYS_FORWARD}" if name == SITE else "")
         )
     return roles[name]
 
 
 def _match_factor(
-    table: Table, name: str, header: str, variable: Factor, sex_codes: Mapping[str, str]
+    table: Table,
+    name: str,
+    header: str,
+    variable: Factor,
+    sex_codes: Mapping[str, str],
+    fallback: int | None,
 ) -> tuple[Array, Array]:
+    """Levels that the model lacks, and empty cells, get the `fallback` code if there is one."""
     cells = decoded(table[header], sex_codes) if name == SEX else labels(table[header])
     if name == SEX:
         check_sexes(header, cells, variable.levels)
     codes = positions_in(list(variable.levels), cells).codes
     new = (codes < 0) & (cells.codes >= 0)
+    unseen = listing(cells.names[k] for k in np.unique(cells.codes[new]))
+    if fallback is not None:
+        if new.any() and name != SITE:
+            log.warning(
+                f"The model has no {name} {unseen}, only {listing(variable.levels, 12)}. Those "
+                "rows are scored at the average of them."
+            )
+        return np.where(codes < 0, fallback, codes), np.zeros(len(codes), dtype=np.int8)
     if new.any():
-        unseen = listing(cells.names[k] for k in np.unique(cells.codes[new]))
+        way = _WAYS_FORWARD if name == SITE else "fit a model that includes controls like them."
         log.warning(
             f"No scores for {counted(int(new.sum()), 'row')} whose '{header}' the model has not "
-            f"seen: {unseen}. Fit a model that includes controls like them."
+            f"seen: {unseen}. To score them, {way}"
         )
     status = np.select([new, codes < 0], [CODES[new_level(name)], CODES["missing"]])
     return np.where(codes < 0, variable.typical, codes), status

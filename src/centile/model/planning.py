@@ -1,5 +1,6 @@
 """Turn a user's options into a method and a preparation plan, over a table's own columns."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -56,14 +57,24 @@ class _Names:
         return replace(spec, column=self.of(spec.column, "named in a formula"), by=by, slope=slope)
 
 
+def shaped(covariate: str) -> tuple[str, str | None]:
+    """The name and the shape in linear(x) or curved(x)."""
+    match = re.fullmatch(r"(linear|curved)\((.+)\)", covariate.strip())
+    return (match[2], match[1]) if match else (covariate, None)
+
+
 def plan(table: Table, roles: Mapping[str, str], options: Options) -> Planned:
     names = _Names(table, roles)
-    covariates = [names.of(name, "named as a covariate") for name in as_list(options.covariates)]
+    covariates = {
+        names.of(name, "named as a covariate"): shape
+        for name, shape in map(shaped, as_list(options.covariates))
+    }
     # Once sites are harmonised, the method has none left to model.
     modelled = (AGE, SEX) if options.harmonize else (AGE, SEX, SITE)
     request = Request(
         roles=tuple(role for role in modelled if role in roles),
-        covariates=tuple(dict.fromkeys(name for name in covariates if name not in roles)),
+        covariates=tuple(name for name in covariates if name not in roles),
+        shapes={name: shape for name, shape in covariates.items() if shape},
         family=options.family,
         formulas={
             parameter: [names.in_term(spec) for spec in parse_formula(formula)]
@@ -108,3 +119,9 @@ def penalties(given: Mapping[str, float] | float | None, measures: Sequence[str]
     if absent := [name for name in measures if not given.get(name, -1) >= 0]:
         raise InputError(f"penalty needs a value of 0 or more for {listing(absent)}.")
     return np.array([given[name] for name in measures], dtype=float)
+
+
+def covariate_columns(table: Table, options: Options) -> list[str]:
+    """The columns, beside age, sex and site, that a fit with these options would use."""
+    roles = table.roles(options.roles)
+    return [name for name in plan(table, roles, options).as_factor if name not in roles]

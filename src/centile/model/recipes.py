@@ -15,6 +15,20 @@ RECIPES = ("centilebrain", "thalamic-univariate", "thalamic-multivariate")
 _GLOBAL_MEASURES = {"thickness": "MeanThickness", "area": "WhiteSurfArea"}
 
 
+def without_globals(measures: Sequence[str]) -> list[str]:
+    return [name for name in measures if not ((own := region(name)) and own.atlas == "global")]
+
+
+def by_global_measure(measures: Sequence[str], icv: str) -> dict[str, list[str]]:
+    """Thicknesses go with mean thickness, areas with total area, and the rest with head size."""
+    groups = defaultdict(list)
+    for measure in measures:
+        known = region(measure)
+        kind = known and (known.kind or "thickness")
+        groups[_GLOBAL_MEASURES.get(kind or "", icv)].append(measure)
+    return groups
+
+
 def cook(
     name: str, options: Options, roles: Mapping[str, str], measures: Sequence[str]
 ) -> list[Options]:
@@ -27,18 +41,9 @@ def cook(
         wanted = {key: value for key, value in defaults.items() if not getattr(options, key)}
         return replace(options, measures=columns, **wanted)
 
-    def regional(names: Sequence[str]) -> list[str]:
-        return [
-            n for n in names if options.measures or not ((r := region(n)) and r.atlas == "global")
-        ]
-
+    regional = measures if options.measures else without_globals(measures)
     combat = {"harmonize_by": sex} if site else {}
     if name == "centilebrain":
-        groups = defaultdict(list)
-        for measure in regional(measures):
-            known = region(measure)
-            kind = known and (known.kind or "thickness")
-            groups[_GLOBAL_MEASURES.get(kind or "", icv)].append(measure)
         return [
             filled(
                 columns,
@@ -51,19 +56,15 @@ def cook(
                 harmonize=site and "combat-gam",
                 **combat,
             )
-            for overall, columns in groups.items()
+            for overall, columns in by_global_measure(regional, icv).items()
         ]
     shared = {"method": name, "outliers": 3.0, "outliers_by": site}
     if name == "thalamic-multivariate":
-        return [
-            replace(
-                filled(regional(measures), **shared), covariates=[icv, *as_list(options.covariates)]
-            )
-        ]
+        return [replace(filled(regional, **shared), covariates=[icv, *as_list(options.covariates)])]
     head_size = "residual-within-site" if site else "residual"
     return [
         filled(
-            regional(measures),
+            regional,
             **shared,
             **combat,
             by=sex,

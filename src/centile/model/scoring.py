@@ -13,6 +13,7 @@ from centile.methods.screening import STATUS_MEANINGS
 from centile.model.people import People
 from centile.model.status import CODES, status_names
 from centile.parallel import Workers
+from centile.terms.variables import AVERAGE, SITE, take
 
 INTERVAL_Z = float(ndtri(0.975))
 NUMBER_COLUMNS = (
@@ -61,7 +62,10 @@ def score(people: People, threshold: Threshold, workers: Workers) -> pd.DataFram
     columns[1:, np.flatnonzero(people.status)] = np.nan
     flags = {}
     if fences := people.contents.fitted.preparation.fences:
-        flags["outlier"] = fences.outside(people.covariates, people.measures, people.values).ravel()
+        outside = np.empty((rows, measures), dtype=bool)
+        for _, place, own, _ in people.contents.fitted.split(people.covariates):
+            outside[place] = fences.outside(own, people.measures, people.values[place])
+        flags["outlier"] = outside.ravel()
     row = np.repeat(np.arange(rows), measures)
     return pd.DataFrame(
         {
@@ -101,7 +105,20 @@ def wide_scores(matched: Sequence[People], workers: Workers) -> pd.DataFrame:
 def prepared_table(matched: Sequence[People]) -> pd.DataFrame:
     """A measure that could not be fitted, such as a constant one, is passed on all the same."""
     blocked = [code for name, code in CODES.items() if name not in ("ok", *STATUS_MEANINGS)]
-    values = [np.where(np.isin(own.status, blocked), np.nan, own.prepared()) for own in matched]
+    values = [np.where(np.isin(own.status, blocked), np.nan, _harmonised(own)) for own in matched]
     return matched[0].table.with_columns(
         [h for own in matched for h in own.headers], np.hstack(values)
     )
+
+
+def _harmonised(people: People) -> Array:
+    """At an adapted site, that is the value with the same z at the average site."""
+    fitted, prepared = people.contents.fitted, people.prepared()
+    if fitted.adaptation.sites and fitted.preparation.harmonised:
+        rows = np.flatnonzero(people.covariates[SITE] >= len(fitted.reference_sites))
+        own = take(people.covariates, rows)
+        average = own | {SITE: np.full(len(rows), AVERAGE)}
+        z = fitted.plain_z(own, people.measures, people.values[rows])
+        moved = fitted.plain_quantile(average, people.measures, z)
+        prepared[rows] = fitted.prepared(average, people.measures, moved)
+    return prepared

@@ -6,7 +6,7 @@ import pandas as pd
 from centile.arrays import Array
 from centile.methods.screening import STATUS_MEANINGS
 from centile.model.contents import Contents
-from centile.terms.variables import SEX, SITE, Covariates, Factor
+from centile.terms.variables import NEW_SITE, SEX, SITE, Covariates, Factor
 
 STATUSES = (
     *("ok", "missing", "out_of_range", "out_of_support", "new_site", "new_sex", "new_level"),
@@ -22,15 +22,17 @@ def new_level(variable: str) -> str:
 def cell_status(contents: Contents, measures: Array, covariates: Covariates, rows: Array) -> Array:
     """Add each measure's own failure and coverage to the status of the rows."""
     status = np.empty((len(rows), len(measures)), dtype=np.int8)
-    for stratum, place, own in contents.fitted.split(covariates):
+    for stratum, place, own, known in contents.fitted.split(covariates):
         failures = np.array(
             [CODES[name] for name in stratum.records.status[measures]], dtype=np.int8
         )
         cells = np.where(failures != 0, failures, rows[place, None].astype(np.int8))
         coverage = stratum.records.coverage[measures]
-        for name, gap in coverage.gaps(contents.variables, stratum.own_curves, own):
+        for name, gap in coverage.gaps(contents.fitted.variables, stratum.own_curves, own):
             factor = isinstance(contents.variables[name], Factor)
             cells[gap & (cells == 0)] = CODES[new_level(name) if factor else "out_of_range"]
+        if known is not None:
+            cells[~known[measures].T[own[NEW_SITE]] & (cells == 0)] = CODES["new_site"]
         status[place] = cells
     return status
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from centile.arrays import Array
 from centile.errors import counted, listing
 from centile.families import PARAMETERS
 from centile.fitted.whole import Stratum
@@ -21,12 +22,18 @@ def _labelled(contents: Contents) -> list[tuple[str, Stratum]]:
     return list(zip(labels, contents.fitted.strata, strict=True))
 
 
+def statuses(contents: Contents) -> Array:
+    """Each measure's status is that of the first level of `by` to fail."""
+    status = np.array([stratum.records.status for stratum in contents.fitted.strata])
+    return status[(status != "ok").argmax(axis=0), range(status.shape[1])]
+
+
 def summary(contents: Contents) -> pd.DataFrame:
-    """Counts are summed over the levels of `by`, and the status is that of the first to fail."""
+    """Counts are summed over the levels of `by`."""
     strata, measures = _labelled(contents), range(len(contents.measures))
-    status, n, left_out, deviance, edf = (
+    n, left_out, deviance, edf = (
         np.array([getattr(stratum.records, name) for _, stratum in strata])
-        for name in ("status", "n", "left_out", "deviance", "edf")
+        for name in ("n", "left_out", "deviance", "edf")
     )
     words = [[_measure_words(stratum, k) for _, stratum in strata] for k in measures]
     table = {
@@ -35,7 +42,7 @@ def summary(contents: Contents) -> pd.DataFrame:
         "family": strata[0][1].norm.family_name,
         "edf": edf.sum(axis=(0, 2)),
         "deviance": deviance.sum(axis=0),
-        "status": status[(status != "ok").argmax(axis=0), measures],
+        "status": statuses(contents),
         "method": contents.method,
         "scale": [
             "log" if any("a log scale" in text for text in own) else "linear" for own in words

@@ -20,7 +20,8 @@ class Fences:
     def outside(self, covariates: Covariates, measures: Array | slice, y: Array) -> Array:
         level = covariates[self.by] if self.by else np.zeros(row_count(covariates), dtype=np.intp)
         low, high = self.limits[measures].transpose(2, 1, 0)
-        return (y < low[level]) | (y > high[level])
+        # A site that was not in the reference has no fences.
+        return ((y < low[level]) | (y > high[level])) & (level >= 0)[:, None]
 
 
 def learn_fences(

@@ -66,6 +66,10 @@ class Preparation:
     fences: Fences | None = None
     steps: tuple[Proportion | Residual | Combat, ...] = ()
 
+    @property
+    def harmonised(self) -> bool:
+        return any(isinstance(step, Combat) for step in self.steps)
+
     def affine(self, covariates: Covariates, measures: Array) -> tuple[Array, Array]:
         """The shift and scale for which a prepared value is (y - shift) / scale."""
         shift, scale = np.zeros((1, 1)), np.ones((1, 1))

@@ -1,17 +1,18 @@
 """A simulation study: every truth, design, sample size and method."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from centile.data.output import PathLike, write
+from centile.data.output import PathLike
 from centile.data.reading import Data, as_table
 from centile.data.selection import Where
 from centile.errors import InputError, counted, listing
+from centile.figures.page import Page
+from centile.figures.results import Results
 from centile.methods import METHODS
 from centile.model.grid import centile_list, number_list
 from centile.notes import log
@@ -38,8 +39,10 @@ MOST_SAMPLE_ROWS = 50_000_000
 Methods = str | Sequence[str | OwnMethod] | Mapping[str, str | OwnMethod]
 
 
-class Study:
+class Study(Results):
     """`overall` and `by_age` are the tables of errors."""
+
+    TABLES = ("overall", "by_age")
 
     def __init__(self, trials: Sequence[Trial], workers: Workers) -> None:
         self.trials = trials
@@ -71,10 +74,8 @@ class Study:
             tables.append(pd.DataFrame(labels | {"repetition": k, **people, "value": values}))
         return pd.concat(tables, ignore_index=True)
 
-    def save(self, folder: PathLike) -> None:
-        write(self.overall, Path(folder) / "overall.csv")
-        write(self.by_age, Path(folder) / "by-age.csv")
-        study_page(self.trials, self.overall, self.by_age).save(Path(folder) / "report.html")
+    def page(self) -> Page:
+        return study_page(self.trials, self.overall, self.by_age)
 
 
 def simulate(
@@ -139,7 +140,7 @@ def simulate(
         raise InputError(f"A study has 1 to {MOST_CURVE_POINTS:,} curve points, not {points:,}.")
 
     given = [] if curves is None else _trials_from(curves, scenarios)
-    kept = Pieces(None if output is None else Path(output) / "unfinished")
+    kept = Pieces.inside(output)
     study = Study([*run_trials(scenarios, chosen, pool, kept), *given], pool)
     if failed := sum(int(np.sum(~trial.fitted)) for trial in study.trials):
         log.warning(f"{counted(failed, 'fit')} failed, and are counted in the column 'failed'.")

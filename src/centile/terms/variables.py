@@ -31,6 +31,11 @@ AGE, SEX, SITE = "age", "sex", "site"
 AVERAGE = -1
 """The code for no level in particular: an even mix of fixed levels, or a random effect of 0."""
 
+POPULATION = -2
+"""The code for an unknown site, which may be anywhere in the spread of sites."""
+NEW_SITE = "new site"
+"""The covariate that numbers the sites that were not in the reference."""
+
 Variable = Numeric | Factor
 Variables = Mapping[str, Variable]
 Covariates = Mapping[str, Array]

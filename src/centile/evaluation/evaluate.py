@@ -1,0 +1,197 @@
+"""Judge a saved model on new controls, or a specification by cross-validation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from centile.arrays import Array
+from centile.data.output import PathLike
+from centile.data.reading import Data, as_table
+from centile.data.selection import as_list
+from centile.data.table import Table
+from centile.errors import InputError, counted, listing
+from centile.evaluation.cross_validation import CrossValidation, Validated, normal_log_density
+from centile.evaluation.evaluation_page import evaluation_page
+from centile.evaluation.folds import Folds
+from centile.evaluation.held_out import fit_rows, fold_declared, score_matched
+from centile.evaluation.metrics import calibration, metrics, subsets
+from centile.evaluation.sample import Sample
+from centile.evaluation.stability import stability
+from centile.evaluation.verdicts import FITS, shared_error, verdicts
+from centile.figures.page import Page
+from centile.figures.results import Results
+from centile.methods.auto import GROSS_Z
+from centile.model.model import Model, load
+from centile.model.options import Options
+from centile.model.people import Declared, match_people
+from centile.model.planning import covariate_columns
+from centile.model.recipes import without_globals
+from centile.parallel import Workers
+from centile.resume import Pieces
+from centile.terms.variables import AGE, SEX, SITE
+
+MOST_GROSS = 0.005
+"""A larger share of values that far out is the model's fault, and counts against it."""
+FOR_A_SAVED_MODEL = {"measures", "where", "id", "age", "sex", "site", "sex_codes", "age_unit"}
+
+
+class Evaluation(Results):
+    """Print it for the verdicts. `metrics` has a row for each measure."""
+
+    TABLES = ("metrics", "by_group", "calibration", "stability", "left_out")
+
+    def __init__(
+        self,
+        sample: Sample,
+        result: Validated,
+        baseline: Array,
+        inflation: Array,
+        how: str,
+        model: Model | None,
+        declared: Declared | None,
+        show: Sequence[str],
+    ) -> None:
+        self.sample, self.how, self._model, self._declared = sample, how, model, declared
+        scored, everyone = result.scored, np.arange(len(sample))
+        gross = np.abs(scored.z) > GROSS_Z
+        gross &= gross.sum(axis=0) <= max(1, MOST_GROSS * len(sample))
+        self.left_out = sample.cells(gross, "gross_error")
+        scored[gross] = None
+        self.z = scored.z
+        self.metrics = metrics(sample, scored, baseline, everyone)
+        self.metrics["cpu_seconds"] = result.seconds.mean() / len(sample.measures)
+        self.metrics["status"] = result.status
+        self.metrics = self.metrics.join(verdicts(sample, scored.z, result.status, inflation))
+        groups = list(subsets(sample))
+        self.by_group = labelled([(k, metrics(sample, scored, baseline, r)) for k, r in groups])
+        groups.insert(0, ({"by": "all", "level": "all"}, everyone))
+        self.calibration = labelled([(k, calibration(sample, scored.z[r])) for k, r in groups])
+        self.stability = stability(sample, scored)
+        self._show = [sample.table.require(name, "named in show") for name in show]
+        if unknown := [name for name in self._show if name not in sample.measures]:
+            raise InputError(f"show must name measures of the model, not {listing(unknown)}.")
+
+    def __repr__(self) -> str:
+        table = self.metrics.sort_values("p")
+        faults = table[table["verdict"] != FITS]
+        scores = int(np.count_nonzero(~np.isnan(self.z)))
+        low, high = (100 * np.sum(side * self.z > 1.96) / max(scores, 1) for side in (-1, 1))
+        lines = [
+            f"{counted(len(table), 'measure')} of {counted(len(self.sample), 'row')}, {self.how}.",
+            f"No fault found in {len(table) - len(faults):,}; {table['flagged'].sum():,} misfit.",
+            f"{low:.1f}% of scores are under the 2.5th centile, and {high:.1f}% over the 97.5th.",
+            f"{counted(len(self.left_out), 'value')} left out as gross errors.",
+            *(f"  {row.measure}: {row.verdict}" for row in faults.head(10).itertuples()),
+        ]
+        return "\n".join(lines + [f"  and {len(faults) - 10:,} more"] * (len(faults) > 10))
+
+    def page(self) -> Page:
+        model = self._model or fit_rows(self.sample, self.sample.table, [self.sample.options])
+        declared = self._declared or fold_declared(self.sample, model)
+        return evaluation_page(self, model, declared, self._show)
+
+
+def labelled(tables: Sequence[tuple[dict[str, Any], pd.DataFrame]]) -> pd.DataFrame:
+    """One table, with each part's labels as its first columns."""
+    parts = [table.assign(**labels)[[*labels, *table]] for labels, table in tables if len(table)]
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+
+
+def evaluate(
+    data: Data,
+    model: Model | PathLike | None = None,
+    *,
+    folds: Folds = 5,
+    new_sites: str | None = None,
+    guards: bool = True,
+    show: Sequence[str] | str | None = None,
+    seed: int = 0,
+    output: PathLike | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Evaluation:
+    """Say whether a model fits healthy people that it has not seen.
+
+    Args:
+        data: Controls: new ones for `model`, or else those to cross-validate on.
+        model: A fitted model or its file. Without one, `options` say what to fit.
+        folds: A number, or "site" to leave out one site at a time.
+        new_sites, guards: As for `Model.score`.
+        show: The measures whose diagnostics are drawn. By default, the worst and a typical one.
+        seed: Sets the folds.
+        output: A folder for the tables and the report. An interrupted run resumes from it.
+        workers: The number of cores to use. By default, all.
+        progress: Whether to show a progress bar.
+        options: As for `centile.fit`.
+    """
+    given, pool, kept = Options(**options), Workers(workers, progress), Pieces.inside(output)
+    table = as_table(data, given.id)
+    if model is None:
+        result = _cross_validated(table, given, folds, seed, pool, kept, as_list(show))
+    elif extra := [name for name, v in options.items() if v and name not in FOR_A_SAVED_MODEL]:
+        raise InputError(f"A saved model is judged as it is, so it takes no {listing(extra)}.")
+    else:
+        model = model if isinstance(model, Model) else load(model)
+        declared = Declared(given.roles, given.sex_codes, given.age_unit, guards, new_sites)
+        result = _on_new_controls(table, model, given, declared, pool, as_list(show))
+    if output is not None:
+        result.save(output)
+        kept.clear()
+    return result
+
+
+def _cross_validated(
+    table: Table,
+    options: Options,
+    folds: Folds,
+    seed: int,
+    pool: Workers,
+    kept: Pieces,
+    show: Sequence[str],
+) -> Evaluation:
+    sample = Sample(table, options, covariate_columns(table, options)).choose()
+    if options.recipe and not options.measures:
+        sample.choose(without_globals(sample.measures))
+    validation = CrossValidation(sample, folds, seed, pool, kept)
+    (result,) = validation.run([[sample.options]])
+    if result.error:
+        raise InputError(result.error)
+    # Across folds the fits' errors cancel; a site that is left out keeps its own.
+    by_site = str(folds).lower() == SITE
+    inflation = shared_error(sample, result.standard_error, len(sample)) if by_site else np.ones(1)
+    how = "leaving out one site at a time" if by_site else f"in {folds}-fold cross-validation"
+    return Evaluation(sample, result, validation.baseline(), inflation, how, None, None, show)
+
+
+def _on_new_controls(
+    table: Table,
+    model: Model,
+    options: Options,
+    declared: Declared,
+    pool: Workers,
+    show: Sequence[str],
+) -> Evaluation:
+    headers = {name: own for part in model.parts for name, own in part.headers.items()}
+    names = {name for part in model.parts for name in part.variables.keys() - part.assumed.keys()}
+    covariates = [headers[name] for name in sorted(names - {AGE, SEX, SITE})]
+    sample = Sample(table, replace(options, **table.roles(options.roles, headers)), covariates)  # type: ignore[arg-type]
+    matched = match_people(model.parts, sample.table, options.measures, declared)
+    sample.choose([header for people in matched for header in people.headers])
+    outcome = score_matched(matched, sample.measures, pool)
+    if np.isnan(outcome.scored.z).all():
+        raise InputError("The model could score none of these people, for the reasons above.")
+    typical = np.vstack([people.contents.fitted.typical[people.measures] for people in matched])
+    return Evaluation(
+        sample,
+        Validated(outcome.scored, outcome.standard_error, outcome.status, np.full(1, np.nan), ""),
+        normal_log_density(sample.values, *typical.T),
+        shared_error(sample, outcome.standard_error, model.people or 10**9),
+        "scored by a saved model",
+        model,
+        replace(declared, guards=False),
+        show,
+    )

@@ -1,0 +1,33 @@
+"""What an analysis returns: tables, a summary in words, and a page."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar
+
+from centile.data.output import PathLike, write
+from centile.figures.page import Page
+
+
+class Results(ABC):
+    TABLES: ClassVar[tuple[str, ...]]
+    """The attributes that are saved as CSV."""
+
+    @abstractmethod
+    def __repr__(self) -> str: ...
+
+    @abstractmethod
+    def page(self) -> Page: ...
+
+    @classmethod
+    def files(cls, folder: PathLike) -> list[Path]:
+        names = [f"{name.replace('_', '-')}.csv" for name in cls.TABLES]
+        return [Path(folder) / name for name in (*names, "report.html")]
+
+    def save(self, folder: PathLike) -> None:
+        """Write each table that has rows as CSV, and report.html."""
+        *paths, report = self.files(folder)
+        for name, path in zip(self.TABLES, paths, strict=True):
+            # An earlier run's table must not pass for this one's, so it is emptied.
+            if len(table := getattr(self, name)) or path.exists():
+                write(table, path)
+        self.page().save(report)
