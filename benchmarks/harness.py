@@ -26,6 +26,13 @@ class Timing(NamedTuple):
     cpu: float
 
 
+def abide(pattern: str) -> pd.DataFrame:
+    import centile
+
+    folder = SHARED / "data/cohorts/abide1"
+    return centile.read(*folder.glob("Phenotypic*"), *sorted(folder.glob(pattern)))
+
+
 def timed(work: Callable[[], object], repeats: int = 5) -> Timing:
     """The median seconds, after one run to warm up."""
     work()

@@ -4,7 +4,8 @@ from pathlib import Path
 import centile
 
 LAYERS = """
-    families terms solver preparation fitted data methods figures model evaluation simulation cli
+    families terms solver preparation fitted data methods figures model published evaluation
+    simulation cli
 """.split()
 ARRAYS_ONLY = {"families", "terms", "solver", "preparation", "fitted", "methods"}
 

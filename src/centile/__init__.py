@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from centile.evaluation.evaluate import evaluate
     from centile.model.fitting import fit
     from centile.model.harmonising import harmonize
-    from centile.model.model import Model, load
+    from centile.model.model import Model, combine, load
+    from centile.published.importing import import_model
     from centile.simulation.cohort import synthetic_cohort
     from centile.simulation.demo import demo
     from centile.simulation.power import held_out_size, power
@@ -27,12 +28,14 @@ __all__ = [
     "__version__",
     "check",
     "collect",
+    "combine",
     "compare",
     "demo",
     "evaluate",
     "fit",
     "harmonize",
     "held_out_size",
+    "import_model",
     "load",
     "power",
     "read",
@@ -58,6 +61,8 @@ _HOMES = {
     "read": "data.reading",
     "synthetic_cohort": "simulation.cohort",
     "write": "data.output",
+    "combine": "model.model",
+    "import_model": "published.importing",
     "evaluate": "evaluation.evaluate",
     "compare": "evaluation.compare",
 }

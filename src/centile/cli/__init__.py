@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
+from centile.cli.adapt import adapt
+from centile.cli.change import change
 from centile.cli.check import check
 from centile.cli.collect import collect
 from centile.cli.compare import compare
@@ -18,6 +20,7 @@ from centile.cli.harmonize import harmonize
 from centile.cli.info import info
 from centile.cli.power import power
 from centile.cli.score import score
+from centile.cli.sharing import combine, import_, sample
 from centile.cli.simulate import simulate
 from centile.errors import InputError
 from centile.notes import log
@@ -41,6 +44,11 @@ commands: list[Callable[..., None]] = [
     score,
     curves,
     info,
+    adapt,
+    change,
+    import_,
+    combine,
+    sample,
     harmonize,
     evaluate,
     compare,
@@ -48,7 +56,7 @@ commands: list[Callable[..., None]] = [
     power,
 ]
 for order, command in enumerate(commands):
-    app.command(command, sort_key=order)
+    app.command(command, command.__name__.rstrip("_"), sort_key=order)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

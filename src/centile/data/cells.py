@@ -94,7 +94,9 @@ def relabelled(codes: Array, names: list[str]) -> Labels:
 def positions_in(names: list[str], cells: Labels) -> Labels:
     """The same cells as positions in `names`, with -1 for those that are not there."""
     position = {name.casefold(): index for index, name in enumerate(names)}
-    lookup = np.array([*(position.get(name.casefold(), -1) for name in cells.names), -1])
+    exact = {name: index for index, name in enumerate(names)}
+    found = (exact.get(name, position.get(name.casefold(), -1)) for name in cells.names)
+    lookup = np.array([*found, -1])
     return Labels(lookup[cells.codes], names)
 
 

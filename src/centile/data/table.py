@@ -178,6 +178,11 @@ class Table(Headers):
 
         return block_of
 
+    def unambiguous(self, headers: Sequence[str]) -> dict[str, pd.Series]:
+        """Those of the columns that are not in doubt, for passing on."""
+        doubtful = self._repeated | {n for n, (_, ids) in self.origin.conflicts.items() if not ids}
+        return {name: self._unchecked(name) for name in headers if name not in doubtful}
+
     def take(self, rows: Array, blank: Mapping[str, Array] | None = None) -> "Table":
         """Some rows, in which the cells at the positions in `blank` are missing."""
         frame = self._frame.iloc[rows, : len(self.names)].reset_index(drop=True)

@@ -7,7 +7,7 @@ from scipy.special import chdtrc, ndtr, ndtri
 from centile.arrays import Array
 from centile.evaluation.metrics import moments
 from centile.evaluation.sample import Sample
-from centile.model.dependence import dependence
+from centile.model.dependence import dependence, shape_p
 from centile.terms.variables import AGE, SITE
 
 FALSE_ALARMS = 0.05
@@ -21,17 +21,12 @@ LEAST_MEAN, LEAST_SD, LEAST_SKEW, LEAST_KURTOSIS, LEAST_SHARE = 0.1, 0.05, 0.2, 
 @np.errstate(all="ignore")
 def verdicts(sample: Sample, z: Array, status: Array, inflation: Array) -> pd.DataFrame:
     """`inflation` multiplies each statistic's variance, for error that the scores share."""
-    from scipy.stats import kurtosistest, skewtest
-
     further_visits = ~np.isin(range(len(z)), np.unique(sample.people, return_index=True)[1])
     z = np.where(further_visits[:, None], np.nan, z.astype(float))
     n = np.count_nonzero(~np.isnan(z), axis=0)
     mean, sd, skewness, kurtosis = moments(z)
     enough = (n >= FEWEST_SCORES) & (sd > 0)
-    shapes = np.zeros((2, len(n)))
-    for k in np.flatnonzero(enough).tolist():
-        own = z[~np.isnan(z[:, k]), k]
-        shapes[:, k] = skewtest(own).statistic, kurtosistest(own).statistic
+    shapes = shape_p(z, inflation)
 
     def chance(statistic: Array) -> Array:
         return chdtrc(1, statistic**2 / inflation)
@@ -50,12 +45,12 @@ def verdicts(sample: Sample, z: Array, status: Array, inflation: Array) -> pd.Da
         ),
         (chance(spread), np.abs(sd - 1) > LEAST_SD, widths),
         (
-            chance(shapes[0]),
+            shapes[0],
             np.abs(skewness) > LEAST_SKEW,
             words("z is skewed {1} ({0:.2f})", skewness, "left", "right"),
         ),
         (
-            chance(shapes[1]),
+            shapes[1],
             np.abs(kurtosis) > LEAST_KURTOSIS,
             words("the tails of z are {1} (kurtosis {0:.2f})", kurtosis, "light", "heavy"),
         ),

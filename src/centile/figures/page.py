@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 
 from centile.data.output import PathLike, whole_file
+from centile.errors import number
 from centile.version import __version__
 
 if TYPE_CHECKING:
@@ -87,7 +88,3 @@ def cell(value: object) -> Cell:
     if isinstance(value, float | int) and not isinstance(value, bool) and math.isfinite(value):
         return Cell(number(value), value)
     return Cell(str(value))
-
-
-def number(value: float, digits: int = 3) -> str:
-    return f"{value:,.0f}" if 10**digits <= abs(value) + 0.5 < 1e15 else f"{value:.{digits}g}"

@@ -18,8 +18,9 @@ FARTHEST_Z = 4.0
 """Beyond this a linearised standard error means little, so it is held at its value here."""
 
 
-Widening = Literal["none", "mean", "full"]
-"""What of the fit's own uncertainty z allows for: nothing, the location's, or all of it."""
+Widening = Literal["none", "mean", "full", "unknown"]
+"""What of the fit's own uncertainty z allows for: nothing, the location's, or all of it. An
+imported model's is unknown, so it has no intervals either."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Distributions(Tile):
         return self._widened(self.fitted_z(y))[0]
 
     def quantile(self, z: Array) -> Array:
-        if self.widening != "none":
+        if self.widening in ("mean", "full"):
             spread, heaviness = self._widening(z)
             z = spread * np.sinh(heaviness * z) / heaviness
         return self.fitted_quantile(z)
@@ -61,6 +62,8 @@ class Distributions(Tile):
         return np.sqrt(self._variance(self.family.quantile(z, self.eta)))
 
     def _variance(self, standard: Array) -> Array:
+        if self.widening == "unknown":
+            return np.full(standard.shape, np.nan)
         gradient = self.family.z_gradient(standard, self.eta)
         half = np.zeros(())
         for k, outer in enumerate(gradient):
@@ -94,7 +97,7 @@ class Distributions(Tile):
 
     def _widened(self, fitted_z: Array) -> tuple[Array, Array]:
         """z, and the log of its slope in the fitted z."""
-        if self.widening == "none":
+        if self.widening in ("none", "unknown"):
             return fitted_z, np.zeros(())
         spread, heaviness = self._widening(fitted_z)
         angle = np.arcsinh(heaviness * fitted_z / spread)

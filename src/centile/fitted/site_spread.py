@@ -26,10 +26,7 @@ def site_spread(norm: Norm, preparation: Preparation, typical: Covariates, seen:
     """
     base, sites = base_of(norm), seen.sum(axis=1)
     average = {**typical, SITE: np.array([AVERAGE])}
-    design = Design(base.structure, average, with_products=False)
-    ((_, tile),) = tiles(base.family, design, base.estimates, "none", uncertain=False)
-    median = base.family.quantile(np.zeros(()), tile.eta)
-    per_sd = 1 / np.abs(base.family.z_gradient(median, tile.eta)[0][0])
+    per_sd = link_per_sd(base, average)
 
     own = {}
     if base.structure.group == SITE:
@@ -47,6 +44,14 @@ def site_spread(norm: Norm, preparation: Preparation, typical: Covariates, seen:
     own[SCALE] = np.where(sites > 1, np.maximum(own[SCALE], LEAST_SCALE), UNSEEN_SCALE)
     sd = np.column_stack([own[kind] for kind in kinds_of(base)])
     return np.where(np.isfinite(sd) & (sd > 0), sd, 1.0)
+
+
+def link_per_sd(base: Regression, row: Covariates) -> Array:
+    """For each measure, the change in mu, on its link scale, that moves the median by one SD."""
+    design = Design(base.structure, row, with_products=False)
+    ((_, tile),) = tiles(base.family, design, base.estimates, "none", uncertain=False)
+    median = base.family.quantile(np.zeros(()), tile.eta)
+    return 1 / np.abs(base.family.z_gradient(median, tile.eta)[0][0])
 
 
 def _has_site(base: Regression, parameter: int) -> bool:

@@ -89,19 +89,28 @@ class Fitted:
         averaged = SITE in self.averaged or SITE not in self.variables
         return averaged and set(groups) <= {None, SITE}
 
+    def typical_row(self, level: int) -> dict[str, Array]:
+        """One made-up person of a stratum."""
+        row = {name: np.array([own.typical]) for name, own in self.variables.items()}
+        return row | ({self.by: np.array([level])} if self.by else {})
+
     @cached_property
     def site_spreads(self) -> list[Array]:
         """For each stratum, the prior SDs of a new site's effects."""
-        typical = {name: np.array([own.typical]) for name, own in self.variables.items()}
         return [
             site_spread(
                 stratum.norm,
                 self.preparation,
-                typical | ({self.by: np.array([level])} if self.by else {}),
+                self.typical_row(level),
                 stratum.records.coverage.levels_seen(self.variables, SITE),
             )
             for level, stratum in enumerate(self.strata)
         ]
+
+    def with_adaptation(self, adaptation: Adaptation) -> "Fitted":
+        adapted = replace(self, adaptation=adaptation)
+        vars(adapted)["site_spreads"] = self.site_spreads  # It is cached, and has not changed.
+        return adapted
 
     def prior_offsets(self, level: int, sites: int) -> Offsets:
         return Offsets.prior(base_of(self.strata[level].norm), self.site_spreads[level], sites)

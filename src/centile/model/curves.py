@@ -9,7 +9,6 @@ from centile.arrays import Array
 from centile.errors import InputError
 from centile.families import FAMILIES, PARAMETERS
 from centile.fitted.distributions import Distributions
-from centile.fitted.regression import Regression
 from centile.fitted.tile import Adjusted, Tile
 from centile.model.grid import Grid, centile_list
 from centile.model.scoring import INTERVAL_Z
@@ -40,9 +39,11 @@ def curves(grid: Grid, centiles: ArrayLike, workers: Workers) -> pd.DataFrame:
 
 def parameters(grid: Grid) -> pd.DataFrame:
     norm = grid.contents.fitted.strata[0].norm
-    if not isinstance(norm, Regression) or norm.widening != "none":
+    if getattr(norm, "widening", None) not in ("none", "unknown") or grid.at_adapted_site:
+        place = " at an adapted site" * grid.at_adapted_site
         raise InputError(
-            f"The scores of '{grid.contents.method}' do not follow from a table of parameters. "
+            f"The scores of '{grid.contents.method}'{place} do "
+            "not follow from a table of parameters. "
             "Use its curves, or fit with lms or gamlss."
         )
     family = FAMILIES[norm.family_name]

@@ -1,17 +1,18 @@
-"""How much of each column of z a covariate still explains."""
+"""What is left in each column of z: dependence on a covariate, or a shape that is not normal."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy.special import fdtrc
+from scipy.special import chdtrc, fdtrc
 
-from centile.arrays import Array, centred
+from centile.arrays import Array, centred, column_means
 from centile.data.cells import Labels
 from centile.preparation.within_site import within_sums
 from centile.terms.groups import Groups
 
 DEGREE = 3
+FEWEST_FOR_SHAPE = 20
 
 
 class Dependence(NamedTuple):
@@ -61,3 +62,19 @@ def dependence(z: Array, predictor: Array | Labels) -> Dependence:
     real = sizes > 1e-9 * len(x)
     along = (right[:, None] @ directions)[:, 0] ** 2 / np.where(real, sizes, np.inf)
     return Dependence(along.sum(axis=1), total, real.sum(axis=1) + 0 * n, n)
+
+
+def shape_p(z: Array, inflation: Array) -> Array:
+    """(2, measures): the chances of such skewness, and of such kurtosis, in a normal sample."""
+    p, present = np.full((2, z.shape[1]), np.nan), ~np.isnan(z)
+    enough = (present.sum(axis=0) >= FEWEST_FOR_SHAPE) & (column_means(centred(z) ** 2) > 0)
+    if enough.any():
+        from scipy.stats import kurtosistest, skewtest
+
+        rows = present.any(axis=1)
+        complete = enough & present[rows].all(axis=0)
+        batches = [(complete, z[rows][:, complete])] if complete.any() else []
+        batches += [(k, z[present[:, k], k]) for k in np.flatnonzero(enough & ~complete)]
+        for columns, own in batches:
+            p[:, columns] = skewtest(own).statistic, kurtosistest(own).statistic
+    return chdtrc(1, p**2 / inflation)

@@ -16,6 +16,7 @@ from centile.data.output import PathLike, whole_file
 from centile.data.reference import Coding
 from centile.errors import InputError
 from centile.fitted.coverage import Coverage
+from centile.fitted.lms_table import LmsTable, LmsValues
 from centile.fitted.new_sites import Adaptation, Offsets
 from centile.fitted.regression import Estimates, Regression
 from centile.fitted.scale import Scale
@@ -30,10 +31,10 @@ from centile.preparation.head_size import Proportion, Residual
 from centile.preparation.outliers import Fences
 from centile.preparation.plan import Preparation
 from centile.solver.arrow import Covariance
-from centile.terms.shapes import FractionalPowers, Levels, Powers, Products, Spline
+from centile.terms.shapes import FractionalPowers, Levels, Powers, PowersOfLog, Products, Spline
 from centile.terms.structure import Predictor, Structure
 from centile.terms.term import Term
-from centile.terms.variables import Factor, Numeric
+from centile.terms.variables import AVERAGE, SITE, Factor, Numeric
 from centile.version import __version__
 
 FORMAT = "centile-model"
@@ -61,6 +62,7 @@ RECORDS: dict[str, type] = {
         ),
         *(Regression, Structure, Predictor, Term, Estimates, Scale, Covariance),
         *(Levels, Powers, Spline, FractionalPowers, Products, StoredCurves, CurveValues),
+        *(PowersOfLog, LmsTable, LmsValues),
         *(Preparation, Fences, Proportion, Residual, Combat, SiteEffects),
     )
 }
@@ -173,23 +175,32 @@ def _leaves(record: Any) -> list[Array]:
 def _checked(contents: Contents) -> Contents:
     """Score one made-up person in each stratum, so that parts which disagree fail here."""
     fitted, count = contents.fitted, len(contents.measures)
-    for stratum in fitted.strata:
-        estimates = _leaves(stratum.norm.estimates)
-        if (
-            any(len(array) != count for array in [*estimates, *_leaves(stratum.records)])
-            or not all(np.isfinite(array).all() for array in estimates)
-            or not set(stratum.records.status) <= CODES.keys()
-            or not contents.age.low <= contents.age.high
-            or not contents.variables.keys() <= contents.headers.keys()
-        ):
-            raise ValueError("its parts do not agree")
-    strata = np.arange(len(fitted.strata))
-    typical = {name: np.full(len(strata), v.typical) for name, v in fitted.variables.items()}
-    typical |= {fitted.by: strata} if fitted.by else {}
+    adaptation = fitted.adaptation
+    records = [(stratum.norm.estimates, stratum.records) for stratum in fitted.strata]
+    estimates = [a for own in [*(e for e, _ in records), *adaptation.offsets] for a in _leaves(own)]
+    if (
+        any(
+            len(array) != count
+            for array in [*estimates, *(a for _, r in records for a in _leaves(r))]
+        )
+        or not all(np.isfinite(array).all() for array in estimates)
+        or not all(set(own.status) <= CODES.keys() for _, own in records)
+        or not contents.age.low <= contents.age.high
+        or not contents.variables.keys() <= contents.headers.keys()
+        or not all(isinstance(text, str) for text in (*contents.measures, contents.note))
+        or len(adaptation.sites) != len(adaptation.controls)
+        or any(own.known.shape[1] != len(adaptation.sites) for own in adaptation.offsets)
+    ):
+        raise ValueError("its parts do not agree")
+    rows = [fitted.typical_row(level) for level in range(len(fitted.strata))]
+    if adaptation.sites:
+        last = len(fitted.reference_sites) + len(adaptation.sites) - 1
+        rows = [row | {SITE: np.array([site])} for row in rows for site in (AVERAGE, last)]
+    typical = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
     def visitor(rows: Array, block: slice, tile: Tile) -> None:
         tile.place(np.ones((len(rows), 1)))
 
     fitted.visit(typical, np.array([count - 1]), visitor, Workers())
-    cell_status(contents, np.array([count - 1]), typical, 0 * strata)
+    cell_status(contents, np.array([count - 1]), typical, np.zeros(len(rows)))
     return contents

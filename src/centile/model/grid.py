@@ -16,16 +16,16 @@ from centile.model.contents import Contents
 from centile.model.people import MOST_CELLS
 from centile.model.status import CODES, cell_status, status_names
 from centile.notes import log
-from centile.terms.variables import AGE, AVERAGE, SEX, Factor, Numeric
+from centile.terms.variables import AGE, AVERAGE, SEX, SITE, Factor, Numeric
 
 
-def settings(contents: Contents, at: Where | None) -> dict[str, float]:
+def settings(contents: Contents, at: Where | None, only_given: bool = False) -> dict[str, float]:
     """The value, or level code, at which every covariate but age is held. Sex only if given."""
     averaged = {*contents.fitted.averaged, *contents.variables.keys() - contents.fitted.variables}
     held: dict[str, float] = {
         name: contents.assumed.get(name, AVERAGE if name in averaged else variable.typical)
         for name, variable in contents.variables.items()
-        if name not in (AGE, SEX)
+        if name not in (AGE, SEX) and not only_given
     }
     names = {contents.headers[name]: name for name in contents.variables if name != AGE}
     names |= {name: name for name in names.values()}
@@ -100,6 +100,11 @@ class Grid:
         if not self._inside.all():
             log.warning(f"No curves at ages outside {age.low:.4g} to {age.high:.4g}.")
         self.covariates = self._shown | {AGE: np.where(self._inside, shown[AGE], age.typical)}
+
+    @property
+    def at_adapted_site(self) -> bool:
+        sites = self.covariates.get(SITE, np.zeros(0))
+        return bool(np.any(sites >= len(self.contents.fitted.reference_sites)))
 
     def empty(self, columns: int, levels: int = 1) -> Array:
         if len(self.measures) * self.points * levels > MOST_CELLS:

@@ -1,26 +1,36 @@
 """The fitted model, as users see it."""
 
+import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from centile.data.output import PathLike
-from centile.data.reading import Data
+from centile.data.headers import meaning
+from centile.data.output import PathLike, write
+from centile.data.reading import Data, as_table
 from centile.data.roles import ID
 from centile.data.selection import Where
 from centile.data.sex import SexCodes
 from centile.errors import InputError, counted, listing
 from centile.figures.chart import CHART_CENTILES, draw_chart
 from centile.model import left_out, words
+from centile.model.adapting import Visitors
+from centile.model.card import card
+from centile.model.change import change
 from centile.model.chart import chart
 from centile.model.contents import Contents, select
 from centile.model.curves import USUAL_CENTILES, curves, parameters
 from centile.model.file import read_model, write_model
 from centile.model.grid import Grid, settings
 from centile.model.people import Declared, match_people
-from centile.model.scoring import Threshold, prepared_table, score, wide_scores
+from centile.model.sampling import sample
+from centile.model.scoring import Threshold, prepared_table, score, stacked_scores, wide_scores
+from centile.model.site_check import site_notes, site_table
+from centile.notes import log
 from centile.parallel import Workers
 from centile.terms.variables import AGE, SEX, SITE
 
@@ -34,6 +44,8 @@ class Model:
     def __init__(self, parts: Sequence[Contents], left_out: Sequence[pd.DataFrame] = ()) -> None:
         self.parts = tuple(parts)
         self._left_out = left_out
+        self.sites = pd.DataFrame()
+        """What `adapt` found. It is not saved."""
 
     def __repr__(self) -> str:
         return (
@@ -61,8 +73,8 @@ class Model:
         return _stacked([words.summary(part) for part in self.parts])
 
     def info(self) -> str:
-        """What was fitted, in plain words."""
-        return "\n\n".join(map(words.describe, self.parts))
+        """The model's card: who it describes, what was fitted, and how well."""
+        return "\n\n".join(map(card, self.parts))
 
     def score(
         self,
@@ -104,10 +116,78 @@ class Model:
         matched = match_people(self.parts, data, measures, declared)
         if wide:
             return wide_scores(matched, pool)
-        scores = _stacked([score(people, threshold, pool) for people in matched])
-        return (
-            scores.sort_values("row", kind="stable", ignore_index=True) if matched[1:] else scores
-        )
+        table, tables = matched[0].table, [score(people, threshold, pool) for people in matched]
+        return stacked_scores(tables, self.parts, table, np.arange(len(table)))
+
+    def adapt(
+        self,
+        controls: Data,
+        *,
+        where: Where | None = None,
+        cv_scores: PathLike | None = None,
+        note: str | None = None,
+        guards: bool = True,
+        sex_codes: SexCodes | None = None,
+        age_unit: str | None = None,
+        workers: int | None = None,
+        **roles: str | None,
+    ) -> "Model":
+        """A new model that also knows the sites of these healthy people.
+
+        Its `sites` table has each site's shift and scale, and what they cannot mend.
+
+        Args:
+            controls: A DataFrame, or paths as for `centile.read`.
+            where: The rows that are controls, such as `{"diagnosis": "control"}`.
+            cv_scores: A table to write of each control's scores when left out of the adapting.
+            note: Your own words about the model, in place of any earlier ones.
+            guards, sex_codes, age_unit, workers, roles: As for `score`.
+        """
+        pool, declared = Workers(workers), Declared(roles, sex_codes, age_unit, guards)
+        visitors = Visitors(self.parts, as_table(controls, roles.get(ID)), where, declared)
+        parts, results = visitors.adapted(pool)
+        model = Model([part if note is None else replace(part, note=note) for part in parts])
+        model.sites = _stacked([site_table(*result) for result in results])
+        notes, warnings = site_notes(model.sites)
+        for level, lines in ((logging.INFO, notes), (logging.WARNING, warnings)):
+            for line in lines:
+                log.log(level, line)
+        if cv_scores is not None:
+            write(visitors.left_out_scores(2.5, pool), cv_scores)
+        return model
+
+    def change(
+        self,
+        data: Data,
+        *,
+        controls: Data | None = None,
+        where: Where | None = None,
+        interval: float | None = None,
+        measures: Sequence[str] | str | None = None,
+        new_sites: str | None = None,
+        guards: bool = True,
+        sex_codes: SexCodes | None = None,
+        age_unit: str | None = None,
+        **roles: str | None,
+    ) -> pd.DataFrame:
+        """One row for each pair of successive visits and measure: how unusual is the change?
+
+        Args:
+            data: People with two visits or more, a row for each.
+            controls: Healthy people with repeat scans, who set the expected spread of change.
+            where: Picks the controls: from `controls`, or else from `data`.
+            interval: The years to the next visit, for its range. By default, the controls' median.
+            measures, new_sites, guards, sex_codes, age_unit, roles: As for `score`.
+        """
+        declared = Declared(roles, sex_codes, age_unit, guards, new_sites)
+        return change(self.parts, data, controls, where, interval, measures, declared)
+
+    def sample(self, people: int = 1000, *, at: Where | None = None, seed: int = 0) -> pd.DataFrame:
+        """A synthetic cohort like the reference. Measures and covariates are drawn independently.
+
+        `at` fixes covariates, as for `curves`.
+        """
+        return sample(self.parts, people, at, seed)
 
     def prepare(
         self,
@@ -199,3 +279,20 @@ def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
 def load(path: PathLike) -> Model:
     """Open a saved model."""
     return Model(read_model(path))
+
+
+def combine(*models: Model | PathLike) -> Model:
+    """One model with the measures of several. Each keeps its own method and reference."""
+    parts = [p for own in models for p in (own if isinstance(own, Model) else load(own)).parts]
+    if not parts:
+        raise InputError("Name at least one model to combine.")
+    owners: dict[object, int] = {}
+    twice = [
+        name
+        for k, part in enumerate(parts)
+        for name in part.measures
+        if owners.setdefault(meaning(name), k) != k
+    ]
+    if twice:
+        raise InputError(f"More than one of the models has {listing(twice)}. Fit each only once.")
+    return Model(parts)

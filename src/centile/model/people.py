@@ -1,7 +1,7 @@
 """Match a new table to a model: its measures, its covariates, and the cells that can be scored."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from centile.model.contents import Contents, select
 from centile.model.guards import check_covariate_unit, check_measure_units, check_sex_swap
 from centile.model.status import CODES, cell_status, new_level
 from centile.notes import log
-from centile.terms.variables import AGE, AVERAGE, POPULATION, SEX, SITE, Factor, Numeric
+from centile.terms.variables import AGE, AVERAGE, POPULATION, SEX, SITE, Factor, Numeric, take
 
 MOST_CELLS = 200_000_000
 _WAYS_FORWARD = (
@@ -41,6 +41,23 @@ class People:
     """A row that cannot be scored holds typical values."""
     status: Array
     """(rows, measures), as positions in STATUSES."""
+    roles: Mapping[str, str]
+    ages: Array
+    """As they are, even where they cannot be scored."""
+
+    def under(self, contents: Contents, rows: Array) -> "People":
+        """Some of the rows, under a model that differs only in its adapted sites' effects."""
+        covariates, status = take(self.covariates, rows), self.status[rows]
+        anew = cell_status(contents, self.measures, covariates, np.zeros(len(rows)))
+        return replace(
+            self,
+            contents=contents,
+            table=self.table.take(rows),
+            values=self.values[rows],
+            covariates=covariates,
+            ages=self.ages[rows],
+            status=np.where(status == 0, anew, status),
+        )
 
     def prepared(self) -> Array:
         return self.contents.fitted.prepared(self.covariates, self.measures, self.values)
@@ -55,6 +72,10 @@ class Declared:
     age_unit: str | None = None
     guards: bool = True
     new_sites: str | None = None
+
+    def __post_init__(self) -> None:
+        if unknown := self.roles.keys() - {ID, AGE, SEX, SITE}:
+            raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
 
 
 def match_people(
@@ -100,14 +121,25 @@ def _match(
         )
 
     covariates, row_status = {}, np.zeros(len(table), dtype=np.int8)
+    ages = read_ages(table, roles[AGE], age_unit)
     codes = {**contents.coding.sex_codes, **parse_codes(sex_codes)}
     unseen = {name: AVERAGE for name in contents.assumed if name != SITE}
-    unseen |= _new_site_code(contents, declared.new_sites)
+    unseen |= (chosen_site := _new_site_code(contents, declared.new_sites))
     for name, variable in contents.variables.items():
-        default = contents.assumed.get(name, unseen.get(name))
+        default = {**contents.assumed, **chosen_site}.get(name)
         absent = SITE not in roles if name == SITE else not table.find(contents.headers[name])
         if default is not None and absent:
             covariates[name] = np.full(len(table), default)
+            if (
+                name == SITE
+                and SITE not in unseen
+                and default == AVERAGE
+                and contents.census is None
+            ):
+                log.warning(
+                    "These scores are for the average published study, and a real scanner may be "
+                    f"an SD or more from it. For calibrated scores, {_WAYS_FORWARD}"
+                )
             continue
         header = _header(contents, table, roles, name)
         if isinstance(variable, Factor):
@@ -115,9 +147,8 @@ def _match(
                 table, name, header, variable, codes, unseen.get(name)
             )
         else:
-            covariates[name], status = _match_numeric(
-                table, name, header, variable, age_unit, guards
-            )
+            given = ages if name == AGE else table.numbers(header)
+            covariates[name], status = _match_numeric(table, name, header, variable, given, guards)
         row_status = np.where(row_status == 0, status, row_status)
 
     values = table.number_blocks(headers, slice(None))(slice(None))
@@ -125,7 +156,7 @@ def _match(
     status[np.isnan(values) & (status == 0)] = CODES["missing"]
     if guards:
         check_measure_units(contents, chosen, headers, covariates, values, status == 0)
-    people = People(contents, table, chosen, headers, values, covariates, status)
+    people = People(contents, table, chosen, headers, values, covariates, status, roles, ages)
     if contents.fitted.strata[0].norm.positive:
         status[(people.prepared() <= 0) & (status == 0)] = CODES["out_of_support"]
     if guards and SEX in roles and sex_codes is None and not in_words(table[roles[SEX]]):
@@ -230,9 +261,8 @@ def _match_factor(
 
 
 def _match_numeric(
-    table: Table, name: str, header: str, variable: Numeric, age_unit: str | None, guards: bool
+    table: Table, name: str, header: str, variable: Numeric, values: Array, guards: bool
 ) -> tuple[Array, Array]:
-    values = read_ages(table, header, age_unit) if name == AGE else table.numbers(header)
     if guards:
         check_covariate_unit(name, header, variable, values)
     outside = (values < variable.low) | (values > variable.high)

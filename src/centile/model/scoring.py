@@ -7,11 +7,16 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from centile.arrays import Array
-from centile.errors import InputError
+from centile.data.regions import is_brain_measure
+from centile.data.roles import usual_role
+from centile.data.table import Table
+from centile.errors import InputError, listing
 from centile.fitted.tile import Tile
 from centile.methods.screening import STATUS_MEANINGS
+from centile.model.contents import Contents
 from centile.model.people import People
 from centile.model.status import CODES, status_names
+from centile.notes import log
 from centile.parallel import Workers
 from centile.terms.variables import AVERAGE, SITE, take
 
@@ -20,6 +25,8 @@ NUMBER_COLUMNS = (
     *("value", "z", "centile", "centile_low", "centile_high"),
     *("p_below", "p_above", "log_density"),
 )
+
+MOST_CARRIED = 100_000_000
 
 Threshold = float | tuple[float, float]
 
@@ -35,7 +42,10 @@ def threshold_z(threshold: Threshold) -> tuple[float, float]:
     return low, high
 
 
-def score(people: People, threshold: Threshold, workers: Workers) -> pd.DataFrame:
+def score(
+    people: People, threshold: Threshold, workers: Workers, positions: Array | None = None
+) -> pd.DataFrame:
+    """`positions` are those of the rows in the user's table, if they are only some of them."""
     low, high = threshold_z(threshold)
     rows, measures = people.values.shape
     numbers = np.empty((len(NUMBER_COLUMNS), rows, measures))
@@ -69,7 +79,7 @@ def score(people: People, threshold: Threshold, workers: Workers) -> pd.DataFram
     row = np.repeat(np.arange(rows), measures)
     return pd.DataFrame(
         {
-            "row": row,
+            "row": row if positions is None else positions[row],
             "id": people.table.ids().take(row),
             "measure": pd.Index(people.headers).take(np.tile(np.arange(measures), rows)),
             **dict(zip(NUMBER_COLUMNS, columns, strict=True)),
@@ -78,6 +88,26 @@ def score(people: People, threshold: Threshold, workers: Workers) -> pd.DataFram
         },
         copy=False,
     )
+
+
+def stacked_scores(
+    tables: Sequence[pd.DataFrame], parts: Sequence[Contents], table: Table, rows: Array
+) -> pd.DataFrame:
+    """In the order of the rows, with the table's columns that are about people and not brains."""
+    scores = tables[0]
+    if tables[1:]:
+        scores = pd.concat(tables).sort_values("row", kind="stable", ignore_index=True)
+    measures = {name for part in parts for name in part.measures} | {*scores["measure"].unique()}
+    used = {header for part in parts for header in part.headers.values()}
+    others = [name for name in table.names if name not in measures and name != table.id_column]
+    others = [name for name in others if name in used or not is_brain_measure(name)]
+    if len(others) * len(scores) > MOST_CARRIED:
+        others = [name for name in others if name in used or usual_role(name)]
+        log.warning(f"The scores are many, so they carry along only {listing(others, 20)}.")
+    place, carried = np.searchsorted(rows, scores["row"]), {}
+    for name, column in table.unambiguous(others).items():
+        carried[f"input_{name}" if name in scores else name] = column.array.take(place)
+    return pd.concat([scores, pd.DataFrame(carried, scores.index, copy=False)], axis=1)
 
 
 def z_scores(people: People, workers: Workers) -> Array:

@@ -9,7 +9,7 @@ from centile.families import PARAMETERS
 from centile.fitted.whole import Stratum
 from centile.methods.screening import STATUS_MEANINGS
 from centile.model.contents import Contents
-from centile.terms.variables import AGE, Factor
+from centile.terms.variables import Factor
 
 
 def _labelled(contents: Contents) -> list[tuple[str, Stratum]]:
@@ -68,7 +68,8 @@ def _measure_words(stratum: Stratum, k: int) -> str:
     if records.status[k] != "ok":
         return f"not fitted: {STATUS_MEANINGS[records.status[k]]}"
     spread = f" and {records.edf[k, 1]:.1f} for spread" if records.edf[k, 1] else ""
-    words = [f"{records.edf[k, 0]:.1f} df for location{spread}", records.details[k]]
+    words = [f"{records.edf[k, 0]:.1f} df for location{spread}"] if records.edf[k, 0] >= 0 else []
+    words.append(records.details[k])
     words += stratum.norm.describe(k)
     words += [f"{counted(records.left_out[k], 'value')} left out"] if records.left_out[k] else []
     return "; ".join(filter(None, words))
@@ -84,28 +85,3 @@ def failure_notes(contents: Contents) -> list[str]:
                 place = f" for {label[:-2]}" if label else ""
                 notes.append(f"Not fitted{place}, because {meaning} ({name}): {listing(failed)}.")
     return notes
-
-
-def describe(contents: Contents) -> str:
-    lines = [
-        f"A normative model of {counted(len(contents.measures), 'measure')} "
-        f"({np.count_nonzero(contents.fitted.usable):,} fitted), from "
-        f"{counted(contents.people, 'person', 'people')}, by the method '{contents.method}'.",
-        "",
-    ]
-    for name, variable in contents.variables.items():
-        if isinstance(variable, Factor):
-            detail = listing(variable.levels, 30)
-        else:
-            detail = (
-                f"{variable.minimum:g} to {variable.maximum:g}; scored from {variable.low:.4g} "
-                f"to {variable.high:.4g}"
-            )
-        lines.append(f"  {contents.age_label if name == AGE else contents.headers[name]}: {detail}")
-    lines += ["", *(f"  {line}" for line in contents.lines), ""]
-    table = summary(contents)
-    if len(logged := table["measure"][table["scale"] == "log"]):
-        lines.append(f"On a log scale: {listing(logged)}.")
-    if total := int(table["left_out"].sum()):
-        lines.append(f"Left out of the fit: {counted(total, 'value')}.")
-    return "\n".join([*lines, *failure_notes(contents)]).rstrip()

@@ -112,6 +112,23 @@ class FractionalPowers:
 
 
 @dataclass(frozen=True)
+class PowersOfLog:
+    """Given fractional powers of log(start + span * x). A repeat multiplies by that one's log."""
+
+    start: float
+    span: float
+    powers: tuple[float, ...]
+
+    def basis(self, x: Array) -> Basis:
+        u = np.log(self.start + self.span * x)
+        columns: list[Array] = []
+        for k, power in enumerate(self.powers):
+            plain = u**power if power else np.log(u)
+            columns.append(columns[-1] * np.log(u) if k and power == self.powers[k - 1] else plain)
+        return Basis.dense(np.array(columns))
+
+
+@dataclass(frozen=True)
 class Products:
     """Products of Legendre polynomials of several variables, one for each row of `degrees`."""
 
@@ -124,4 +141,4 @@ class Products:
         return Basis.dense(values)
 
 
-Shape = Levels | Powers | Spline | FractionalPowers | Products
+Shape = Levels | Powers | Spline | FractionalPowers | PowersOfLog | Products

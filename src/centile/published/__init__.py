@@ -1,0 +1,1 @@
+"""Turn published norms into ordinary models."""

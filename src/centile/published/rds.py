@@ -1,0 +1,80 @@
+"""Read an R data file as plain lists, text and numbers. R functions in it are passed over."""
+
+import gzip
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from centile.errors import InputError
+
+LARGEST_FILE = 2**23
+"""In bytes, unpacked. A published chart is about a hundredth of this."""
+GZIP, PLAIN = b"\x1f\x8b", b"X\n"
+
+
+class Value(NamedTuple):
+    items: list[Any]
+    attributes: dict[str, "Value"]
+
+    @property
+    def names(self) -> list[str]:
+        if "dimnames" in self.attributes:
+            return self.attributes["dimnames"].items[0].items
+        return self.attributes["names"].items if "names" in self.attributes else []
+
+    def named(self) -> dict[str, Any]:
+        return dict(zip(self.names, self.items, strict=True))
+
+
+def _unpacked(path: Path, size: int) -> bytes:
+    with path.open("rb") as file:
+        packed = file.peek(2).startswith(GZIP)
+        return (gzip.GzipFile(fileobj=file) if packed else file).read(size)
+
+
+def is_rds(path: Path) -> bool:
+    """By its contents, since some published ones end in .gz, as tables may."""
+    try:
+        return path.suffix.lower() == ".rds" or _unpacked(path, 2) == PLAIN
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
+def read_rds(path: Path) -> Value:
+    try:
+        content = _unpacked(path, LARGEST_FILE + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}."
+        ) from None
+    if len(content) > LARGEST_FILE:
+        raise InputError(f"{path} is not a published chart: it is over {LARGEST_FILE >> 20} MB.")
+    if not content.startswith(PLAIN):
+        raise InputError(f"{path} is not an R data file as saveRDS writes it by default.")
+    from rdata.parser import parse_data
+
+    try:
+        return _value(parse_data(content, extension=".rds").object)
+    # The parser has no error of its own, and fails in many ways on a damaged file.
+    except Exception as error:
+        raise InputError(
+            f"{path} is damaged, or holds what centile cannot read ({error})."
+        ) from None
+
+
+def _value(node: Any) -> Value:
+    kind, attributes, pair = node.info.type.name, {}, node.attributes
+    while pair is not None and pair.info.type.name == "LIST":
+        attributes[_text((pair.tag.referenced_object or pair.tag).value)] = _value(pair.value[0])
+        pair = pair.value[1]
+    if kind in ("VEC", "STR"):
+        return Value(list(map(_value if kind == "VEC" else _text, node.value)), attributes)
+    if kind in ("REAL", "INT"):
+        return Value(list(np.ma.filled(node.value.astype(float), np.nan)), attributes)
+    return Value([], attributes)
+
+
+def _text(node: Any) -> str:
+    return (node.value or b"").decode()

@@ -1,0 +1,89 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import centile
+from centile.cli import main
+from centile.fitted.differences import difference_variance
+from centile.model.people import Declared, match_people
+
+NAMES = [f"m{k}" for k in range(20)]
+
+
+def visits(people, count, seed=0, agreement=0.9):
+    rng = np.random.default_rng(seed)
+    age, own = rng.uniform(20, 70, people), rng.standard_normal((people, len(NAMES)))
+    tables = []
+    for visit in range(count):
+        z = np.sqrt(agreement) * own + np.sqrt(1 - agreement) * rng.standard_normal(own.shape)
+        table = pd.DataFrame(30 - 0.1 * (age[:, None] + visit) + z, columns=NAMES)
+        tables.append(table.assign(id=[f"p{seed}-{k}" for k in range(people)], age=age + visit))
+    return pd.concat(tables, ignore_index=True)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return centile.fit(visits(600, 4))
+
+
+def test_repeat_visits_count_once(model):
+    assert model.people == 600
+    assert (model.left_out.reason == "repeat_visit").sum() == 1800
+    shuffled = centile.fit(visits(600, 4).sample(frac=1, random_state=0))
+    assert_frame_equal(shuffled.curves(), model.curves())
+
+
+def test_sites_that_reuse_ids_keep_everyone():
+    table = visits(200, 1).assign(id=np.arange(200) % 100, site=np.arange(200) // 100)
+    assert centile.fit(table).people == 200
+
+
+def test_change_scores_are_calibrated_and_find_a_loss(model):
+    controls, people = visits(15, 2, seed=1), visits(300, 3, seed=2)
+    people.loc[600:, "m0"] -= 1.5
+    scores = model.change(people, controls=controls).query("status == 'ok'")
+    lost = (scores.measure == "m0") & (scores.row >= 600)
+    assert scores.z_diff[~lost].std() == pytest.approx(1, abs=0.08)
+    assert scores.z_diff[lost].mean() < -2
+    both = scores[~lost].merge(
+        scores[~lost], left_on=["row", "measure"], right_on=["row_before", "measure"]
+    )
+    assert both.value_y.between(both.next_low_x, both.next_high_x).mean() == pytest.approx(
+        0.95, abs=0.025
+    )
+
+
+def test_a_control_does_not_count_towards_their_own_score(model):
+    table = visits(12, 2, seed=3)
+    own = table.id == "p3-0"
+    together, apart = model.change(table), model.change(table[own], controls=table[~own])
+    assert together.z_diff[together.id == "p3-0"].tolist() == pytest.approx(apart.z_diff)
+
+
+def test_the_models_share_of_a_change_matches_refitting():
+    person = pd.DataFrame({"age": [30, 50], **dict.fromkeys(NAMES, (27.5, 24.0))})
+    models = [centile.fit(visits(150, 1, seed), method="ols") for seed in range(12)]
+    changes = [np.diff(own.score(person, wide=True)[NAMES], axis=0) for own in models]
+    (people,) = match_people(models[0].parts, person, None, Declared({}))
+    arguments = (people.covariates, people.measures, people.values, 0 * people.values)
+    variance = difference_variance(people.contents.fitted, *arguments, np.array([[0], [1]]))
+    assert variance.mean() == pytest.approx(np.var(changes), rel=0.25)
+
+
+def test_long_gaps_and_lone_visits_are_named(model):
+    controls, person = visits(10, 2, seed=4), visits(1, 2, seed=5).assign(age=[30, 45])
+    assert (model.change(person, controls=controls).status == "out_of_range").all()
+    with pytest.raises(centile.InputError, match="nobody with two visits"):
+        model.change(person[:1], controls=controls)
+    with pytest.raises(centile.InputError, match="needs 5 other controls"):
+        model.change(person, controls=visits(3, 2, seed=6))
+
+
+def test_nimh_controls_from_their_raw_files(fcon1000, shared, tmp_path):
+    files = sorted(map(str, (shared / "data/cohorts/nimh_cz_longitudinal").glob("NIMH_controls*")))
+    centile.fit(fcon1000, measures="*_thickness").adapt(files).save(tmp_path / "m")
+    assert main(["change", str(tmp_path / "m"), *files, "-o", str(tmp_path / "c.csv")]) == 0
+    scores = pd.read_csv(tmp_path / "c.csv")
+    assert scores.id.nunique() == 67
+    assert 0.9 < scores.z_diff.std() < 1.1
