@@ -7,6 +7,7 @@ from pandas.testing import assert_frame_equal
 
 import centile
 from centile.cli import main
+from centile.simulation.cohort import ATROPHIED
 
 
 @pytest.fixture
@@ -83,8 +84,8 @@ def test_help_imports_nothing_heavy():
 
 def test_demo_finds_its_patients(tmp_path):
     assert main(["demo", "-o", str(tmp_path)]) == 0
-    cohort, scores = (pd.read_csv(tmp_path / f) for f in ("synthetic-cohort.csv", "scores.csv"))
-    patients = scores[scores.id.isin(cohort.id[cohort.diagnosis == "patient"])]
-    shifts = patients.groupby("measure").z.mean()
-    assert shifts["Left-Hippocampus"] < -1 < -0.4 < shifts["Left-Putamen"]
+    shifts = pd.read_csv(tmp_path / "groups/shifts.csv")
+    planted = shifts.measure.str.endswith(ATROPHIED)
+    assert shifts["shift"][planted].max() < -1 < -0.4 < shifts["shift"][~planted].min()
+    assert "synthetic-02" in (tmp_path / "person.html").read_text(encoding="utf-8")
     assert (tmp_path / "chart.png").stat().st_size > 10_000

@@ -7,16 +7,20 @@ from centile.errors import InputError
 from centile.version import __version__
 
 if TYPE_CHECKING:
+    from centile.clinical.groups import groups
+    from centile.clinical.predict import predict
     from centile.data.output import write
     from centile.data.reading import collect, read
     from centile.data.regions import region
     from centile.evaluation.check import check
     from centile.evaluation.compare import compare
+    from centile.evaluation.cross_scores import cv_scores
     from centile.evaluation.evaluate import evaluate
-    from centile.model.fitting import fit
+    from centile.fitting import fit
     from centile.model.harmonising import harmonize
     from centile.model.model import Model, combine, load
     from centile.published.importing import import_model
+    from centile.reports.report import report
     from centile.simulation.cohort import synthetic_cohort
     from centile.simulation.demo import demo
     from centile.simulation.power import held_out_size, power
@@ -30,16 +34,20 @@ __all__ = [
     "collect",
     "combine",
     "compare",
+    "cv_scores",
     "demo",
     "evaluate",
     "fit",
+    "groups",
     "harmonize",
     "held_out_size",
     "import_model",
     "load",
     "power",
+    "predict",
     "read",
     "region",
+    "report",
     "simulate",
     "synthetic_cohort",
     "write",
@@ -52,7 +60,7 @@ _HOMES = {
     "collect": "data.reading",
     "region": "data.regions",
     "demo": "simulation.demo",
-    "fit": "model.fitting",
+    "fit": "fitting",
     "harmonize": "model.harmonising",
     "held_out_size": "simulation.power",
     "power": "simulation.power",
@@ -61,6 +69,10 @@ _HOMES = {
     "read": "data.reading",
     "synthetic_cohort": "simulation.cohort",
     "write": "data.output",
+    "report": "reports.report",
+    "predict": "clinical.predict",
+    "groups": "clinical.groups",
+    "cv_scores": "evaluation.cross_scores",
     "combine": "model.model",
     "import_model": "published.importing",
     "evaluate": "evaluation.evaluate",

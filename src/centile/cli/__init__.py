@@ -16,9 +16,12 @@ from centile.cli.curves import curves
 from centile.cli.demo import demo
 from centile.cli.evaluate import evaluate
 from centile.cli.fit import fit
+from centile.cli.groups import groups
 from centile.cli.harmonize import harmonize
 from centile.cli.info import info
 from centile.cli.power import power
+from centile.cli.predict import predict
+from centile.cli.report import report
 from centile.cli.score import score
 from centile.cli.sharing import combine, import_, sample
 from centile.cli.simulate import simulate
@@ -52,6 +55,9 @@ commands: list[Callable[..., None]] = [
     harmonize,
     evaluate,
     compare,
+    groups,
+    predict,
+    report,
     simulate,
     power,
 ]

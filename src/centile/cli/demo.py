@@ -6,7 +6,7 @@ from centile.notes import log
 
 
 def demo(*, output: Output = Path("centile-demo"), seed: int = 0) -> None:
-    """Fit a synthetic cohort, score its patients and draw a chart.
+    """Fit a synthetic cohort, score its patients, and write the reports.
 
     Args:
         output: The folder to write to.

@@ -32,6 +32,7 @@ def fit(
     method: MethodName = None,
     recipe: Recipe = None,
     note: str = "",
+    cv_scores: Path | None = None,
     left_out: Path | None = None,
     workers: Cores = None,
     modelling: Modelling = DEFAULT_MODEL,
@@ -43,9 +44,10 @@ def fit(
     Args:
         output: The model file to write.
         note: Your own words about the model, which `centile info` shows.
+        cv_scores: A table to write of the reference's own scores, each from a fit without them.
         left_out: A table to write, with every cell that the fit left out.
     """
-    keep_apart([output, left_out], data)
+    keep_apart([output, left_out, cv_scores], data)
     model = centile.fit(
         reading.table(data),
         measures=split(measures),
@@ -53,6 +55,7 @@ def fit(
         method=method,
         recipe=recipe,
         note=note,
+        cv_scores=cv_scores,
         workers=workers,
         progress=True,
         **modelling.options(),

@@ -38,6 +38,11 @@ MethodName = Annotated[
 Recipe = Annotated[
     str | None, Parameter(help="centilebrain, thalamic-univariate or thalamic-multivariate.")
 ]
+Scores = Annotated[
+    list[Path],
+    Parameter(help="Tables from `centile score`, and the controls' from --cv-scores."),
+]
+Group = Annotated[str | None, Parameter(help="The column of groups. By default, the diagnosis.")]
 Folds = Annotated[str, Parameter(help="A number, or 'site' to leave out one site at a time.")]
 NewSites = Annotated[
     str | None,
@@ -121,6 +126,8 @@ class Modelling:
         by: A factor, such as sex, whose levels each get a model of their own.
         harmonize: combat or combat-gam, to take out site effects before fitting.
         harmonize_by: A factor, such as sex, whose levels are harmonised apart.
+        laterality: Also model (L - R) / (L + R) of each left-right pair, as LI(name).
+        bilateral: Also model L + R of each pair, as Sum(name).
     """
 
     covariates: list[str] | None = None
@@ -135,6 +142,8 @@ class Modelling:
     by: str | None = None
     harmonize: str | None = None
     harmonize_by: str | None = None
+    laterality: bool = False
+    bilateral: bool = False
 
     def options(self) -> dict[str, Any]:
         return vars(self) | {"covariates": split(self.covariates)}

@@ -3,10 +3,11 @@
 import csv
 import io
 import os
+import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,19 @@ def whole_file(path: PathLike) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def file_names(ids: Iterable[str]) -> list[str]:
+    """IDs as names that stay inside a folder, and differ even where case is ignored."""
+    taken: dict[str, str] = {}
+    for own in ids:
+        name = plain = re.sub(r"[^\w.+-]|^\.", "_", own)[:100] or "_"
+        for copy in count(2):
+            if name.casefold() not in taken:
+                break
+            name = f"{plain}~{copy}"
+        taken[name.casefold()] = name
+    return list(taken.values())
 
 
 def table_format(path: PathLike) -> str:

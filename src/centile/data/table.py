@@ -190,9 +190,16 @@ class Table(Headers):
             values = cells.numbers(frame.iloc[:, self._positions[header]])
             values[positions] = np.nan
             frame.isetitem(self._positions[header], values)
-        part = Table(frame)
-        part.origin, part.id_column = self.origin, self.id_column
-        return part
+        return self._like(frame)
+
+    def beside(self, columns: Mapping[str, Array]) -> "Table":
+        frame = self._frame.iloc[:, : len(self.names)]
+        return self._like(pd.concat([frame, pd.DataFrame(columns, frame.index)], axis=1))
+
+    def _like(self, frame: pd.DataFrame) -> "Table":
+        table = Table(frame)
+        table.origin, table.id_column = self.origin, self.id_column
+        return table
 
     def digest(self) -> Array:
         """Changes with any header or cell."""

@@ -22,7 +22,7 @@ from centile.errors import InputError, counted, listing
 from centile.evaluation.duplicates import likely_duplicates, standardised
 from centile.figures.cohort import draw_ages, draw_site_map
 from centile.figures.files import save_figures
-from centile.model.fitting import fit
+from centile.fitting import fit
 from centile.model.left_out import COLUMNS as LEFT_OUT_COLUMNS
 from centile.model.words import failure_notes
 from centile.notes import quietly

@@ -27,8 +27,6 @@ from centile.methods.auto import GROSS_Z
 from centile.model.model import Model, load
 from centile.model.options import Options
 from centile.model.people import Declared, match_people
-from centile.model.planning import covariate_columns
-from centile.model.recipes import without_globals
 from centile.parallel import Workers
 from centile.resume import Pieces
 from centile.terms.variables import AGE, SEX, SITE
@@ -153,9 +151,7 @@ def _cross_validated(
     kept: Pieces,
     show: Sequence[str],
 ) -> Evaluation:
-    sample = Sample(table, options, covariate_columns(table, options)).choose()
-    if options.recipe and not options.measures:
-        sample.choose(without_globals(sample.measures))
+    sample = Sample.for_one_model(table, options)
     validation = CrossValidation(sample, folds, seed, pool, kept)
     (result,) = validation.run([[sample.options]])
     if result.error:
@@ -180,6 +176,7 @@ def _on_new_controls(
     covariates = [headers[name] for name in sorted(names - {AGE, SEX, SITE})]
     sample = Sample(table, replace(options, **table.roles(options.roles, headers)), covariates)  # type: ignore[arg-type]
     matched = match_people(model.parts, sample.table, options.measures, declared)
+    sample.table = matched[0].table
     sample.choose([header for people in matched for header in people.headers])
     outcome = score_matched(matched, sample.measures, pool)
     if np.isnan(outcome.scored.z).all():

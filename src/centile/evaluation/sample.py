@@ -15,7 +15,10 @@ from centile.data.selection import EVERY_VALUE, refuse_mixed_diagnoses, select_m
 from centile.data.sex import decoded, parse_codes
 from centile.data.table import Table
 from centile.data.visits import person_codes
+from centile.model.fitting import with_sides
 from centile.model.options import Options
+from centile.model.planning import covariate_columns
+from centile.model.recipes import without_globals
 from centile.terms.variables import SEX, SITE
 
 AGE_BIN_EDGES = np.arange(10, 81, 10)
@@ -32,6 +35,8 @@ class Sample:
         self.covariates = [whole.require(name, "named as a covariate") for name in covariates]
         self.taken = {*roles.values(), *self.covariates, *filters}
         refuse_mixed_diagnoses(whole, self.rows, self.taken)
+        if options.laterality or options.bilateral:
+            whole, options = with_sides(whole, options, self.taken)
         self.table = whole.take(self.rows)
         self.options = replace(
             options,
@@ -42,6 +47,12 @@ class Sample:
         self.roles = self.table.roles({SEX: None, SITE: None}) | roles
         self.ages = read_ages(self.table, age, options.age_unit)
         self.measures: list[str] = []
+
+    @classmethod
+    def for_one_model(cls, whole: Table, options: Options) -> "Sample":
+        sample = cls(whole, options, covariate_columns(whole, options)).choose()
+        regional = options.recipe and not options.measures
+        return sample.choose(without_globals(sample.measures)) if regional else sample
 
     def choose(self, measures: Sequence[str] | None = None) -> "Sample":
         """Set the measures: these columns, or else those that the options pick."""

@@ -76,7 +76,13 @@ def _template() -> "Template":
     script = resource("page.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return Environment(autoescape=True, trim_blocks=True).from_string(
-        resource("page.html"), {"script": script, "digest": digest, "version": __version__}
+        resource("page.html"),
+        {
+            "script": script,
+            "digest": digest,
+            "outlines_licence": resource("atlases.LICENSE"),
+            "version": __version__,
+        },
     )
 
 

@@ -137,7 +137,9 @@ class Visitors:
 
             turns = np.unique(turn).tolist()
             tables += workers.map(without, turns, "Leaving each out", long=len(turns) > 8)
-        return stacked_scores(tables, self.parts, self.table, self.rows)
+        return stacked_scores(
+            [own.assign(held_out=True) for own in tables], self.parts, self.table, self.rows
+        )
 
 
 def _note_gross(controls: Controls, used: Array) -> None:

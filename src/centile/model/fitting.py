@@ -1,17 +1,17 @@
 """From a table and options to a model."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from centile.arrays import Array
 from centile.data.ages import age_header
-from centile.data.reading import Data, as_table
 from centile.data.reference import Coding, learn_reference
 from centile.data.roles import ID
-from centile.data.selection import Where, refuse_mixed_diagnoses, select_measures, select_rows
-from centile.data.sex import SexCodes, parse_codes
+from centile.data.selection import refuse_mixed_diagnoses, select_measures, select_rows
+from centile.data.sex import parse_codes
+from centile.data.sides import derived_names, with_derived
 from centile.data.table import Table
 from centile.errors import InputError, listing
 from centile.methods.engine import Cohort, fit_cohort
@@ -19,7 +19,7 @@ from centile.model.contents import Census, Contents
 from centile.model.left_out import list_left_out
 from centile.model.model import Model
 from centile.model.options import Options
-from centile.model.planning import penalties, plan
+from centile.model.planning import covariate_columns, penalties, plan
 from centile.model.recipes import cook
 from centile.model.words import failure_notes
 from centile.notes import log
@@ -30,83 +30,29 @@ MOST_PEOPLE = 2_000_000
 MOST_MEASURES = 1_000_000
 
 
-def fit(
-    data: Data,
-    *,
-    measures: Sequence[str] | str | None = None,
-    covariates: Sequence[str] | str | None = None,
-    where: Where | None = None,
-    method: str | None = None,
-    family: str | None = None,
-    mu: str | None = None,
-    sigma: str | None = None,
-    nu: str | None = None,
-    tau: str | None = None,
-    basis: str | None = None,
-    site_effect: str | None = None,
-    window: float | None = None,
-    by: str | None = None,
-    outliers: float | None = None,
-    outliers_by: str | None = None,
-    head_size: str | None = None,
-    icv: str | None = None,
-    harmonize: str | None = None,
-    harmonize_by: str | None = None,
-    smooth: Sequence[str] | str | None = None,
-    penalty: Mapping[str, float] | float | None = None,
-    recipe: str | None = None,
-    note: str = "",
-    id: str | None = None,
-    age: str | None = None,
-    sex: str | None = None,
-    site: str | None = None,
-    sex_codes: SexCodes | None = None,
-    age_unit: str | None = None,
-    workers: int | None = None,
-    progress: bool = False,
-) -> Model:
-    """Fit a normative model to each measure of a table of healthy people.
-
-    Args:
-        data: A DataFrame, or paths as for `centile.read`.
-        measures: Names or glob patterns. By default, every numeric column with no other role.
-        covariates: Columns to adjust for, beyond age, sex and site. linear(x) and curved(x) set
-            the shape, which is otherwise the method's usual one.
-        where: The reference rows, such as `{"diagnosis": "control"}`.
-        method: `auto` by default, or `gamlss` if a family or a formula is given.
-        family: The distribution family of a GAMLSS.
-        mu, sigma, nu, tau: The formula of each of the family's parameters.
-        basis: linear or spline (the default), for `blr` and `wblr`.
-        site_effect: fixed or random.
-        window: The size of a sliding window, in years or in percent of the people.
-        by: A factor, such as sex, whose levels each get a model of their own.
-        outliers, outliers_by: Leave out values beyond this many IQRs, within a factor's levels.
-        head_size, icv: residual, residual-within-site or proportion; and the column, if unusual.
-        harmonize, harmonize_by: combat or combat-gam, and a factor whose levels are taken apart.
-        smooth, penalty: ComBat-GAM's smooth covariates (age), and its alpha (chosen by GCV).
-        recipe: centilebrain, thalamic-univariate or thalamic-multivariate.
-        note: Your own words about the model, which `info` shows.
-        id, age, sex, site: Columns whose headers are not the usual ones, or "none" to use none.
-        sex_codes: What numeric codes mean, such as `{1: "M", 2: "F"}`.
-        age_unit: months, weeks or days, if ages are not in years. The model uses years.
-        workers: The number of cores to use. By default, all.
-        progress: Whether to show a progress bar.
-    """
-    given = locals()
-    options = Options(**{f.name: given[f.name] for f in fields(Options) if f.name in given})
-    return fit_table(as_table(data, id), options, Workers(workers, progress))
-
-
 def fit_table(table: Table, options: Options, workers: Workers) -> Model:
     roles = table.roles(options.roles)
     age_header(table, roles)
     rows, filters = select_rows(table, options.where)
+    if options.laterality or options.bilateral:
+        taken = {*roles.values(), *filters, *covariate_columns(table, options)}
+        table, options = with_sides(table, options, taken)
     groups = [options]
     if options.recipe is not None:
         columns, _ = select_measures(table, options.measures, {*roles.values(), *filters})
         groups = cook(options.recipe, options, roles, columns) or [replace(options, measures=[])]
     parts = [_fit_part(table, roles, rows, filters, own, workers) for own in groups]
     return Model([contents for contents, _ in parts], [t for _, tables in parts for t in tables])
+
+
+def with_sides(table: Table, options: Options, taken: Collection[str]) -> tuple[Table, Options]:
+    """Turn the laterality and bilateral options into measures like any other."""
+    columns, _ = select_measures(table, options.measures, taken)
+    derived = derived_names(columns, options.laterality, options.bilateral)
+    named = options.measures and list(dict.fromkeys(columns + derived))
+    return with_derived(table, derived), replace(
+        options, measures=named, laterality=False, bilateral=False
+    )
 
 
 def _fit_part(

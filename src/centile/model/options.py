@@ -34,6 +34,8 @@ class Options:
     harmonize_by: str | None = None
     smooth: Sequence[str] | str | None = None
     penalty: Mapping[str, float] | float | None = None
+    laterality: bool = False
+    bilateral: bool = False
     recipe: str | None = None
     note: str = ""
     id: str | None = None

@@ -11,6 +11,7 @@ from centile.data.cells import labels, positions_in
 from centile.data.reading import Data, as_table
 from centile.data.roles import ID
 from centile.data.sex import SexCodes, check_sexes, decoded, in_words, parse_codes
+from centile.data.sides import with_derived
 from centile.data.table import Table
 from centile.errors import InputError, counted, listing
 from centile.model.contents import Contents, select
@@ -83,6 +84,7 @@ def match_people(
 ) -> list[People]:
     """One for each part of the model that has measures in the table."""
     table, chosen = as_table(data, declared.roles.get(ID)), select(parts, measures)
+    table = with_derived(table, (part.measures[k] for part, wanted in chosen for k in wanted))
     found = [_match_measures(part, table, wanted) for part, wanted in chosen]
     absent = [
         part.measures[k]

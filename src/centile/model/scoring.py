@@ -77,10 +77,12 @@ def score(
             outside[place] = fences.outside(own, people.measures, people.values[place])
         flags["outlier"] = outside.ravel()
     row = np.repeat(np.arange(rows), measures)
+    positions = np.arange(rows) if positions is None else positions
+    ids = people.table.ids() if people.table.id_column else pd.Index(positions).astype(str)
     return pd.DataFrame(
         {
-            "row": row if positions is None else positions[row],
-            "id": people.table.ids().take(row),
+            "row": positions[row],
+            "id": ids.take(row),
             "measure": pd.Index(people.headers).take(np.tile(np.arange(measures), rows)),
             **dict(zip(NUMBER_COLUMNS, columns, strict=True)),
             "status": status_names(people.status),

@@ -8,8 +8,12 @@ from scipy.special import expit
 
 TYPICAL_VOLUMES = {"Hippocampus": 4100, "Thalamus": 7600, "Amygdala": 1650, "Putamen": 5200}
 REGIONS = tuple(f"{side}-{name}" for name in TYPICAL_VOLUMES for side in ("Left", "Right"))
+NUCLEI = {"2-AV": 130, "4-VA": 300, "5-VLa": 90, "6-VLP": 850, "7-VPL": 330}
+NUCLEI |= {"8-Pul": 1350, "9-LGN": 105, "10-MGN": 70, "11-CM": 115, "12-MD-Pf": 640}
+THALAMIC = (*REGIONS, *(f"{side}-{name}" for name in NUCLEI for side in ("Left", "Right")))
+ATROPHIED = ("Hippocampus", "Thalamus", "2-AV", "8-Pul", "12-MD-Pf")
 ATROPHY = 1.5
-"""How many SDs patients lose, in the hippocampus and thalamus."""
+"""How many SDs patients lose there."""
 
 
 def synthetic_cohort(
@@ -46,8 +50,11 @@ def synthetic_cohort(
         mean += rng.normal(0, 0.4, sites)[site]
         spread = np.exp(rng.uniform(0, 0.005) * (age - 40))
         z = 0.5 * shared + np.sqrt(0.75) * rng.standard_normal(n)
-        z -= ATROPHY * patient * (structure in ("Hippocampus", "Thalamus"))
+        z -= ATROPHY * patient * (structure in ATROPHIED)
         noise = np.sinh((np.arcsinh(z) + rng.normal(0, 0.1)) / rng.uniform(0.85, 1.05))
-        typical = TYPICAL_VOLUMES.get(structure, 1000)
+        typical = (TYPICAL_VOLUMES | NUCLEI).get(structure, 1000)
         columns[name] = np.round(typical * (1 + 0.07 * (mean + spread * noise)), 1)
+    if patients:
+        severity = np.round(20 - 4 * shared + 4 * rng.standard_normal(n))
+        columns["symptom_score"] = np.where(patient, severity, np.nan)
     return pd.DataFrame(columns)

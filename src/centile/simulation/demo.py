@@ -1,37 +1,52 @@
-"""The demo: the whole job, on a synthetic cohort."""
+"""The demo: the whole job, on a synthetic thalamic cohort with a known atrophy."""
 
 from pathlib import Path
 
+import pandas as pd
+
+from centile.clinical.groups import groups
 from centile.data.output import PathLike, write
 from centile.errors import InputError, listing
 from centile.figures.files import save_figures
-from centile.model.fitting import fit
+from centile.fitting import fit
 from centile.notes import log
-from centile.simulation.cohort import synthetic_cohort
+from centile.reports.report import report
+from centile.simulation.cohort import ATROPHIED, ATROPHY, THALAMIC, synthetic_cohort
 
-SHOWN = "Left-Hippocampus"
-FILES = ("synthetic-cohort.csv", "norms.centile", "scores.csv", "curves.csv", "chart.png")
+SHOWN = "Left-Thalamus"
+FILES = """synthetic-cohort.csv norms.centile cv-scores.csv scores.csv curves.csv chart.png groups
+    model.html cohort.html person.html""".split()
 
 
 def demo(output: PathLike = "centile-demo", seed: int = 0) -> list[Path]:
     """Fit a synthetic multi-site cohort, score its patients, and return the files written."""
     paths = [Path(output) / name for name in FILES]
-    cohort_file, model_file, scores_file, curves_file, chart_file = paths
+    cohort_file, model_file, cv_file, scores_file, curves_file, chart_file, folder, *pages = paths
     if not cohort_file.exists() and (taken := [path for path in paths if path.exists()]):
         raise InputError(f"The demo would overwrite {listing(taken)}. Choose another folder.")
-    cohort = synthetic_cohort(people=2000, sites=10, patients=80, seed=seed)
+    cohort = synthetic_cohort(people=2000, sites=10, measures=THALAMIC, patients=80, seed=seed)
     write(cohort, cohort_file)
-    model = fit(cohort, where={"diagnosis": "control"}, covariates=["icv"])
+    model = fit(
+        cohort,
+        where={"diagnosis": "control"},
+        covariates=["icv"],
+        cv_scores=cv_file,
+        note="Synthetic data, from `centile demo`.",
+    )
     model.save(model_file)
-    scores = model.score(cohort)
-    write(scores, scores_file)
+    patients = cohort[cohort["diagnosis"] == "patient"]
+    write(model.score(patients), scores_file)
     write(model.curves(), curves_file)
     save_figures([model.plot(SHOWN, cohort, hue="diagnosis")], 1, chart_file)
-
-    low = scores.loc[scores["measure"] == SHOWN, "centile"].to_numpy() < 2.5
-    patient = (cohort["diagnosis"] == "patient").to_numpy()
-    log.info(
-        f"{SHOWN} is under the 2.5th centile in {low[patient].mean():.0%} of the synthetic "
-        f"patients, and {low[~patient].mean():.1%} of the controls."
+    found = groups(
+        [cv_file, scores_file], control="control", clinical="symptom_score", output=folder
     )
-    return paths
+    log.info(f"The synthetic patients have lost {ATROPHY} SD in {listing(ATROPHIED)}.\n{found}")
+
+    report(model, output=pages[0])
+    report(model, cohort, controls=cv_file, output=pages[1])
+    person = patients[patients["age"].between(50, 75)][1:2]
+    before = person.assign(age=person["age"] - 4)
+    before[list(THALAMIC)] *= [1.08 if name.endswith(ATROPHIED) else 1.01 for name in THALAMIC]
+    report(model, pd.concat([before, person]), person="*", controls=cv_file, output=pages[2])
+    return [*paths[:6], folder / "report.html", *pages]

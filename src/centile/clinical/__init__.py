@@ -1,0 +1,1 @@
+"""What scores say about a person or a group."""

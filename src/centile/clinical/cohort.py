@@ -1,0 +1,193 @@
+"""Tables of scores, as people by measures."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+
+import numpy as np
+import pandas as pd
+
+from centile.arrays import Array
+from centile.data.cells import Labels, label, labels
+from centile.data.headers import Headers, meaning
+from centile.data.reading import Data, Source, as_table
+from centile.data.roles import DIAGNOSIS, ID
+from centile.data.selection import Where, as_list, matching, select_rows
+from centile.data.table import Table
+from centile.data.visits import in_visit_order, person_codes
+from centile.errors import InputError, counted, listing
+from centile.model.people import MOST_CELLS
+from centile.model.scoring import NUMBER_COLUMNS
+from centile.notes import log
+from centile.terms.variables import AGE, SEX, SITE
+
+HELD_OUT = "held_out"
+MOST_GROUPS = 30
+_OF_CELLS = {*NUMBER_COLUMNS, "row", "measure", "status", "outlier"}
+
+
+@dataclass(frozen=True)
+class Cohort:
+    people: Table
+    """A row for each scan, with the columns that its scores carried along."""
+    measures: list[str]
+    z: Array
+    values: Array
+
+    def take(self, rows: Array) -> "Cohort":
+        return Cohort(self.people.take(rows), self.measures, self.z[rows], self.values[rows])
+
+    @cached_property
+    def roles(self) -> dict[str, str]:
+        return self.people.roles(dict.fromkeys([ID, AGE, SEX, SITE]))
+
+    @cached_property
+    def ages(self) -> Array:
+        return self.people.numbers(self.roles[AGE]) if AGE in self.roles else np.zeros(len(self.z))
+
+    @cached_property
+    def sites(self) -> Labels:
+        if SITE not in self.roles:
+            return Labels(np.zeros(len(self.z), dtype=np.intp), ["all"])
+        return labels(self.people[self.roles[SITE]])
+
+    @cached_property
+    def held_out(self) -> Array:
+        if HELD_OUT not in self.people:
+            return np.zeros(len(self.z), dtype=bool)
+        return self.people[HELD_OUT].astype(str).str.lower().isin(["true", "1", "1.0"]).to_numpy()
+
+    @cached_property
+    def scans(self) -> pd.MultiIndex:
+        """What tells one scan from another, across files."""
+        site = np.array([*self.sites.names, ""])[self.sites.codes]
+        return pd.MultiIndex.from_arrays(
+            [self.people.ids(), site, np.nan_to_num(self.ages).round(4)]
+        )
+
+    def grouped(self, group: str | None, control: object) -> tuple["Cohort", Labels]:
+        """Those who have a group, and their groups. The controls are the first."""
+        usual = next(iter(self.people.usual_columns(DIAGNOSIS)), None)
+        if not (group := group or usual):
+            raise InputError(
+                "Name the column of groups with --group. There are"
+                f" {listing(self.people.names, 20)}."
+            )
+        codes, names = labels(self.people[self.people.require(group, "named as the group")])
+        known = [name.casefold() for name in names]
+        if label(control).casefold() not in known:
+            raise InputError(
+                f"Nobody has {group}={control}; there are {listing(names, 12)}. Name the controls"
+                " with --control. Their scores may be in a file of their own, from `fit"
+                " --cv-scores`."
+            )
+        if not 2 <= len(names) <= MOST_GROUPS:
+            raise InputError(
+                f"'{group}' needs 2 to {MOST_GROUPS} groups, and has {len(names):,}:"
+                f" {listing(names)}."
+            )
+        if missing := int(np.sum(codes < 0)):
+            log.warning(f"Left out {counted(missing, 'person', 'people')} with no '{group}'.")
+        order = np.argsort([own != label(control).casefold() for own in known], kind="stable")
+        rows = np.flatnonzero(codes >= 0)
+        return self.take(rows), Labels(np.argsort(order)[codes[rows]], [names[k] for k in order])
+
+
+def read_cohort(
+    scores: Data, measures: Sequence[str] | str | None = None, where: Where | None = None
+) -> Cohort:
+    """One scan of each person who has any score. A held-out score wins over any other."""
+    sources = scores if isinstance(scores, list | tuple) else [scores]
+    cohort = _together([_read(source) for source in sources])
+    if measures is not None:
+        headers = Headers(cohort.measures)
+        found = {pattern: matching(pattern, headers) for pattern in as_list(measures)}
+        if absent := [pattern for pattern, names in found.items() if not names]:
+            raise InputError(
+                f"The scores have no measure {listing(absent)}; they have {listing(headers.names)}."
+            )
+        wanted = np.isin(cohort.measures, [name for names in found.values() for name in names])
+    else:
+        wanted = np.ones(len(cohort.measures), dtype=bool)
+    rows, _ = select_rows(cohort.people, where)
+    wanted &= np.isfinite(cohort.z[rows]).any(axis=0)
+    if not wanted.any():
+        raise InputError("These people have no scores. See the status column.")
+    names = [name for name, keep in zip(cohort.measures, wanted, strict=True) if keep]
+    cohort = Cohort(cohort.people, names, cohort.z[:, wanted], cohort.values[:, wanted])
+
+    best_first = rows[np.argsort(~cohort.held_out[rows], kind="stable")]
+    rows = np.sort(best_first[~cohort.scans[best_first].duplicated()])
+    scored = rows[np.isfinite(cohort.z[rows]).any(axis=1)]
+    if len(scored) < len(rows):
+        unscored = np.setdiff1d(rows, scored)
+        log.warning(
+            f"Left out {counted(len(unscored), 'scan')} with no score:"
+            f" {listing(cohort.people.ids(unscored))}."
+        )
+    # Rows that have only their position for an ID are different people in different files.
+    person = person_codes(cohort.people, cohort.roles.get(SITE))
+    numbered = cohort.people["row_is_id"].to_numpy(dtype=bool)
+    person = np.where(numbered, len(person) + np.arange(len(person)), person)
+    order = in_visit_order(cohort.people, person, cohort.ages, scored)
+    first = order[np.unique(person[order], return_index=True)[1]]
+    if len(first) < len(scored):
+        log.warning(
+            f"Each person counts once, so {len(scored) - len(first):,} later visits are left out."
+        )
+    return cohort.take(np.sort(first))
+
+
+def _read(source: Source | Table) -> Cohort:
+    table = as_table(source, ID)
+    if absent := [name for name in ("row", ID, "measure", "z") if name not in table]:
+        name = source if isinstance(source, str | PathLike) else "The table"
+        raise InputError(
+            f"{name} has no column {listing(absent)}. Give it as `centile score` writes it, without"
+            " --wide."
+        )
+    table.id_column, position = ID, table.numbers("row")
+    row = pd.MultiIndex.from_arrays([position, table.ids()]).factorize()[0]
+    column, names = pd.factorize(table["measure"].astype(str))
+    first = np.unique(row, return_index=True)[1]
+    if len(first) * len(names) > MOST_CELLS:
+        raise InputError(f"People by measures is over the limit of {MOST_CELLS:,}.")
+    if len(pd.unique(row * len(names) + column)) < len(row):
+        raise InputError(
+            "The scores have a row and measure more than once. Give each file on its own."
+        )
+    z, values = np.full((2, len(first), len(names)), np.nan)
+    z[row, column] = table.numbers("z")
+    values[row, column] = table.numbers("value") if "value" in table else np.nan
+    carried = table.unambiguous([name for name in table.names if name not in _OF_CELLS])
+    people = pd.DataFrame({name: own.array[first] for name, own in carried.items()})
+    people[ID] = table.ids(first)
+    people["row_is_id"] = np.array_equal(people[ID], [f"{k:.0f}" for k in position[first]])
+    return Cohort(Table(people), list(names), z, values)
+
+
+def _together(cohorts: Sequence[Cohort]) -> Cohort:
+    """Measures and roles are matched by meaning, and take the first file's names."""
+    names: dict[object, str] = {}
+    for cohort in cohorts:
+        spelt = Counter(map(meaning, cohort.measures))
+        for name in cohort.measures:
+            names.setdefault(meaning(name) if spelt[meaning(name)] == 1 else (name,), name)
+    position = {key: k for k, key in enumerate(names)}
+    headers = {role: header for own in cohorts[::-1] for role, header in own.roles.items()}
+    frames, parts = [], []
+    for own in cohorts:
+        cells = np.full((2, len(own.z), len(names)), np.nan)
+        cells[
+            ..., [position.get((name,), position.get(meaning(name), 0)) for name in own.measures]
+        ] = own.z, own.values
+        frame = pd.DataFrame(own.people.unambiguous(own.people.names))
+        frames.append(
+            frame.rename(columns={header: headers[role] for role, header in own.roles.items()})
+        )
+        parts.append(cells)
+    people = Table(pd.concat(frames, ignore_index=True))
+    people.id_column = ID
+    return Cohort(people, list(names.values()), *np.concatenate(parts, axis=1))

@@ -1,0 +1,105 @@
+"""Tests of many measures at once. Arrays are (people, measures), with NaN for no score."""
+
+import numpy as np
+from scipy import stats
+from scipy.special import stdtr, stdtrit
+
+from centile.arrays import Array, centred, column_means
+from centile.evaluation.stability import correlation
+from centile.model.scoring import INTERVAL_Z
+
+Columns = dict[str, Array]
+
+
+def benjamini_hochberg(p: Array) -> Array:
+    q, tested = np.full(len(p), np.nan), ~np.isnan(p)
+    if tested.any():
+        q[tested] = stats.false_discovery_control(p[tested])
+    return q
+
+
+def _described(z: Array) -> tuple[Array, Array, Array]:
+    n = np.count_nonzero(~np.isnan(z), axis=0)
+    return n, column_means(z), column_means(centred(z) ** 2) * n / (n - 1)
+
+
+@np.errstate(all="ignore")
+def shifts(group: Array, controls: Array, imbalance: float = 1.0) -> Columns:
+    """Welch's test, and Cohen's d. `imbalance` multiplies the variance of the controls' mean."""
+    (n, mean, variance), (m, usual, usual_variance) = _described(group), _described(controls)
+    own, theirs = variance / n, imbalance * usual_variance / m
+    df = (own + theirs) ** 2 / (own**2 / (n - 1) + theirs**2 / (m - 1))
+    shift, error = mean - usual, np.sqrt(own + theirs)
+    d = shift / np.sqrt(((n - 1) * variance + (m - 1) * usual_variance) / (n + m - 2))
+    reach = stdtrit(df, 0.975) * error
+    d_reach = INTERVAL_Z * np.sqrt(1 / n + imbalance / m + d**2 / (2 * (n + m)))
+    return {
+        "n": n,
+        "shift": shift,
+        "low": shift - reach,
+        "high": shift + reach,
+        "d": d,
+        "d_low": d - d_reach,
+        "d_high": d + d_reach,
+        "t": shift / error,
+        "p": 2 * stdtr(df, -np.abs(shift / error)),
+    }
+
+
+def fisher_p(extreme: Array, n: Array, usual: Array, m: Array) -> Array:
+    """Fisher's exact test of `extreme` in `n` against `usual` in `m`."""
+    tables, which = np.unique(
+        np.column_stack([extreme, n - extreme, usual, m - usual]), axis=0, return_inverse=True
+    )
+    p = np.array([stats.fisher_exact(table.reshape(2, 2)).pvalue for table in tables])
+    return np.where((n > 0) & (m > 0), p[which.ravel()], np.nan)
+
+
+@np.errstate(all="ignore")
+def left_against_right(left: Array, right: Array, low: float, high: float) -> Columns:
+    """A paired t-test of z, and McNemar's exact test of being extreme on one side only."""
+    n, mean, variance = _described(left - right)
+    p = 2 * stdtr(n - 1, -np.abs(mean) / np.sqrt(variance / n))
+    columns = {"n": n, "left_minus_right": mean, "p": p, "q": benjamini_hochberg(p)}
+    both = ~np.isnan(left - right)
+    for name, (a, b) in {
+        "infranormal": (left < low, right < low),
+        "supranormal": (left > high, right > high),
+    }.items():
+        only_left, only_right = np.sum(a & ~b & both, axis=0), np.sum(b & ~a & both, axis=0)
+        tail = stats.binom.cdf(np.minimum(only_left, only_right), only_left + only_right, 0.5)
+        columns |= {f"left_only_{name}": only_left, f"right_only_{name}": only_right}
+        columns[f"p_{name}"] = np.minimum(2 * tail, 1)
+    return columns
+
+
+@np.errstate(all="ignore")
+def pearson(z: Array, score: Array) -> Columns:
+    n = np.count_nonzero(~np.isnan(z + score[:, None]), axis=0)
+    r = np.where(n > 3, correlation(z, score[:, None]), np.nan)
+    p, reach = (
+        2 * stdtr(n - 2, -np.abs(r) * np.sqrt((n - 2) / (1 - r**2))),
+        INTERVAL_Z / np.sqrt(n - 3),
+    )
+    low, high = (np.tanh(np.arctanh(r) + side * reach) for side in (-1, 1))
+    return {"n": n, "r": r, "low": low, "high": high, "p": p, "q": benjamini_hochberg(p)}
+
+
+def kruskal_p(*counts: Array) -> float:
+    if np.ptp(np.concatenate(counts)) == 0:
+        return 1.0
+    return float(stats.kruskal(*counts).pvalue)
+
+
+def dunnett_p(t: Array, covariance: Array, df: int) -> Array:
+    """Each comparison's p, allowing for the others that share its controls."""
+    alone = 2 * stdtr(df, -np.abs(t))
+    if len(t) == 1:
+        return alone
+    sd = np.sqrt(np.diag(covariance))
+    joint = stats.multivariate_t(shape=covariance / np.outer(sd, sd), df=df, seed=0)
+    inside = [
+        joint.cdf(np.full(len(t), own), lower_limit=np.full(len(t), -own)) for own in np.abs(t)
+    ]
+    # The integral is a simulation, and these bounds are tighter where p is tiny.
+    return np.clip(1 - np.array(inside), alone, np.minimum(len(t) * alone, 1))

@@ -1,0 +1,93 @@
+"""The public `fit`, which also cross-scores its reference."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+
+from centile.data.output import PathLike, table_format, write
+from centile.data.reading import Data, as_table
+from centile.data.selection import Where
+from centile.data.sex import SexCodes
+from centile.model.fitting import fit_table
+from centile.model.model import Model
+from centile.model.options import Options
+from centile.parallel import Workers
+
+
+def fit(
+    data: Data,
+    *,
+    measures: Sequence[str] | str | None = None,
+    covariates: Sequence[str] | str | None = None,
+    where: Where | None = None,
+    method: str | None = None,
+    family: str | None = None,
+    mu: str | None = None,
+    sigma: str | None = None,
+    nu: str | None = None,
+    tau: str | None = None,
+    basis: str | None = None,
+    site_effect: str | None = None,
+    window: float | None = None,
+    by: str | None = None,
+    outliers: float | None = None,
+    outliers_by: str | None = None,
+    head_size: str | None = None,
+    icv: str | None = None,
+    harmonize: str | None = None,
+    harmonize_by: str | None = None,
+    smooth: Sequence[str] | str | None = None,
+    penalty: Mapping[str, float] | float | None = None,
+    laterality: bool = False,
+    bilateral: bool = False,
+    recipe: str | None = None,
+    cv_scores: PathLike | None = None,
+    note: str = "",
+    id: str | None = None,
+    age: str | None = None,
+    sex: str | None = None,
+    site: str | None = None,
+    sex_codes: SexCodes | None = None,
+    age_unit: str | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Model:
+    """Fit a normative model to each measure of a table of healthy people.
+
+    Args:
+        data: A DataFrame, or paths as for `centile.read`.
+        measures: Names or glob patterns. By default, every numeric column with no other role.
+        covariates: Columns to adjust for, beyond age, sex and site. linear(x) and curved(x) set
+            the shape, which is otherwise the method's usual one.
+        where: The reference rows, such as `{"diagnosis": "control"}`.
+        method: `auto` by default, or `gamlss` if a family or a formula is given.
+        family: The distribution family of a GAMLSS.
+        mu, sigma, nu, tau: The formula of each of the family's parameters.
+        basis: linear or spline (the default), for `blr` and `wblr`.
+        site_effect: fixed or random.
+        window: The size of a sliding window, in years or in percent of the people.
+        by: A factor, such as sex, whose levels each get a model of their own.
+        outliers, outliers_by: Leave out values beyond this many IQRs, within a factor's levels.
+        head_size, icv: residual, residual-within-site or proportion; and the column, if unusual.
+        harmonize, harmonize_by: combat or combat-gam, and a factor whose levels are taken apart.
+        smooth, penalty: ComBat-GAM's smooth covariates (age), and its alpha (chosen by GCV).
+        laterality, bilateral: Also model (L - R) / (L + R), or L + R, of each left-right pair.
+        cv_scores: A table to write of the reference's own scores, each from a fit without them.
+        recipe: centilebrain, thalamic-univariate or thalamic-multivariate.
+        note: Your own words about the model, which `info` shows.
+        id, age, sex, site: Columns whose headers are not the usual ones, or "none" to use none.
+        sex_codes: What numeric codes mean, such as `{1: "M", 2: "F"}`.
+        age_unit: months, weeks or days, if ages are not in years. The model uses years.
+        workers: The number of cores to use. By default, all.
+        progress: Whether to show a progress bar.
+    """
+    given = locals()
+    options = Options(**{f.name: given[f.name] for f in fields(Options) if f.name in given})
+    table, pool = as_table(data, id), Workers(workers, progress)
+    if cv_scores is not None:
+        table_format(cv_scores)
+    model = fit_table(table, options, pool)
+    if cv_scores is not None:
+        from centile.evaluation.cross_scores import out_of_fold_scores
+
+        write(out_of_fold_scores(table, options, pool), cv_scores)
+    return model

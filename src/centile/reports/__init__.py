@@ -1,0 +1,1 @@
+"""Pages about a model, a cohort or a person."""
