@@ -21,7 +21,9 @@ def plain_auc(x: np.ndarray, y: np.ndarray, seed: int) -> float:
     scores = []
     for training, test in StratifiedKFold(5, shuffle=True, random_state=seed).split(x, y):
         scaler = StandardScaler().fit(x[training])
-        svc = SVC(kernel="linear").fit(scaler.transform(x[training]), y[training])
+        svc = SVC(kernel="linear", class_weight="balanced").fit(
+            scaler.transform(x[training]), y[training]
+        )
         scores.append(roc_auc_score(y[test], svc.decision_function(scaler.transform(x[test]))))
     return float(np.mean(scores))
 

@@ -9,11 +9,13 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
 import pandas as pd
+import psutil
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 FCON1000 = SHARED / "data/cohorts/fcon1000/fcon1000.csv"
@@ -57,6 +59,24 @@ def command(*arguments: object) -> None:
     subprocess.run(
         [sys.executable, "-m", "centile", *map(str, arguments)], check=True, capture_output=True
     )
+
+
+def watched(*arguments: object) -> tuple[float, float]:
+    """A command's seconds, and the peak megabytes of it and its workers together (on Linux)."""
+    start, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile() as notes:
+        command = [sys.executable, "-m", "centile", *map(str, arguments)]
+        process = psutil.Popen(command, stdout=notes, stderr=notes)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(own.memory_full_info().pss for own in family))
+            with suppress(psutil.TimeoutExpired):
+                process.wait(min(0.5, 0.05 + (time.perf_counter() - start) / 20))
+        notes.seek(0)
+        if b"Traceback" in (text := notes.read()) or b"centile: " in text:
+            raise RuntimeError(text.decode()[-2000:])
+    return time.perf_counter() - start, peak / 2**20
 
 
 def peer_seconds(adapter: str, table: pd.DataFrame, measures: Sequence[str], *first: str) -> float:

@@ -30,7 +30,7 @@ def test_the_command_line_gives_pythons_numbers(folder, cohort):
     assert main("score norms.centile cohort.tsv -o scores.csv".split()) == 0
     assert main("curves norms.centile -o c.tsv --centiles 5,50 --ages 30 --at sex=F".split()) == 0
     for path, expected in [
-        ("scores.csv", model.score(cohort.assign(flat=0))),
+        ("scores.csv", model.score(cohort.assign(notes="fine", flat=0))),
         ("c.tsv", model.curves([5, 50], [30], {"sex": "F"})),
     ]:
         assert_frame_equal(centile.read(path), expected, check_dtype=False, check_exact=True)
@@ -60,7 +60,7 @@ def test_figures(folder):
         ("fit cohort.tsv -o cohort.tsv", "in use"),
         ("fit norms.centile -o m", "norms.centile"),
         ("fit cohort.tsv", "--output"),
-        ("fit cohort.tsv -o m --workers many", "--workers"),
+        ("fit cohort.tsv -o m --workers many", "workers must be"),
         ("score cohort.tsv cohort.tsv -o s.csv", "not a centile model"),
         ("score norms.centile cohort.tsv -o s.doc", "End it in"),
         ("score norms.centile cohort.tsv -o cohort.tsv/s.csv", "Cannot write"),

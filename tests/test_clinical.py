@@ -130,9 +130,9 @@ def test_learners_agree_with_scikit_learn(people, measures):
     )
     ours = fold.svc(signs[training])
     for k, y in enumerate(signs.T):
-        svc = make_pipeline(StandardScaler(), SVC(kernel="linear", tol=1e-6)).fit(
-            x[training], y[training]
-        )
+        svc = make_pipeline(
+            StandardScaler(), SVC(kernel="linear", tol=1e-6, class_weight="balanced")
+        ).fit(x[training], y[training])
         theirs = svc.decision_function(x[~training])
         assert np.ptp(ours[:, k] - theirs) < 0.03
         assert auc(ours, signs[~training])[k] == pytest.approx(
@@ -224,3 +224,43 @@ def test_bad_scores_are_named():
     ]:
         with pytest.raises(centile.InputError, match=cause):
             centile.groups(table, **{"control": 0} | options)
+
+
+def test_a_few_patients_among_many_controls_are_still_told_apart():
+    rng, dx = np.random.default_rng(6), np.arange(630) >= 600
+    z = correlated(rng, 630, 4) - np.outer(dx, [1.5, 1.5, 0, 0])
+    assert (
+        centile.predict(
+            as_scores(z, dx=dx), control=False, repeats=2, permutations=0
+        ).results.value.min()
+        > 0.85
+    )
+
+
+@pytest.mark.parametrize("ids", [None, "from 1"])
+def test_files_that_number_their_people_alike_keep_everyone(ids):
+    table = centile.synthetic_cohort(200, 1, 2, patients=100).drop(columns="id")
+    table["age"] = np.random.default_rng(0).integers(18, 22, 300)
+    controls, patients = (
+        own.assign(id=range(1, len(own) + 1)) if ids else own for own in (table[:200], table[200:])
+    )
+    model = centile.fit(controls, measures="region*")
+    scores = [centile.cv_scores(controls, measures=f"region{k}") for k in (0, 1)]
+    result = centile.groups([*scores, model.score(patients)], control="control")
+    assert result.summary.n.tolist() == [200, 100]
+    assert result.shifts["shift"].notna().all()
+
+
+def test_the_ancova_sees_ages_and_sexes_as_the_model_did():
+    table = centile.synthetic_cohort(300, 3, ["Left-Hippocampus"], patients=60)
+    model, patients = centile.fit(table[:300]), table[300:]
+    recoded = patients.assign(age=12 * patients.age, sex=patients.sex.map({"F": 2, "M": 1}))
+    controls, odd = (
+        centile.cv_scores(table[:300]),
+        model.score(recoded, age_unit="months", sex_codes="1=M,2=F"),
+    )
+    a, b = (
+        centile.groups([controls, own], control="control", covariates=[]).ancova
+        for own in (model.score(patients), odd)
+    )
+    pd.testing.assert_frame_equal(a, b)

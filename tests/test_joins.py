@@ -121,7 +121,7 @@ def test_abide_from_its_raw_files(shared, tmp_path):
         == 0
     )
     assert main(["score", model, *files, "-o", scores]) == 0
-    regions = pd.read_csv(scores).query("~measure.str.contains('Mean')")
+    regions = centile.read(scores).query("~measure.str.contains('Mean')")
     assert (regions.groupby("id").z.count() == 68).sum() >= 1020
     everything = centile.fit(centile.read(folder), where="DX_GROUP=2").measures
     assert all(map(centile.region, everything))

@@ -5,7 +5,7 @@ import centile
 
 LAYERS = """
     families terms solver preparation fitted data methods figures model published evaluation
-    clinical reports simulation cli
+    images clinical reports simulation cli
 """.split()
 ARRAYS_ONLY = {"families", "terms", "solver", "preparation", "fitted", "methods"}
 

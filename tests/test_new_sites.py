@@ -202,3 +202,14 @@ def test_models_combine_and_draw_synthetic_people(split, tmp_path):
     assert people.age.mean() == pytest.approx(split[0].age.mean(), abs=1)
     z = both.score(people, wide=True)[NAMES[:3]]
     assert z.std().tolist() == pytest.approx([1] * 3, abs=0.05)
+
+
+def test_each_measure_keeps_what_is_known_of_a_site(split):
+    reference, new = split
+    both = centile.combine(*(centile.fit(reference, measures=own) for own in (NAMES[:2], NAMES[2])))
+    first = both.adapt(new.drop(columns=NAMES[1:]))
+    assert first.score(new[:1]).status.tolist() == ["ok", "new_site", "new_site"]
+    second = first.adapt(new.drop(columns=NAMES[0]))
+    assert second.score(new[:1]).z.tolist() == pytest.approx(
+        both.adapt(new).score(new[:1]).z, abs=2e-3
+    )

@@ -110,7 +110,7 @@ def test_an_interrupted_run_resumes_and_its_report_keeps_names_as_text(tmp_path,
         "report.html",
     }
     page = (tmp_path / "report.html").read_text()
-    assert "<script>" not in page
+    assert page.count("<script>") == 1
     assert "&lt;script&gt;" in page
     assert not re.search(r'(src|href)="(?!data:)', page)
 

@@ -17,18 +17,22 @@ if TYPE_CHECKING:
     from centile.evaluation.cross_scores import cv_scores
     from centile.evaluation.evaluate import evaluate
     from centile.fitting import fit
+    from centile.images.model import ImageModel, load
     from centile.model.harmonising import harmonize
-    from centile.model.model import Model, combine, load
+    from centile.model.model import Model, combine
     from centile.published.importing import import_model
     from centile.reports.report import report
     from centile.simulation.cohort import synthetic_cohort
     from centile.simulation.demo import demo
     from centile.simulation.power import held_out_size, power
     from centile.simulation.study import simulate
+    from centile.transformer import ZScorer
 
 __all__ = [
+    "ImageModel",
     "InputError",
     "Model",
+    "ZScorer",
     "__version__",
     "check",
     "collect",
@@ -65,10 +69,12 @@ _HOMES = {
     "held_out_size": "simulation.power",
     "power": "simulation.power",
     "simulate": "simulation.study",
-    "load": "model.model",
+    "load": "images.model",
     "read": "data.reading",
     "synthetic_cohort": "simulation.cohort",
     "write": "data.output",
+    "ZScorer": "transformer",
+    "ImageModel": "images.model",
     "report": "reports.report",
     "predict": "clinical.predict",
     "groups": "clinical.groups",

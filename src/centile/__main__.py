@@ -1,3 +1,4 @@
-from centile.cli import main
+from centile.cli import run
 
-raise SystemExit(main())
+if __name__ == "__main__":
+    raise SystemExit(run())

@@ -1,16 +1,17 @@
-"""The public `fit`, which also cross-scores its reference."""
+"""The public `fit`, of a table's columns or of images, which can also cross-score its reference."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from typing import Any
 
 from centile.data.output import PathLike, table_format, write
 from centile.data.reading import Data, as_table
 from centile.data.selection import Where
 from centile.data.sex import SexCodes
+from centile.errors import InputError
 from centile.model.fitting import fit_table
-from centile.model.model import Model
 from centile.model.options import Options
-from centile.parallel import Workers
+from centile.parallel import Workers, WorkersLike
 
 
 def fit(
@@ -42,16 +43,21 @@ def fit(
     recipe: str | None = None,
     cv_scores: PathLike | None = None,
     note: str = "",
+    images: str | None = None,
+    mask: PathLike | None = None,
+    output: PathLike | None = None,
     id: str | None = None,
     age: str | None = None,
     sex: str | None = None,
     site: str | None = None,
     sex_codes: SexCodes | None = None,
     age_unit: str | None = None,
-    workers: int | None = None,
+    workers: WorkersLike = None,
     progress: bool = False,
-) -> Model:
+) -> Any:
     """Fit a normative model to each measure of a table of healthy people.
+
+    It returns a `Model`, or with images an `ImageModel`.
 
     Args:
         data: A DataFrame, or paths as for `centile.read`.
@@ -74,15 +80,25 @@ def fit(
         cv_scores: A table to write of the reference's own scores, each from a fit without them.
         recipe: centilebrain, thalamic-univariate or thalamic-multivariate.
         note: Your own words about the model, which `info` shows.
+        images, mask: A column of paths of images, whose voxels are the measures; and an image that
+            is not zero where they are wanted. `cv_scores` is then a folder for maps.
+        output: A file to save the model to. With images, an interrupted run resumes beside it.
         id, age, sex, site: Columns whose headers are not the usual ones, or "none" to use none.
         sex_codes: What numeric codes mean, such as `{1: "M", 2: "F"}`.
         age_unit: months, weeks or days, if ages are not in years. The model uses years.
-        workers: The number of cores to use. By default, all.
+        workers: The number of cores to use, or a Dask cluster. By default, all cores.
         progress: Whether to show a progress bar.
     """
     given = locals()
     options = Options(**{f.name: given[f.name] for f in fields(Options) if f.name in given})
-    table, pool = as_table(data, id), Workers(workers, progress)
+    pool = Workers(workers, progress)
+    if images is not None:
+        from centile.images.model import fit_model
+
+        return fit_model(data, images, mask, options, output, cv_scores, pool)
+    if mask is not None:
+        raise InputError("A mask needs images. Name their column with --images.")
+    table = as_table(data, id)
     if cv_scores is not None:
         table_format(cv_scores)
     model = fit_table(table, options, pool)
@@ -90,4 +106,6 @@ def fit(
         from centile.evaluation.cross_scores import out_of_fold_scores
 
         write(out_of_fold_scores(table, options, pool), cv_scores)
+    if output is not None:
+        model.save(output)
     return model

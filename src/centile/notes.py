@@ -1,6 +1,7 @@
 """Notes and progress for the user. Warnings reach standard error with no set-up."""
 
 import logging
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,11 +26,9 @@ def quietly() -> Iterator[None]:
 
 def tracked(items: Iterable[Item], total: int, label: str | None) -> Iterable[Item]:
     """The same items, behind a progress bar if there is a label and someone to see it."""
-    if label is None or total < 2:
+    if label is None or total < 2 or not (sys.stderr.isatty() or "ipykernel" in sys.modules):
         return items
     from rich.console import Console
     from rich.progress import track
 
-    console = Console(stderr=True)
-    hidden = not (console.is_terminal or console.is_jupyter)
-    return track(items, label, total, console=console, transient=True, disable=hidden)
+    return track(items, label, total, console=Console(stderr=True), transient=True)

@@ -1,4 +1,4 @@
-"""Spread chunks of work over cores.
+"""Spread chunks of work over cores, or a cluster.
 
 Threads start at once and share results, but wait for the GIL between NumPy calls, which costs the
 solver half of a second core. So long work runs in forked processes where that is safe: they
@@ -12,9 +12,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -22,19 +21,34 @@ from threadpoolctl import ThreadpoolController
 from centile.errors import InputError
 from centile.notes import tracked
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
-class Workers:
-    count: int | None = 1
-    """None means one for each core."""
-    progress: bool = False
+WorkersLike: TypeAlias = "int | str | Client | None"
+"""A number of cores; None for all; or a Dask cluster, as `centile.cluster` describes."""
 
-    def __post_init__(self) -> None:
+
+class Workers:
+    def __init__(self, workers: WorkersLike = 1, progress: bool = False) -> None:
+        self.progress = progress
+        if isinstance(workers, str) and workers.lstrip("-").isdecimal():
+            workers = int(workers)
+        self.count = int(workers) if isinstance(workers, int | np.integer) else None
+        self.cluster: Client | None = None
         if self.count is not None and self.count < 1:
-            raise InputError(f"workers must be 1 or more, not {self.count}.")
+            raise InputError(f"workers must be 1 or more, not {workers}.")
+        if self.count is None and workers is not None:
+            from centile.cluster import connect
+
+            self.cluster = connect(workers)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Work that has been sent to a cluster does not spread any further."""
+        return Workers, ()
 
     def map(
         self,
@@ -49,6 +63,10 @@ class Workers:
         """
         count = min(self.count or _cores(), len(chunks))
         label = label if self.progress else None
+        if long and self.cluster is not None:
+            from centile.cluster import results_from
+
+            return list(tracked(results_from(self.cluster, work, chunks), len(chunks), label))
         with tuned_for_small_arrays():
             if count <= 1:
                 return list(tracked(map(work, chunks), len(chunks), label))

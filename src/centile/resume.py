@@ -15,6 +15,15 @@ from centile.arrays import Array
 from centile.version import __version__
 
 
+def fingerprint(inputs: tuple[object, ...]) -> str:
+    digest = hashlib.sha256(__version__.encode())
+    for part in inputs:
+        text = part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode()
+        digest.update(b"%d:" % len(text))
+        digest.update(text)
+    return digest.hexdigest()
+
+
 @dataclass(frozen=True)
 class Pieces:
     folder: Path | None
@@ -22,7 +31,7 @@ class Pieces:
 
     @classmethod
     def inside(cls, output: str | PathLike[str] | None) -> "Pieces":
-        return cls(None if output is None else Path(output) / "unfinished")
+        return cls(None if output is None else Path(output).absolute() / "unfinished")
 
     def get(
         self, inputs: tuple[object, ...], compute: Callable[[], dict[str, Array]]
@@ -30,11 +39,7 @@ class Pieces:
         """A piece is named by everything that it depends on, so no other run can be given it."""
         if self.folder is None:
             return compute()
-        digest = hashlib.sha256(__version__.encode())
-        for part in inputs:
-            text = part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode()
-            digest.update(b"%d:%b" % (len(text), text))
-        path = self.folder / f"{digest.hexdigest()}.npz"
+        path = self.folder / f"{fingerprint(inputs)}.npz"
         with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as saved:
             return dict(saved)
         arrays = compute()

@@ -1,5 +1,6 @@
 """The command line. Commands import the library only when they run, so help is quick."""
 
+import gc
 import io
 import logging
 import sys
@@ -83,3 +84,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         log.removeHandler(handler)
         log.setLevel(level)
     return 0
+
+
+def run() -> int:
+    """As a process of its own, in which collecting the libraries' objects only costs time."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status

@@ -12,6 +12,7 @@ from centile.cli.options import (
     Where,
     keep_apart,
     split,
+    table_model,
 )
 from centile.errors import listing
 from centile.notes import log
@@ -41,7 +42,7 @@ def change(
         interval: The years to the next visit. By default, the controls' median gap.
     """
     keep_apart([output], [model, *data, *(controls or [])])
-    scores = centile.load(model).change(
+    scores = table_model(model).change(
         reading.table(data),
         controls=reading.table(controls) if controls else None,
         where=where,

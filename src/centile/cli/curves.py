@@ -2,7 +2,16 @@ from pathlib import Path
 from typing import Any
 
 import centile
-from centile.cli.options import AS_USUAL, Cores, Measures, Output, Reading, keep_apart, split
+from centile.cli.options import (
+    AS_USUAL,
+    Cores,
+    Measures,
+    Output,
+    Reading,
+    keep_apart,
+    split,
+    table_model,
+)
 from centile.errors import InputError
 from centile.notes import log
 
@@ -39,7 +48,7 @@ def curves(
     keep_apart([output, figure, parameters], [model, *(data or [])])
     if (data and not figure) or (hue and not data):
         raise InputError("--data needs --figure, and --hue needs --data.")
-    loaded = centile.load(model)
+    loaded = table_model(model)
     shared: dict[str, Any] = {"at": at} | ({"centiles": split(centiles)} if centiles else {})
     table = loaded.curves(
         ages=split(ages), measures=split(measures), workers=workers, progress=True, **shared

@@ -7,6 +7,7 @@ from centile.cli.options import (
     NOTHING,
     Cores,
     Data,
+    Images,
     Measures,
     MethodName,
     Modelling,
@@ -32,6 +33,9 @@ def fit(
     method: MethodName = None,
     recipe: Recipe = None,
     note: str = "",
+    images: Images = None,
+    mask: Path | None = None,
+    maps: Path | None = None,
     cv_scores: Path | None = None,
     left_out: Path | None = None,
     workers: Cores = None,
@@ -44,17 +48,23 @@ def fit(
     Args:
         output: The model file to write.
         note: Your own words about the model, which `centile info` shows.
-        cv_scores: A table to write of the reference's own scores, each from a fit without them.
+        mask: An image that is not zero at the voxels to fit.
+        maps: A folder for maps of each voxel's status, centre and spread. By default MODEL-maps.
+        cv_scores: A table (with images, a folder) to write of the reference's own scores, each
+            from a fit without them.
         left_out: A table to write, with every cell that the fit left out.
     """
-    keep_apart([output, left_out, cv_scores], data)
+    keep_apart([output, left_out, cv_scores], [*data, mask])
     model = centile.fit(
-        reading.table(data),
+        reading.with_images(data, images),
         measures=split(measures),
         where=where,
         method=method,
         recipe=recipe,
         note=note,
+        images=images,
+        mask=mask,
+        output=output if images else None,
         cv_scores=cv_scores,
         workers=workers,
         progress=True,
@@ -62,6 +72,10 @@ def fit(
         **preparing.options(),
         **reading.roles(),
     )
+    if images:
+        status, *_ = model.write_maps(maps or output.with_name(f"{output.stem}-maps"), workers)
+        log.info(f"Wrote {output}, and maps in {status.parent}")
+        return
     fitted = sum(int(part.fitted.usable.sum()) for part in model.parts)
     if not fitted:
         raise InputError("No measure could be fitted, for the reasons above.")

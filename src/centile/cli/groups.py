@@ -1,5 +1,6 @@
 import centile
 from centile.cli.options import (
+    Cores,
     Group,
     Measures,
     Output,
@@ -23,6 +24,7 @@ def groups(
     threshold: float = 2.5,
     measures: Measures = None,
     where: Where = None,
+    workers: Cores = None,
 ) -> None:
     """Compare each group's scores with the controls'.
 
@@ -35,7 +37,7 @@ def groups(
     """
     from centile.clinical.groups import Groups
 
-    keep_apart(Groups.files(output), scores)
+    keep_apart([output, *Groups.files(output)], scores)
     result = centile.groups(
         scores,
         control=control,
@@ -46,6 +48,7 @@ def groups(
         measures=split(measures),
         where=where,
         output=output,
+        workers=workers,
     )
-    print(result)
+    print(result if isinstance(result, Groups) else result.round(2).to_string(index=False))
     log.info(f"Wrote the results to {output}")

@@ -51,7 +51,13 @@ NewSites = Annotated[
 NoGuards = Annotated[
     bool, Parameter(help="Take values that look like other units or swapped sex codes as they are.")
 ]
-Cores = Annotated[int | None, Parameter(help="The number of cores to use. By default, all.")]
+Cores = Annotated[
+    str | None,
+    Parameter(help="A number of cores (by default, all); or dask:N, slurm:N or a scheduler."),
+]
+Images = Annotated[
+    str | None, Parameter(help="A column of paths of NIfTI, MGH, GIFTI or CIFTI images.")
+]
 
 
 @Parameter(name="*", group="Reading the data")
@@ -83,6 +89,14 @@ class Reading(Files):
     sex: Annotated[str | None, Parameter(help="The sex column, or 'none'.")] = None
     sex_codes: Annotated[str | None, Parameter(help="What the codes mean, as in 1=M,2=F.")] = None
     site: Annotated[str | None, Parameter(help="The site column, or 'none'.")] = None
+
+    def with_images(self, data: Sequence[Path], column: str | None) -> Any:
+        """The table, in which any paths of images no longer depend on where its file is."""
+        if column is None:
+            return self.table(data)
+        from centile.images.sources import with_full_paths
+
+        return with_full_paths(self.table(data), column, data)
 
     def roles(self) -> dict[str, Any]:
         names = ("id", "age", "age_unit", "sex", "sex_codes", "site")
@@ -160,9 +174,7 @@ class Truths:
     seed: Annotated[int, Parameter(help="Sets the synthetic samples.")] = 0
 
     def models(self) -> list["Model"]:
-        from centile.model.model import load
-
-        return [load(self.model)] if self.model else []
+        return [table_model(self.model)] if self.model else []
 
     def options(self) -> dict[str, Any]:
         return {
@@ -174,6 +186,20 @@ class Truths:
 
 
 AS_USUAL, NOTHING, DEFAULT_MODEL, NO_TRUTH = Reading(), Preparing(), Modelling(), Truths()
+
+
+def table_model(path: Path) -> "Model":
+    from centile.model.model import load
+
+    return load(path)
+
+
+def images_of(model: object, images: str | None) -> str | None:
+    """The column of images, for a model that is of images."""
+    column = getattr(getattr(model, "layout", None), "column", None)
+    if images and not column:
+        raise InputError("This model is of a table's columns, so it takes no --images.")
+    return images or column
 
 
 def age_pair(text: str | None) -> tuple[float, float] | None:

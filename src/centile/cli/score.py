@@ -5,15 +5,17 @@ from centile.cli.options import (
     AS_USUAL,
     Cores,
     Data,
+    Images,
     Measures,
     NewSites,
     NoGuards,
     Output,
     Reading,
+    images_of,
     keep_apart,
     split,
 )
-from centile.errors import listing
+from centile.errors import InputError, listing
 from centile.notes import log
 
 
@@ -24,6 +26,7 @@ def score(
     *,
     output: Output,
     measures: Measures = None,
+    images: Images = None,
     threshold: float = 2.5,
     wide: bool = False,
     new_sites: NewSites = None,
@@ -35,22 +38,26 @@ def score(
 
     Args:
         model: A file from `centile fit`.
-        output: The table of scores to write.
+        output: The table of scores to write; with images, a folder for maps.
         threshold: The centile for p_below. Its mirror image is used for p_above.
         wide: Write one row for each person, with a column of z for each measure.
     """
-    keep_apart([output], [model, *data])
-    scores = centile.load(model).score(
-        reading.table(data),
-        measures=split(measures),
-        threshold=threshold,
-        wide=wide,
+    keep_apart([output, output / "scores.csv"], [model, *data])
+    loaded = centile.load(model)
+    images = images_of(loaded, images)
+    if images and (measures or wide):
+        raise InputError("Maps are of the whole image, so they take no --measures or --wide.")
+    of_table = {"measures": split(measures), "threshold": threshold, "wide": wide}
+    scores = loaded.score(
+        reading.with_images(data, images),
         new_sites=new_sites,
         guards=not no_guards,
         workers=workers,
         progress=True,
+        **({"images": images, "output": output} if images else of_table),
         **reading.roles(),
     )
-    centile.write(scores, output)
+    if not images:
+        centile.write(scores, output)
     counts = {"people": len(scores)} if wide else scores["status"].value_counts()
     log.info(f"Wrote {output}: {listing((f'{n:,} {name}' for name, n in counts.items()), 20)}.")

@@ -4,6 +4,7 @@ import centile
 from centile.cli.options import (
     Output,
     keep_apart,
+    table_model,
 )
 from centile.errors import listing
 from centile.notes import log
@@ -81,5 +82,5 @@ def sample(
         seed: Sets the cohort.
     """
     keep_apart([output], [model])
-    centile.write(centile.load(model).sample(people, at=at, seed=seed), output)
+    centile.write(table_model(model).sample(people, at=at, seed=seed), output)
     log.info(f"Wrote {output}")

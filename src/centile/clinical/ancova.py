@@ -22,6 +22,7 @@ def ancova(cohort: Cohort, groups: Labels, covariates: Sequence[str] | None) -> 
     others = people.by_meaning.get(ICV, [])[:1] if covariates is None else covariates
     headers = [people.require(name, "named as a covariate") for name in others]
     if AGE not in cohort.roles or np.isnan(cohort.values).all():
+        log.warning("There is no ANCOVA, as the scores have no ages or no values.")
         return pd.DataFrame()
     try:
         values = _harmonised(cohort, groups, headers)

@@ -1,6 +1,6 @@
 """Tables of scores, as people by measures."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,7 +23,7 @@ from centile.model.scoring import NUMBER_COLUMNS
 from centile.notes import log
 from centile.terms.variables import AGE, SEX, SITE
 
-HELD_OUT = "held_out"
+HELD_OUT, FILE, NUMBERED = "held_out", "from file", "id is row"
 MOST_GROUPS = 30
 _OF_CELLS = {*NUMBER_COLUMNS, "row", "measure", "status", "outlier"}
 
@@ -41,7 +41,7 @@ class Cohort:
 
     @cached_property
     def roles(self) -> dict[str, str]:
-        return self.people.roles(dict.fromkeys([ID, AGE, SEX, SITE]))
+        return self.people.roles({r: r if r in self.people else None for r in (ID, AGE, SEX, SITE)})
 
     @cached_property
     def ages(self) -> Array:
@@ -59,13 +59,26 @@ class Cohort:
             return np.zeros(len(self.z), dtype=bool)
         return self.people[HELD_OUT].astype(str).str.lower().isin(["true", "1", "1.0"]).to_numpy()
 
-    @cached_property
-    def scans(self) -> pd.MultiIndex:
-        """What tells one scan from another, across files."""
-        site = np.array([*self.sites.names, ""])[self.sites.codes]
-        return pd.MultiIndex.from_arrays(
-            [self.people.ids(), site, np.nan_to_num(self.ages).round(4)]
+    def identity(self, group: str | None) -> pd.DataFrame:
+        """What is the same for one scan in every file."""
+        header = (
+            self.people.find(group)
+            if group
+            else next(iter(self.people.usual_columns(DIAGNOSIS)), None)
         )
+        frame = pd.DataFrame({ID: self.people.ids(), AGE: np.nan_to_num(self.ages).round(4)})
+        for role, own in (
+            (SEX, self.roles.get(SEX)),
+            (SITE, self.roles.get(SITE)),
+            (DIAGNOSIS, header),
+        ):
+            codes, names = labels(self.people[own]) if own else (np.zeros(len(frame), int), [])
+            frame[role] = np.array([*map(str.casefold, names), ""])[codes]
+        return frame
+
+    def scans(self, group: str | None) -> pd.MultiIndex:
+        frame = self.identity(group)
+        return pd.MultiIndex.from_frame(frame.assign(copy=frame.groupby(list(frame)).cumcount()))
 
     def grouped(self, group: str | None, control: object) -> tuple["Cohort", Labels]:
         """Those who have a group, and their groups. The controls are the first."""
@@ -96,7 +109,10 @@ class Cohort:
 
 
 def read_cohort(
-    scores: Data, measures: Sequence[str] | str | None = None, where: Where | None = None
+    scores: Data,
+    measures: Sequence[str] | str | None = None,
+    where: Where | None = None,
+    group: str | None = None,
 ) -> Cohort:
     """One scan of each person who has any score. A held-out score wins over any other."""
     sources = scores if isinstance(scores, list | tuple) else [scores]
@@ -118,8 +134,7 @@ def read_cohort(
     names = [name for name, keep in zip(cohort.measures, wanted, strict=True) if keep]
     cohort = Cohort(cohort.people, names, cohort.z[:, wanted], cohort.values[:, wanted])
 
-    best_first = rows[np.argsort(~cohort.held_out[rows], kind="stable")]
-    rows = np.sort(best_first[~cohort.scans[best_first].duplicated()])
+    rows = _merge_copies(cohort, rows, group)
     scored = rows[np.isfinite(cohort.z[rows]).any(axis=1)]
     if len(scored) < len(rows):
         unscored = np.setdiff1d(rows, scored)
@@ -127,10 +142,13 @@ def read_cohort(
             f"Left out {counted(len(unscored), 'scan')} with no score:"
             f" {listing(cohort.people.ids(unscored))}."
         )
-    # Rows that have only their position for an ID are different people in different files.
-    person = person_codes(cohort.people, cohort.roles.get(SITE))
-    numbered = cohort.people["row_is_id"].to_numpy(dtype=bool)
-    person = np.where(numbered, len(person) + np.arange(len(person)), person)
+    # Files that each number their people from 1 hold different people, where anything says so.
+    frame = cohort.identity(group).assign(
+        file=cohort.people[FILE], id=person_codes(cohort.people, cohort.roles.get(SITE))
+    )
+    frame[ID] = np.where(cohort.people[NUMBERED], -1 - np.arange(len(frame)), frame[ID])
+    frame[DIAGNOSIS] = frame.groupby([ID, "file"])[DIAGNOSIS].transform("first")
+    person = frame.groupby([ID, SEX, DIAGNOSIS]).ngroup().to_numpy()
     order = in_visit_order(cohort.people, person, cohort.ages, scored)
     first = order[np.unique(person[order], return_index=True)[1]]
     if len(first) < len(scored):
@@ -138,6 +156,26 @@ def read_cohort(
             f"Each person counts once, so {len(scored) - len(first):,} later visits are left out."
         )
     return cohort.take(np.sort(first))
+
+
+def _merge_copies(cohort: Cohort, rows: Array, group: str | None) -> Array:
+    """Fill each scan's best row from its other rows, in place. Returns the best rows."""
+    rows = rows[np.argsort(~cohort.held_out[rows], kind="stable")]
+    keys = cohort.identity(group).iloc[rows].itertuples(index=False)
+    best: dict[object, list[int]] = defaultdict(list)
+    z, values, file = cohort.z, cohort.values, cohort.people[FILE].to_numpy()
+    for row, key in zip(rows, keys, strict=True):
+        for own in best[key]:
+            if file[own] != file[row] and not np.any(
+                np.abs(values[own] - values[row]) > 1e-6 * np.abs(values[own])
+            ):
+                # A held-out scan takes no score that is not, even where it has none.
+                gaps = np.isnan(z[own]) & np.isnan(values[own])
+                z[own, gaps], values[own, gaps] = z[row, gaps], values[row, gaps]
+                break
+        else:
+            best[key].append(row)
+    return np.sort([row for own in best.values() for row in own])
 
 
 def _read(source: Source | Table) -> Cohort:
@@ -159,34 +197,38 @@ def _read(source: Source | Table) -> Cohort:
             "The scores have a row and measure more than once. Give each file on its own."
         )
     z, values = np.full((2, len(first), len(names)), np.nan)
-    z[row, column] = table.numbers("z")
-    values[row, column] = table.numbers("value") if "value" in table else np.nan
+    if "z_diff" in table:
+        log.info(
+            "These are scores of change, so z_diff stands for z, and the change for the value."
+        )
+        z[row, column] = table.numbers("z_diff")
+        values[row, column] = table.numbers("value") - table.numbers("value_before")
+    else:
+        z[row, column] = table.numbers("z")
+        values[row, column] = table.numbers("value") if "value" in table else np.nan
     carried = table.unambiguous([name for name in table.names if name not in _OF_CELLS])
     people = pd.DataFrame({name: own.array[first] for name, own in carried.items()})
     people[ID] = table.ids(first)
-    people["row_is_id"] = np.array_equal(people[ID], [f"{k:.0f}" for k in position[first]])
+    people[NUMBERED] = np.array_equal(people[ID], [f"{k:.0f}" for k in position[first]])
     return Cohort(Table(people), list(names), z, values)
 
 
 def _together(cohorts: Sequence[Cohort]) -> Cohort:
-    """Measures and roles are matched by meaning, and take the first file's names."""
+    """Measures are matched by meaning, and take the first file's names."""
     names: dict[object, str] = {}
     for cohort in cohorts:
         spelt = Counter(map(meaning, cohort.measures))
         for name in cohort.measures:
             names.setdefault(meaning(name) if spelt[meaning(name)] == 1 else (name,), name)
     position = {key: k for k, key in enumerate(names)}
-    headers = {role: header for own in cohorts[::-1] for role, header in own.roles.items()}
     frames, parts = [], []
-    for own in cohorts:
+    for file, own in enumerate(cohorts):
         cells = np.full((2, len(own.z), len(names)), np.nan)
         cells[
             ..., [position.get((name,), position.get(meaning(name), 0)) for name in own.measures]
         ] = own.z, own.values
-        frame = pd.DataFrame(own.people.unambiguous(own.people.names))
-        frames.append(
-            frame.rename(columns={header: headers[role] for role, header in own.roles.items()})
-        )
+        frame = pd.DataFrame(own.people.unambiguous(own.people.names) | {FILE: file})
+        frames.append(frame.rename(columns={header: role for role, header in own.roles.items()}))
         parts.append(cells)
     people = Table(pd.concat(frames, ignore_index=True))
     people.id_column = ID

@@ -1,6 +1,7 @@
 """How groups' scores differ from the controls', as in Young et al."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from centile.clinical import statistics
 from centile.clinical.ancova import ancova
 from centile.clinical.cohort import Cohort, read_cohort
 from centile.clinical.confounding import site_imbalance
+from centile.clinical.group_maps import group_maps
 from centile.clinical.groups_page import groups_page
 from centile.clinical.statistics import Columns, benjamini_hochberg, fisher_p, kruskal_p
 from centile.clinical.whole_person import can_relate, chance_of_any, overall_centiles
@@ -25,6 +27,7 @@ from centile.figures.page import Page
 from centile.figures.results import Results
 from centile.model.scoring import Threshold, threshold_z
 from centile.notes import log
+from centile.parallel import Workers, WorkersLike
 
 KINDS = ("infranormal", "supranormal")
 
@@ -184,8 +187,11 @@ def groups(
     measures: Sequence[str] | str | None = None,
     where: Where | None = None,
     output: PathLike | None = None,
-) -> Groups:
+    workers: WorkersLike = None,
+) -> Groups | pd.DataFrame:
     """Compare each group's scores with the controls'.
+
+    Given folders of maps, it writes maps to `output`, and returns a row about each group.
 
     Args:
         scores: One table of scores or several, such as the patients' and the controls' from
@@ -198,8 +204,18 @@ def groups(
         measures: Names or glob patterns. By default, all.
         where: The people to take, such as `{"visit": 1}`.
         output: A folder for the tables and the report.
+        workers: For maps: the number of cores to use, or a Dask cluster.
     """
-    cohort, codes = read_cohort(scores, measures, where).grouped(group, control)
+    sources = scores if isinstance(scores, list | tuple) else [scores]
+    if folders := [
+        Path(own) for own in sources if isinstance(own, str | Path) and Path(own).is_dir()
+    ]:
+        if output is None or len(folders) < len(sources) or clinical or covariates or measures:
+            raise InputError(
+                "Folders of maps need an output, and take no tables, clinical scores or measures."
+            )
+        return group_maps(folders, group, control, threshold, where, output, Workers(workers))
+    cohort, codes = read_cohort(scores, measures, where, group).grouped(group, control)
     named = None if covariates is None else as_list(covariates)
     result = Groups(cohort, codes, threshold, as_list(clinical), named)
     if output is not None:

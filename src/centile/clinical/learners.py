@@ -45,7 +45,9 @@ class Fold:
         # Single precision is twice as fast, and far finer than the tolerance.
         x, signs = self.training.astype(np.float32), signs.astype(np.float32)
         shrunk = x / (self.variances + rate).astype(np.float32)
-        low, high = np.minimum(COST * signs, 0), np.maximum(COST * signs, 0)
+        # The classes weigh the same in all. Otherwise, with few patients, the best line is none.
+        bounds = COST * signs / (1 + signs * signs.mean(axis=0))
+        low, high = np.minimum(bounds, 0), np.maximum(bounds, 0)
         weights, pull = np.zeros((self.training.shape[1], sets)), signs / rate
         moving: Array = np.arange(sets)
         state: Array = np.zeros_like(signs)

@@ -19,7 +19,7 @@ from centile.errors import InputError, counted
 from centile.evaluation.evaluate import labelled
 from centile.figures.page import Page
 from centile.figures.results import Results
-from centile.parallel import Workers, slices
+from centile.parallel import Workers, WorkersLike, slices
 
 RAW = "raw values"
 FEWEST_IN_A_FOLD = 2
@@ -198,7 +198,7 @@ def predict(
     where: Where | None = None,
     seed: int = 0,
     output: PathLike | None = None,
-    workers: int | None = None,
+    workers: WorkersLike = None,
     progress: bool = False,
 ) -> Prediction:
     """Classify each group against the controls by linear SVC, and predict symptoms by ridge.
@@ -224,10 +224,10 @@ def predict(
             "component or more, and a seed of 0 or more."
         )
     named = scores if isinstance(scores, Mapping) else {"z-scores": scores}
-    cohorts = {name: read_cohort(own, measures, where) for name, own in named.items()}
-    shared = reduce(pd.Index.intersection, (own.scans for own in cohorts.values()))
+    cohorts = {name: read_cohort(own, measures, where, group) for name, own in named.items()}
+    shared = reduce(pd.Index.intersection, (own.scans(group) for own in cohorts.values()))
     cohort, tasks, warnings = next(iter(cohorts.values())), [], []
-    cohort = cohort.take(np.flatnonzero(cohort.scans.isin(shared)))
+    cohort = cohort.take(np.flatnonzero(cohort.scans(group).isin(shared)))
     if not 0 < len(cohort.z) <= MOST_PEOPLE:
         raise InputError(
             f"Prediction takes 1 to {MOST_PEOPLE:,} people with scores, not {len(cohort.z):,}."
@@ -263,7 +263,10 @@ def predict(
                 f"'{task.name}' has only {counted(fewest, 'person', 'people')}, and {folds} folds"
                 f" need {FEWEST_IN_A_FOLD * folds}."
             )
-    features = {name: own.z[own.scans.get_indexer(cohort.scans)] for name, own in cohorts.items()}
+    features = {
+        name: own.z[own.scans(group).get_indexer(cohort.scans(group))]
+        for name, own in cohorts.items()
+    }
     if np.isfinite(cohort.values).any():
         features[RAW] = np.where(np.isnan(cohort.z), np.nan, cohort.values)
     protocol = Protocol(folds, repeats, permutations, components, seed)

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from centile.data.headers import meaning
 from centile.data.regions import region
@@ -79,4 +80,4 @@ def with_derived(table: Table, names: Iterable[str]) -> Table:
             left, right = table.numbers(pair.left), table.numbers(pair.right)
             index = np.where(left + right > 0, (left - right) / (left + right), np.nan)
             columns[match[0]] = index if match[1] == INDEX else left + right
-    return table.beside(columns)
+    return table.beside(pd.DataFrame(columns)) if columns else table

@@ -190,13 +190,13 @@ class Table(Headers):
             values = cells.numbers(frame.iloc[:, self._positions[header]])
             values[positions] = np.nan
             frame.isetitem(self._positions[header], values)
-        return self._like(frame)
+        return self.like(frame)
 
-    def beside(self, columns: Mapping[str, Array]) -> "Table":
+    def beside(self, columns: pd.DataFrame) -> "Table":
         frame = self._frame.iloc[:, : len(self.names)]
-        return self._like(pd.concat([frame, pd.DataFrame(columns, frame.index)], axis=1))
+        return self.like(pd.concat([frame, columns.set_axis(frame.index)], axis=1))
 
-    def _like(self, frame: pd.DataFrame) -> "Table":
+    def like(self, frame: pd.DataFrame) -> "Table":
         table = Table(frame)
         table.origin, table.id_column = self.origin, self.id_column
         return table

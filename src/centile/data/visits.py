@@ -1,12 +1,16 @@
 """Which rows are scans of the same person."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from centile.arrays import Array
-from centile.data.cells import labels
+from centile.data.cells import Labels, labels
 from centile.data.roles import VISIT
 from centile.data.table import Table
+
+_BASELINE = re.compile(r"(ses.?)?(bl|sc|base.*|screen.*|pre\D*|before|first|init.*)", re.IGNORECASE)
 
 
 def person_codes(table: Table, site: str | None) -> Array:
@@ -22,17 +26,26 @@ def person_codes(table: Table, site: str | None) -> Array:
     codes = np.where(ids == "", len(codes) + np.arange(len(codes)), codes)
     if site is not None and not ids.is_unique:
         sites = labels(table[site]).codes + 1
-        places = pd.DataFrame({"id": codes, "visit": _visit_order(table), "site": sites})
+        places = pd.DataFrame({"id": codes, "visit": _visits(table).codes, "site": sites})
         shared = places.groupby(["id", "visit"])["site"].transform("nunique") > 1
         codes = codes * (sites.max() + 1) + sites * np.isin(codes, codes[shared])
     return np.unique(codes, return_inverse=True)[1]
 
 
-def _visit_order(table: Table) -> Array:
+def _visits(table: Table) -> Labels:
     header = next((name for name in table.usual_columns(VISIT) if name != table.id_column), None)
-    if header is None:
-        return np.zeros(len(table))
-    return table.numbers(header) if table.holds_numbers(header) else labels(table[header]).codes
+    return labels(table[header]) if header else Labels(np.full(len(table), -1), [])
+
+
+def _visit_order(table: Table) -> Array:
+    """A baseline comes first, and labels go by their number. The rest keep the file's order."""
+
+    def place(name: str) -> float:
+        number = re.search(r"\d+\.?\d*", name)
+        return -1 if _BASELINE.fullmatch(name) else float(number[0]) if number else np.inf
+
+    codes, names = _visits(table)
+    return np.array([*map(place, names), np.inf])[codes]
 
 
 def in_visit_order(table: Table, people: Array, ages: Array, rows: Array) -> Array:

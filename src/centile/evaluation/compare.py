@@ -35,7 +35,7 @@ from centile.model.options import Options
 from centile.model.planning import shaped
 from centile.model.recipes import RECIPES, without_globals
 from centile.notes import log
-from centile.parallel import Workers
+from centile.parallel import Workers, WorkersLike
 from centile.resume import Pieces
 
 SHOWN = ("log_density", "msll", "tail_error", "explained_variance", "z_skewness", "z_kurtosis")
@@ -65,12 +65,13 @@ class Comparison(Results):
             m.name: own.error for m, own in zip(models, results, strict=True) if own.error
         }
         fitted = np.array([own.status == "ok" for own in results])
-        common = ~gross
+        possible = ~np.isnan(sample.values) & fitted.any(axis=0)
+        common = possible & ~gross
         for own, ok in zip(results, fitted, strict=True):
             common &= ~np.isnan(own.scored.z) | ~ok
         for own, ok in zip(results, fitted, strict=True):
             own.scored[~(common & ok)] = None
-        self.share_ranked = common.sum() / max(np.count_nonzero(~np.isnan(sample.values)), 1)
+        self.share_ranked = common.sum() / possible.sum()
 
         def described(result: Validated) -> tuple[pd.DataFrame, pd.DataFrame]:
             groups = [(k, metrics(sample, result.scored, baseline, r)) for k, r in subsets(sample)]
@@ -149,7 +150,7 @@ def compare(
     folds: Folds = 5,
     seed: int = 0,
     output: PathLike | None = None,
-    workers: int | None = None,
+    workers: WorkersLike = None,
     progress: bool = False,
     **options: Any,
 ) -> Comparison:

@@ -15,12 +15,12 @@ from centile.model.options import Options
 from centile.model.people import match_people
 from centile.model.scoring import score, stacked_scores
 from centile.notes import quietly
-from centile.parallel import Workers
+from centile.parallel import Workers, WorkersLike
 
 FOLDS = 10
 
 
-def cv_scores(data: Data, *, workers: int | None = None, **options: Any) -> pd.DataFrame:
+def cv_scores(data: Data, *, workers: WorkersLike = None, **options: Any) -> pd.DataFrame:
     """As `Model.score` of the reference, but each person's from a fit that left them out.
 
     The options are those of `centile.fit`.

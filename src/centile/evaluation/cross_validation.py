@@ -1,6 +1,5 @@
 """Run specifications over folds, on all cores, keeping finished fits for an interrupted run."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from centile.evaluation.held_out import Outcome, Scored, Specification, hold_out
 from centile.evaluation.sample import Sample
 from centile.families.base import HALF_LOG_2PI
 from centile.parallel import Workers
-from centile.resume import Pieces
+from centile.resume import Pieces, fingerprint
 
 MOST_HELD_CELLS = 500_000_000
 
@@ -53,7 +52,7 @@ class CrossValidation:
         self.usable = np.ones(len(sample), dtype=bool)
         self.blanked = [np.zeros((2, 0), dtype=np.intp)] * self.count
         """For each fold, the rows and measures of the cells that it is not to train on."""
-        self._digest = hashlib.sha256(sample.table.digest().tobytes()).hexdigest()
+        self._digest = fingerprint((sample.table.digest(),))
 
     def training(self, fold: int) -> Array:
         return np.flatnonzero(self.usable & (self.fold != fold))

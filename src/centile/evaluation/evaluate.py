@@ -27,7 +27,7 @@ from centile.methods.auto import GROSS_Z
 from centile.model.model import Model, load
 from centile.model.options import Options
 from centile.model.people import Declared, match_people
-from centile.parallel import Workers
+from centile.parallel import Workers, WorkersLike
 from centile.resume import Pieces
 from centile.terms.variables import AGE, SEX, SITE
 
@@ -108,7 +108,7 @@ def evaluate(
     show: Sequence[str] | str | None = None,
     seed: int = 0,
     output: PathLike | None = None,
-    workers: int | None = None,
+    workers: WorkersLike = None,
     progress: bool = False,
     **options: Any,
 ) -> Evaluation:
@@ -122,7 +122,7 @@ def evaluate(
         show: The measures whose diagnostics are drawn. By default, the worst and a typical one.
         seed: Sets the folds.
         output: A folder for the tables and the report. An interrupted run resumes from it.
-        workers: The number of cores to use. By default, all.
+        workers: The number of cores to use, or a Dask cluster. By default, all cores.
         progress: Whether to show a progress bar.
         options: As for `centile.fit`.
     """
@@ -156,6 +156,10 @@ def _cross_validated(
     (result,) = validation.run([[sample.options]])
     if result.error:
         raise InputError(result.error)
+    if np.isnan(result.scored.z).all():
+        raise InputError(
+            f"No measure could be fitted in every fold: {listing(sorted(set(result.status)))}."
+        )
     # Across folds the fits' errors cancel; a site that is left out keeps its own.
     by_site = str(folds).lower() == SITE
     inflation = shared_error(sample, result.standard_error, len(sample)) if by_site else np.ones(1)

@@ -12,6 +12,7 @@ from centile.data.table import Table
 from centile.errors import InputError
 from centile.evaluation.sample import Sample
 from centile.fitted.tile import Tile
+from centile.model.contents import Contents
 from centile.model.fitting import fit_table
 from centile.model.model import Model
 from centile.model.options import Options
@@ -80,11 +81,13 @@ def fit_rows(sample: Sample, table: Table, specification: Specification) -> Mode
     return Model([part for model in models for part in model.parts], left_out)
 
 
+def knows_spread_of_sites(parts: Sequence[Contents]) -> bool:
+    return all(len(own.fitted.reference_sites) > 1 and own.fitted.takes_new_sites for own in parts)
+
+
 def fold_declared(sample: Sample, model: Model) -> Declared:
     """A site that the fold lacks is scored as a user with no controls would score it."""
-    spread = all(
-        len(part.fitted.reference_sites) > 1 and part.fitted.takes_new_sites for part in model.parts
-    )
+    spread = knows_spread_of_sites(model.parts)
     options = sample.options
     return Declared(options.roles, None, options.age_unit, False, "population" if spread else None)
 

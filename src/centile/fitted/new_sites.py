@@ -43,6 +43,14 @@ class Offsets(PerMeasure):
             self.known[:, sites],
         )
 
+    def fill(self, site: int, other: "Offsets", theirs: int) -> None:
+        """In place, for the measures that only the other knows."""
+        gaps = ~self.known[:, site] & other.known[:, theirs]
+        sites, others = self.known.shape[1], other.known.shape[1]
+        self.coupling[gaps, site::sites] = other.coupling[gaps, theirs::others]
+        for name in ("effects", "conditional", "known"):
+            getattr(self, name)[..., site][gaps] = getattr(other, name)[..., theirs][gaps]
+
     def beside(self, other: "Offsets") -> "Offsets":
         both = (self, other)
         coupling = np.concatenate([o.coupling.reshape(*o.effects.shape, -1) for o in both], axis=2)

@@ -96,7 +96,7 @@ class _Job:
 
     def run(self, workers: Workers) -> tuple[Stratum, list[LeftOut]]:
         fitter, count = self.fitter, self.cohort.measures
-        long = count * fitter.work > LONG_WORK_CELLS
+        long = count * fitter.work > LONG_WORK_CELLS or workers.cluster is not None
         done = workers.map(self._block, slices(count, fitter.block_size), "Fitting", long)
         estimates, records, left_out = zip(*done, strict=True)
         norm = fitter.norm(estimates[0].concatenate(estimates))

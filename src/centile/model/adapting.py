@@ -1,6 +1,6 @@
 """Move a model to new sites, from their controls alone."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -57,9 +57,10 @@ class Visitors:
         refuse_mixed_diagnoses(table, self.rows, filters)
         self.table, self.header = table.take(self.rows), roles.get(SITE)
         names = labels(self.table[self.header]).names if self.header else [LOCAL]
+        self.names = set(names)
         if len(names) > MOST_NEW_SITES:
             raise InputError(f"The limit is {MOST_NEW_SITES:,} new sites, not {len(names):,}.")
-        self.parts = [self._with_room(part, names) for part in parts]
+        self.before, self.parts = parts, [self._with_room(part, names) for part in parts]
         own = {name.casefold() for part in parts for name in part.fitted.reference_sites}
         if old := [name for name in names if name.casefold() in own]:
             log.warning(
@@ -91,9 +92,17 @@ class Visitors:
             replace(part, headers={SITE: self.header or SITE, **part.headers}), adaptation
         )
 
+    def _unknown(self, part: Contents) -> Contents:
+        """A part that the controls have no measure of."""
+        adaptation = part.fitted.adaptation
+        for offsets in adaptation.offsets:
+            offsets.known[:, [name in self.names for name in adaptation.sites]] = False
+        return part
+
     def _controls(self, people: People) -> Controls:
         fitted = people.contents.fitted
-        first = len(fitted.reference_sites) + np.count_nonzero(fitted.adaptation.controls)
+        added = sum(name in self.names for name in fitted.adaptation.sites)
+        first = len(fitted.reference_sites) + len(fitted.adaptation.sites) - added
         usable = (people.covariates[SITE] >= first) & (people.status == 0).any(axis=1)
         # In the margin beyond the reference's ages, a site cannot be told from a wrong curve.
         age = people.contents.age
@@ -103,22 +112,34 @@ class Visitors:
         return Controls(people, int(first), usable)
 
     def adapted(
-        self, workers: Workers
+        self, workers: Workers, keep: Collection[str] | None = None
     ) -> tuple[list[Contents], list[tuple[Controls, Contents, Array]]]:
-        """Each part of the new model; and for those with controls, the cells that were used."""
+        """Each part of the new model; and for those with controls, the cells that were used.
+
+        The sites in `keep` stay. By default, they are those that had a usable control.
+        """
         results = [(own, *estimate(own, own.counted, workers)) for own in self.controls]
         for own, _, used in results:
             _note_gross(own, used)
         done = {id(own.people.contents): contents for own, contents, _ in results}
-        parts = [done.get(id(part), part) for part in self.parts]
-        parts = [_keeping(part, np.array(part.fitted.adaptation.controls) > 0) for part in parts]
-        reached = {name for part in parts for name in part.fitted.adaptation.sites}
-        if missed := [name for name in self.sites if name not in reached]:
+        parts = [
+            _filled_in(done.get(id(part)) or self._unknown(part), before)
+            for part, before in zip(self.parts, self.before, strict=True)
+        ]
+        if keep is None:
+            sizes = (
+                zip(own.sites, own.controls, strict=True)
+                for own in (p.fitted.adaptation for p in parts)
+            )
+            keep = {site for own in sizes for site, controls in own if controls}
+        if missed := [name for name in self.sites if name not in keep]:
             message = f"No control at {listing(missed)} is within the model's ages and covariates"
             if len(missed) == len(self.sites):
                 raise InputError(f"{message}, so there is nothing to adapt on.")
             log.warning(f"{message}, so people there stay new_site.")
-        return parts, results
+        return [
+            _keeping(p, np.array([s in keep for s in p.fitted.adaptation.sites])) for p in parts
+        ], results
 
     def left_out_scores(self, threshold: Threshold, workers: Workers) -> pd.DataFrame:
         """Each control's scores from the model adapted on the others."""
@@ -131,15 +152,16 @@ class Visitors:
             def without(k: int, own: Controls = own, turn: Array = turn) -> pd.DataFrame:
                 contents, _ = estimate(own, own.counted & (turn != k), Workers())
                 rows = np.flatnonzero(turn == k)
-                return score(
+                scores = score(
                     own.people.under(contents, rows), threshold, Workers(), self.rows[rows]
+                )
+                return scores.assign(
+                    held_out=np.repeat(own.sites[rows] >= 0, len(own.people.measures))
                 )
 
             turns = np.unique(turn).tolist()
             tables += workers.map(without, turns, "Leaving each out", long=len(turns) > 8)
-        return stacked_scores(
-            [own.assign(held_out=True) for own in tables], self.parts, self.table, self.rows
-        )
+        return stacked_scores(tables, self.parts, self.table, self.rows)
 
 
 def _note_gross(controls: Controls, used: Array) -> None:
@@ -193,6 +215,18 @@ def estimate(controls: Controls, rows: Array, workers: Workers) -> tuple[Content
     sizes = np.bincount(controls.sites[used.any(axis=1)], minlength=count).tolist()
     adaptation = Adaptation(old.sites, (*old.controls[:start], *sizes), tuple(strata))
     return _adapted(people.contents, adaptation), used
+
+
+def _filled_in(part: Contents, before: Contents) -> Contents:
+    """A site that is adapted again keeps what was known of the measures that it now lacks."""
+    new, old = part.fitted.adaptation, before.fitted.adaptation
+    places, controls = {name.casefold(): k for k, name in enumerate(new.sites)}, list(new.controls)
+    for site, name in enumerate(old.sites):
+        k = places[name.casefold()]
+        controls[k] = controls[k] or old.controls[site]
+        for own, earlier in zip(new.offsets, old.offsets, strict=True):
+            own.fill(k, earlier, site)
+    return _adapted(part, replace(new, controls=tuple(controls))) if old.sites else part
 
 
 def _keeping(part: Contents, keep: Array) -> Contents:

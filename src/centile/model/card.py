@@ -17,21 +17,29 @@ UNITS = {"thickness": ("mm", 0.5, 6), "area": ("mm2", 20, 1e6), "volume": ("mm3"
 
 
 def card(contents: Contents) -> str:
-    lines = [
+    first = (
         f"A normative model of {counted(len(contents.measures), 'measure')} "
-        f"({np.count_nonzero(contents.fitted.usable):,} fitted), from "
-        f"{counted(contents.people, 'person', 'people') if contents.people else 'a table'}, by "
-        f"the method '{contents.method}'. Made with centile {contents.software}.",
+        f"({np.count_nonzero(contents.fitted.usable):,} fitted)"
+    )
+    lines = reference_lines(contents, first)
+    return "\n".join([*lines, *_units(contents), *_quality(contents), *failure_notes(contents)])
+
+
+def reference_lines(contents: Contents, first: str) -> list[str]:
+    """What holds for every measure, after the words that start the first line."""
+    source = counted(contents.people, "person", "people") if contents.people else "a table"
+    return [
+        (
+            f"{first}, from {source}, by the method '{contents.method}'. Made with centile"
+            f" {contents.software}."
+        ),
         *(["", f"Note: {contents.note}"] if contents.note else []),
         "",
         *(f"  {line}" for line in _people(contents)),
         "",
-        *(f"  {line}" for line in [*_units(contents), *contents.lines]),
+        *(f"  {line}" for line in contents.lines),
         "",
-        *_quality(contents),
-        *failure_notes(contents),
     ]
-    return "\n".join(lines).rstrip()
 
 
 def _people(contents: Contents) -> list[str]:

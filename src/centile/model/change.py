@@ -63,11 +63,17 @@ def change(
     rows, filters = select_rows(healthy, where)
     if controls is None and not where:
         log.warning("No controls were named, so everyone here sets the expected spread of change.")
-    matched, tables = match_people(parts, table, measures, declared), []
+    matched = match_people(parts, table, measures, declared)
+    tables: list[pd.DataFrame] = []
     refuse_mixed_diagnoses(healthy, rows, filters)
     for people in matched:
         names = [people.contents.measures[k] for k in people.measures]
         own = _pairs(people, np.arange(len(table)), "The table")
+        if len(alone := np.setdiff1d(np.arange(len(table)), own.rows)) and not tables:
+            log.warning(
+                f"No change scores for {counted(len(alone), 'row')} with no other visit, or no age:"
+                f" {table.naming(alone)}. Visits at different sites need a visit column."
+            )
         reference = people
         if controls is not None:
             (reference,) = match_people([people.contents], healthy, names, declared)

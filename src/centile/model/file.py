@@ -4,7 +4,8 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
 
@@ -42,6 +43,8 @@ FORMAT_VERSION = 1
 LARGEST_HEADER = 2**27
 LARGEST_MODEL = 2**34
 LARGEST_SHAPE = 10_000
+MOST_PACKING = 200
+BLOCKS = "blocks/"
 
 # All that a file can name. These records' names and fields are the format.
 RECORDS: dict[str, type] = {
@@ -69,12 +72,19 @@ RECORDS: dict[str, type] = {
 
 
 def write_model(parts: Sequence[Contents], path: PathLike) -> None:
+    with writing(path, {"parts": parts}):
+        pass
+
+
+@contextmanager
+def writing(path: PathLike, body: Mapping[str, object]) -> Iterator[zipfile.ZipFile]:
+    """Write the header and its arrays, and leave the archive open for more."""
     arrays: dict[str, Array] = {}
     header = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "software_version": __version__,
-        "parts": _encoded(parts, "parts", arrays),
+        **{name: _encoded(value, name, arrays) for name, value in body.items()},
     }
     # ZipInfo's fixed date makes the same model the same bytes.
     with whole_file(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
@@ -82,6 +92,7 @@ def write_model(parts: Sequence[Contents], path: PathLike) -> None:
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
                 npy.write_array(member, np.ascontiguousarray(array), (1, 0), allow_pickle=False)
+        yield archive
 
 
 def _encoded(value: Any, place: str, arrays: dict[str, Array]) -> Any:
@@ -107,24 +118,46 @@ def is_model(path: PathLike) -> bool:
 
 
 def read_model(path: PathLike) -> list[Contents]:
+    with reading(path) as archive:
+        body = read_body(archive, path)
+        if "images" in body:
+            raise InputError(
+                f"{path} is a model of images, which only score, adapt and info can use."
+            )
+        return checked_parts(body)
+
+
+def checked_parts(body: Mapping[str, Any]) -> list[Contents]:
+    first, *others = body["parts"]
+    return [_checked(part) for part in (first, *others)]
+
+
+def read_body(archive: zipfile.ZipFile, path: PathLike) -> dict[str, Any]:
+    """An image model's blocks are not read here, and each has the limit to itself."""
+    size = sum(own.file_size for own in archive.infolist() if not own.filename.startswith(BLOCKS))
+    if size > LARGEST_MODEL or archive.getinfo("model.json").file_size > LARGEST_HEADER:
+        raise InputError(f"{path} is too large; a model's limit is {LARGEST_MODEL >> 30} GB.")
+    # Packed members could unfold to far more than the file's size.
+    if size > MOST_PACKING * sum(own.compress_size for own in archive.infolist()):
+        raise InputError(f"{path} is too large once unpacked to be a centile model.")
+    header = json.loads(archive.read("model.json"))
+    if header["format"] != FORMAT:
+        raise ValueError("another format")
+    if header["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {header['format_version']}, and this centile reads "
+            f"up to {FORMAT_VERSION}. Upgrade centile."
+        )
+    unread = set(archive.namelist())
+    return {name: _decoded(value, archive, unread) for name, value in header.items()}
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[zipfile.ZipFile]:
+    """Whatever goes wrong inside is the file's fault."""
     try:
         with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-            if size > LARGEST_MODEL or archive.getinfo("model.json").file_size > LARGEST_HEADER:
-                raise InputError(
-                    f"{path} is too large; a model's limit is {LARGEST_MODEL >> 30} GB."
-                )
-            header = json.loads(archive.read("model.json"))
-            if header["format"] != FORMAT:
-                raise ValueError("another format")
-            if header["format_version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format version {header['format_version']}, and this centile reads "
-                    f"up to {FORMAT_VERSION}. Upgrade centile."
-                )
-            unread = set(archive.namelist())
-            first, *others = _decoded(header["parts"], archive, unread)
-        return [_checked(part) for part in (first, *others)]
+            yield archive
     except InputError:
         raise
     except OSError as error:

@@ -125,6 +125,24 @@ def check_measure_units(
                 raise _unit_error([headers[k] for k in same], int(candidate), place)
 
 
+@np.errstate(all="ignore")
+def check_image_units(contents: Contents, covariates: Covariates, values: Array) -> None:
+    """`values` has every measure of `contents`, and NaN where there is no score."""
+    rows = _sample(np.flatnonzero(np.isfinite(values).any(axis=1)), 51)
+    if not len(rows):
+        return
+    y, size = values[rows], np.abs(contents.fitted.typical).max(axis=1)
+    power = np.rint(np.log10(np.nanmedian(np.abs(y) / size)))
+    if power and np.isfinite(power):
+        own, measures = take(covariates, rows), np.arange(y.shape[1])
+        given, converted = (
+            np.nanmedian(np.abs(contents.fitted.plain_z(own, measures, y / k)))
+            for k in (1, 10**power)
+        )
+        if given > FAR_Z > converted:
+            raise _unit_error(["the images"], int(power))
+
+
 def _sample(positions: Array, most: int) -> Array:
     return positions[:: max(-(-len(positions) // most), 1)]
 

@@ -31,7 +31,7 @@ from centile.model.sampling import sample
 from centile.model.scoring import Threshold, prepared_table, score, stacked_scores, wide_scores
 from centile.model.site_check import site_notes, site_table
 from centile.notes import log
-from centile.parallel import Workers
+from centile.parallel import Workers, WorkersLike
 from centile.terms.variables import AGE, SEX, SITE
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class Model:
         site: str | None = None,
         sex_codes: SexCodes | None = None,
         age_unit: str | None = None,
-        workers: int | None = None,
+        workers: WorkersLike = None,
         progress: bool = False,
     ) -> pd.DataFrame:
         """One row for each input row and measure: z, centile, interval and status.
@@ -107,7 +107,7 @@ class Model:
             id, age, sex, site: Columns whose headers are neither the model's nor the usual ones.
             sex_codes: The model's sex for each of the table's codes, such as `{1: "M", 2: "F"}`.
             age_unit: months, weeks or days, if the table's ages are not in years.
-            workers: The number of cores to use. By default, all.
+            workers: The number of cores to use, or a Dask cluster. By default, all cores.
             progress: Whether to show a progress bar.
         """
         pool = Workers(workers, progress)
@@ -129,7 +129,7 @@ class Model:
         guards: bool = True,
         sex_codes: SexCodes | None = None,
         age_unit: str | None = None,
-        workers: int | None = None,
+        workers: WorkersLike = None,
         **roles: str | None,
     ) -> "Model":
         """A new model that also knows the sites of these healthy people.
@@ -212,7 +212,7 @@ class Model:
         at: Where | None = None,
         *,
         measures: Sequence[str] | str | None = None,
-        workers: int | None = None,
+        workers: WorkersLike = None,
         progress: bool = False,
     ) -> pd.DataFrame:
         """One row for each fitted measure, sex, age and centile: the value and its 95% band.
@@ -277,7 +277,7 @@ def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def load(path: PathLike) -> Model:
-    """Open a saved model."""
+    """Open a saved model of a table's columns."""
     return Model(read_model(path))
 
 

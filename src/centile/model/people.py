@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from centile.arrays import Array
 from centile.data.ages import age_header, age_unit_of, read_ages
@@ -45,6 +47,21 @@ class People:
     roles: Mapping[str, str]
     ages: Array
     """As they are, even where they cannot be scored."""
+    sex_codes: Mapping[str, str]
+
+    def as_understood(self) -> dict[str, Any]:
+        """Age in years, sex in the model's codes, and site, whatever the table calls them."""
+        columns = {
+            role: self.table[self.roles[role]].array for role in (SEX, SITE) if role in self.roles
+        }
+        if SEX in columns:
+            given = self.table[self.roles[SEX]]
+            cells = decoded(given, self.sex_codes)
+            if cells.names != labels(given).names or any(a != b for a, b in self.sex_codes.items()):
+                columns[SEX] = pd.array(
+                    np.array([*cells.names, None], dtype=object)[cells.codes], "string"
+                )
+        return {AGE: self.ages} | columns
 
     def under(self, contents: Contents, rows: Array) -> "People":
         """Some of the rows, under a model that differs only in its adapted sites' effects."""
@@ -73,6 +90,8 @@ class Declared:
     age_unit: str | None = None
     guards: bool = True
     new_sites: str | None = None
+    each_unit: bool = True
+    """Whether the guards look at the unit of each measure."""
 
     def __post_init__(self) -> None:
         if unknown := self.roles.keys() - {ID, AGE, SEX, SITE}:
@@ -156,9 +175,11 @@ def _match(
     values = table.number_blocks(headers, slice(None))(slice(None))
     status = cell_status(contents, chosen, covariates, row_status)
     status[np.isnan(values) & (status == 0)] = CODES["missing"]
-    if guards:
+    if guards and declared.each_unit:
         check_measure_units(contents, chosen, headers, covariates, values, status == 0)
-    people = People(contents, table, chosen, headers, values, covariates, status, roles, ages)
+    people = People(
+        contents, table, chosen, headers, values, covariates, status, roles, ages, codes
+    )
     if contents.fitted.strata[0].norm.positive:
         status[(people.prepared() <= 0) & (status == 0)] = CODES["out_of_support"]
     if guards and SEX in roles and sex_codes is None and not in_words(table[roles[SEX]]):

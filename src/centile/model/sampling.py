@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from centile.arrays import Array
-from centile.data.selection import Where
-from centile.errors import InputError
+from centile.data.roles import plain
+from centile.data.selection import Where, pairs
+from centile.errors import InputError, listing
 from centile.model.contents import Contents
 from centile.model.grid import level_values, settings
 from centile.model.people import MOST_CELLS, Declared, match_people
@@ -22,41 +23,54 @@ def sample(parts: Sequence[Contents], people: int, at: Where | None, seed: int) 
     cells = people * sum(len(part.measures) for part in parts)
     if not 0 < cells <= MOST_CELLS or seed < 0:
         raise InputError(f"A sample has 1 to {MOST_CELLS:,} values, and a seed of 0 or more.")
-    rng, columns = np.random.default_rng(seed), {"id": [f"synthetic-{k}" for k in range(people)]}
-    drawn: dict[str, object] = {}
-    for part in parts:
-        fixed = settings(part, at, only_given=True)
+    rng, given = np.random.default_rng(seed), pairs(at, "--at")
+    youngest, oldest = max(p.age.minimum for p in parts), min(p.age.maximum for p in parts)
+    if youngest > oldest:
+        raise InputError("The model's parts share no ages, so no one could have all its measures.")
+    columns: dict[str, object] = {"id": [f"synthetic-{k}" for k in range(people)]}
+    drawn, unused = set(), set(given)
+    # A fitted part knows more of its people than an imported one.
+    for part in sorted(parts, key=lambda own: own.census is None):
+        known = {plain(name) for name in (*part.variables, *part.headers.values())}
+        fixed = settings(part, {k: v for k, v in given.items() if plain(k) in known}, True)
+        unused -= {key for key in given if plain(key) in known}
         for name, variable in part.variables.items():
             if name not in drawn and (name not in part.assumed or name in fixed):
+                drawn.add(name)
                 values = (
                     np.full(people, fixed[name])
                     if name in fixed
-                    else _draw(part, name, people, rng)
+                    else _draw(part, name, people, rng, (youngest, oldest))
                 )
-                factor = isinstance(variable, Factor)
-                drawn[name] = level_values(variable).take(values) if factor else values  # type: ignore[arg-type]
-    headers = {name: header for part in parts[::-1] for name, header in part.headers.items()}
-    table = pd.DataFrame(columns | {n if n == AGE else headers[n]: v for n, v in drawn.items()})
-
-    tables = [table]
-    for part in parts:
-        names = np.array(part.measures)[part.fitted.usable]
-        if not len(names):
-            continue
-        ones = pd.DataFrame(
-            np.tile(part.fitted.typical[part.fitted.usable, 0], (people, 1)), columns=names
-        )
-        with quietly():
-            declared = Declared({AGE: AGE}, guards=False, age_unit="years")
-            (own,) = match_people([part], pd.concat([table, ones], axis=1), None, declared)
-        values = part.fitted.plain_quantile(
-            own.covariates, own.measures, rng.standard_normal(own.values.shape)
-        )
-        tables.append(pd.DataFrame(np.where(own.status == 0, values, np.nan), columns=own.headers))
-    return pd.concat(tables, axis=1)
+                named = (
+                    level_values(variable).take(values) if isinstance(variable, Factor) else values
+                )
+                columns[name if name == AGE else part.headers[name]] = named
+    if unused:
+        raise InputError(f"at= cannot fix {listing(unused)}: the model has no such covariate.")
+    table = pd.DataFrame(columns)
+    fitted = (part for part in parts if part.fitted.usable.any())
+    return pd.concat([table, *(_values(part, table, rng) for part in fitted)], axis=1)
 
 
-def _draw(part: Contents, name: str, people: int, rng: np.random.Generator) -> Array:
+def _values(part: Contents, table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    fitted, names = part.fitted, np.array(part.measures)[part.fitted.usable]
+    typical = pd.DataFrame(
+        np.tile(fitted.typical[fitted.usable, 0], (len(table), 1)), columns=names
+    )
+    declared = Declared(
+        {AGE: AGE}, None, "years", False, "average" if fitted.takes_new_sites else None
+    )
+    with quietly():
+        (own,) = match_people([part], pd.concat([table, typical], axis=1), None, declared)
+    z = rng.standard_normal(own.values.shape)
+    values = fitted.plain_quantile(own.covariates, own.measures, z)
+    return pd.DataFrame(np.where(own.status == 0, values, np.nan), columns=own.headers)
+
+
+def _draw(
+    part: Contents, name: str, people: int, rng: np.random.Generator, ages: tuple[float, float]
+) -> Array:
     variable, census = part.variables[name], part.census
     if isinstance(variable, Factor):
         counts = np.ones(len(variable.levels))
@@ -69,5 +83,7 @@ def _draw(part: Contents, name: str, people: int, rng: np.random.Generator) -> A
         values = rng.normal(variable.typical, span / RANGE_IN_SDS, people)
         return np.clip(values, variable.minimum, variable.maximum)
     counts = np.array(census.ages if census else [1])
-    band = rng.choice(len(counts), people, p=counts / counts.sum())
-    return variable.minimum + span * (band + rng.random(people)) / len(counts)
+    edges = np.linspace(variable.minimum, variable.maximum, len(counts) + 1)
+    shares = np.append(0, np.cumsum(counts + 1e-9))
+    first, last = np.interp(list(ages), edges, shares)
+    return np.asarray(np.interp(rng.uniform(first, last, people), shares, edges))

@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from centile.arrays import Array
 from centile.data.regions import is_brain_measure
-from centile.data.roles import usual_role
+from centile.data.roles import ROW_INDEX, usual_role
 from centile.data.table import Table
 from centile.errors import InputError, listing
 from centile.fitted.tile import Tile
@@ -18,7 +18,7 @@ from centile.model.people import People
 from centile.model.status import CODES, status_names
 from centile.notes import log
 from centile.parallel import Workers
-from centile.terms.variables import AVERAGE, SITE, take
+from centile.terms.variables import AGE, AVERAGE, SEX, SITE, take
 
 INTERVAL_Z = float(ndtri(0.975))
 NUMBER_COLUMNS = (
@@ -87,6 +87,7 @@ def score(
             **dict(zip(NUMBER_COLUMNS, columns, strict=True)),
             "status": status_names(people.status),
             **flags,
+            **{role: own.take(row) for role, own in people.as_understood().items()},
         },
         copy=False,
     )
@@ -102,7 +103,11 @@ def stacked_scores(
     measures = {name for part in parts for name in part.measures} | {*scores["measure"].unique()}
     used = {header for part in parts for header in part.headers.values()}
     others = [name for name in table.names if name not in measures and name != table.id_column]
-    others = [name for name in others if name in used or not is_brain_measure(name)]
+    others = [name for name in others if name in used or not ROW_INDEX.fullmatch(name)]
+    there = {
+        role for role in (AGE, SEX, SITE) if role in scores and parts[0].headers.get(role) == role
+    }
+    others = [n for n in others if n not in there and (n in used or not is_brain_measure(n))]
     if len(others) * len(scores) > MOST_CARRIED:
         others = [name for name in others if name in used or usual_role(name)]
         log.warning(f"The scores are many, so they carry along only {listing(others, 20)}.")

@@ -16,7 +16,7 @@ from centile.errors import InputError, listing
 from centile.model.model import Model, load
 from centile.model.people import Declared, People, match_people
 from centile.model.scoring import Threshold, z_scores
-from centile.parallel import Workers
+from centile.parallel import Workers, WorkersLike
 from centile.reports.overview import cohort_page, model_page
 from centile.reports.person import person_page
 from centile.terms.variables import SITE
@@ -38,7 +38,7 @@ def report(
     guards: bool = True,
     sex_codes: SexCodes | None = None,
     age_unit: str | None = None,
-    workers: int | None = None,
+    workers: WorkersLike = None,
     progress: bool = False,
     **roles: str | None,
 ) -> list[Path]:

@@ -16,7 +16,7 @@ from centile.figures.power import draw_power
 from centile.fitted.tile import Tile
 from centile.model.grid import centile_list
 from centile.model.scoring import INTERVAL_Z
-from centile.parallel import Workers
+from centile.parallel import Workers, WorkersLike
 from centile.resume import Pieces
 from centile.simulation.designs import SHAPES, DesignLike, age_design
 from centile.simulation.study import named_methods, sample_sizes
@@ -80,7 +80,7 @@ def power(
     measure: str | None = None,
     at: Where | None = None,
     seed: int = 0,
-    workers: int | None = None,
+    workers: WorkersLike = None,
 ) -> Power:
     """With `error`, find the sample size that achieves it. Otherwise judge a cut-off.
 

@@ -16,7 +16,7 @@ from centile.figures.results import Results
 from centile.methods import METHODS
 from centile.model.grid import centile_list, number_list
 from centile.notes import log
-from centile.parallel import Workers
+from centile.parallel import Workers, WorkersLike
 from centile.resume import Pieces
 from centile.simulation.accuracy import error_tables
 from centile.simulation.designs import SHAPES, DesignLike, age_design
@@ -94,7 +94,7 @@ def simulate(
     paper: bool = False,
     seed: int = 0,
     output: PathLike | None = None,
-    workers: int | None = None,
+    workers: WorkersLike = None,
     progress: bool = False,
 ) -> Study:
     """Fit many samples from known truths, and measure the bias and variance of their centiles.
@@ -114,7 +114,7 @@ def simulate(
         paper: Take the sizes and methods of Bozek et al. as the defaults.
         seed: With the other options, this alone sets the results.
         output: A folder for the tables and the report. An interrupted run resumes from it.
-        workers: The number of cores to use. By default, all.
+        workers: The number of cores to use, or a Dask cluster. By default, all cores.
         progress: Whether to show a progress bar.
     """
     pool, levels = Workers(workers, progress), centile_list(centiles)

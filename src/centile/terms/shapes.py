@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy.interpolate import BSpline
 
 from centile.arrays import Array
 from centile.terms.basis import Basis
@@ -57,9 +56,18 @@ class Spline:
         return np.array([0.0] * 4 + list(self.inner_knots) + [1.0] * 4)
 
     def basis(self, x: Array) -> Basis:
-        matrix = BSpline.design_matrix(x, self.knots, 3, extrapolate=True)
-        values, columns = (part.reshape(-1, 4).T for part in (matrix.data, matrix.indices))
-        return Basis(values, columns.astype(np.int32), len(self.inner_knots) + 4)
+        """De Boor's recurrence. Importing SciPy's takes a sixth of the time to score a person."""
+        knots = self.knots
+        piece = np.searchsorted(knots[4:-4], x, side="right")
+        near = x - knots[piece + np.arange(1, 7)[:, None]]
+        values = np.zeros((4, len(x)))
+        values[0] = 1
+        for degree in range(1, 4):
+            since, until = near[3 - degree : 3], -near[3 : 3 + degree]
+            shares = values[:degree] / (since + until)
+            values[:degree] = until * shares
+            values[1 : degree + 1] += since * shares
+        return Basis(values, (piece + np.arange(4)[:, None]).astype(np.int32), len(knots) - 4)
 
     def _at_nodes(self) -> tuple[Array, Array]:
         """Heights and second derivatives, weighted so that sums of products are integrals."""
@@ -67,8 +75,11 @@ class Spline:
         widths = np.diff(knots[3:-3])[:, None]
         nodes = (knots[3:-4, None] + widths * (_NODES + 1) / 2).ravel()
         root_weights = np.sqrt(widths * _NODE_WEIGHTS / 2).reshape(-1, 1)
-        splines = BSpline.construct_fast(knots, np.eye(len(knots) - 4), 3)
-        return splines(nodes) * root_weights, splines(nodes, nu=2) * root_weights
+        # A central difference is exact for a cubic, and these steps stay inside each piece.
+        step = np.repeat(widths / 16, len(_NODES))
+        points = (nodes + np.outer([-1, 0, 1], step)).ravel()
+        before, at, after = np.split(self.basis(points).matrix() @ np.eye(len(knots) - 4), 3)
+        return at * root_weights, (before - 2 * at + after) * root_weights / step[:, None] ** 2
 
     def roughness(self) -> Array:
         """The matrix of the integral of f''^2."""

@@ -1,0 +1,78 @@
+"""Groups' maps of z, compared voxel by voxel."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from centile.arrays import Array
+from centile.clinical import statistics
+from centile.clinical.cohort import read_cohort
+from centile.clinical.confounding import site_imbalance
+from centile.data.output import PathLike, file_names, write
+from centile.data.selection import Where
+from centile.errors import InputError
+from centile.images.fitting import block_size
+from centile.images.scoring import INDEX, MAP
+from centile.images.sources import image_table, scratch
+from centile.images.stack import first_geometry, stack_images
+from centile.model.scoring import Threshold, threshold_z
+from centile.parallel import Workers, slices
+
+
+def group_maps(
+    folders: Sequence[Path],
+    group: str | None,
+    control: object,
+    threshold: Threshold,
+    where: Where | None,
+    output: PathLike,
+    workers: Workers,
+) -> pd.DataFrame:
+    """Write each group's maps, and return a row about each group."""
+    if absent := [folder for folder in folders if not (folder / INDEX).is_file()]:
+        raise InputError(
+            f"{absent[0]} has no {INDEX}. Give the folders that `centile score` wrote."
+        )
+    tables = [image_table(folder / INDEX, MAP, "id")[0] for folder in folders]
+    cohort, groups = read_cohort(tables, None, where, group).grouped(group, control)
+    paths, (low, high) = [Path(cell) for cell in cohort.people[MAP]], threshold_z(threshold)
+    geometry, (factors, _) = first_geometry(paths), site_imbalance(cohort.sites, groups)
+    with scratch(output) as work:
+        stack = stack_images(paths, geometry, np.arange(geometry.size), work, workers)
+        voxels = np.flatnonzero(~np.isnan(stack.lowest))
+
+        @np.errstate(all="ignore")
+        def compare(block: slice) -> list[dict[str, Array]]:
+            z, found = stack.block(voxels[block]), []
+            for k, factor in enumerate([1.0, *factors]):
+                own = z[groups.codes == k]
+                n = np.count_nonzero(~np.isnan(own), axis=0)
+                maps = {
+                    "infranormal": 100 * np.sum(own < low, axis=0) / n,
+                    "supranormal": 100 * np.sum(own > high, axis=0) / n,
+                }
+                tests = statistics.shifts(own, z[groups.codes == 0], factor) if k else {}
+                found.append(maps | {name: tests[name] for name in ("shift", "d", "t", "p") if k})
+            return found
+
+        done = workers.map(
+            compare, slices(len(voxels), 4 * block_size(len(paths))), "Comparing", True
+        )
+    rows = []
+    for k, (name, file) in enumerate(zip(groups.names, file_names(groups.names), strict=True)):
+        maps = {key: np.concatenate([own[k][key] for own in done]) for key in done[0][k]}
+        row = {"group": name, "n": np.sum(groups.codes == k), "voxels": len(voxels)}
+        row |= {
+            f"mean_percent_{kind}": np.nanmean(maps[kind])
+            for kind in ("infranormal", "supranormal")
+        }
+        if k:
+            maps["q"] = statistics.benjamini_hochberg(maps["p"])
+            row["voxels_at_q_0.05"] = np.count_nonzero(maps["q"] < 0.05)
+        for key, values in maps.items():
+            geometry.write(values, Path(output) / f"{file}_{key}", voxels)
+        rows.append(row)
+    write(summary := pd.DataFrame(rows), Path(output) / "summary.csv")
+    return summary

@@ -1,0 +1,140 @@
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+
+import centile
+from centile.cli import main
+from centile.images import fitting
+from centile.images.file import VOXEL_STATUSES
+
+SHAPE, AFFINE = (4, 3, 2), np.diag([2.0, 2, 3, 1])
+AXIS = nib.cifti2.BrainModelAxis.from_mask(np.ones(24), name="cortex_left")
+KINDS = {
+    ".nii.gz": lambda v: nib.Nifti1Image(v.reshape(SHAPE), AFFINE),
+    ".mgz": lambda v: nib.MGHImage(v.reshape(-1, 1, 1), np.diag([1, 1, 1 + v[5], 1])),
+    ".func.gii": lambda v: nib.GiftiImage(darrays=[nib.gifti.GiftiDataArray(v)]),
+    ".dscalar.nii": lambda v: nib.Cifti2Image(v[None], (nib.cifti2.ScalarAxis(["a"]), AXIS)),
+}
+
+
+def flat(path):
+    image = nib.load(path)
+    return np.ravel(image.agg_data() if str(path).endswith(".gii") else image.get_fdata())
+
+
+def study(folder, suffix=".nii.gz", people=120, patients=0):
+    """Voxel 0 is constant and voxel 1 is empty. Patients have lost voxels 10 to 12."""
+    table = centile.synthetic_cohort(people, 4, 24, patients=patients)
+    values = table.filter(like="region").to_numpy(dtype=np.float32, copy=True)
+    values[:, 0], values[:, 1] = 0, np.nan
+    values[people:, 10:13] -= 200
+    table = table.drop(columns=table.filter(like="region").columns).assign(scan=table.id + suffix)
+    for name, own in zip(table.scan, values, strict=True):
+        KINDS[suffix](own).to_filename(folder / name)
+    table.to_csv(folder / "people.csv", index=False)
+    return table.assign(scan=[str(folder / name) for name in table.scan]), values
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(fitting, "BLOCK_VOXELS", 16)
+
+
+@pytest.mark.parametrize("suffix", KINDS)
+def test_a_voxel_scores_as_its_column_would(tmp_path, suffix):
+    table, values = study(tmp_path, suffix)
+    people, model = str(tmp_path / "people.csv"), str(tmp_path / "m.centile")
+    assert main(["fit", people, "--images", "scan", "-o", model]) == 0
+    assert main(["score", model, people, "--images", "scan", "-o", str(tmp_path / "z")]) == 0
+    columns = table.join(pd.DataFrame(values.astype(float)).add_prefix("v"))
+    expected = centile.fit(columns, measures="v*").score(columns, wide=True).iloc[:, 2:]
+    path = tmp_path / f"z/{table.id[7]}_z{suffix}"
+    assert flat(path) == pytest.approx(expected.iloc[7].to_numpy(), abs=1e-6, nan_ok=True)
+    assert type(nib.load(path)) is type(nib.load(table.scan[7]))
+    status = flat(tmp_path / f"m-maps/status{suffix}").astype(int)
+    assert [VOXEL_STATUSES[k] for k in status[:3]] == ["constant", "too_few", "ok"]
+    if suffix == ".nii.gz":
+        assert np.array_equal(nib.load(path).affine, AFFINE)
+    if suffix == ".dscalar.nii":
+        assert nib.load(path).header.get_axis(1) == AXIS
+    assert str(tmp_path).encode() not in (tmp_path / "m.centile").read_bytes()
+    assert not list(tmp_path.glob("**/.centile*")) + list(tmp_path.glob("*.unfinished"))
+
+
+def test_faults_in_images_are_named(tmp_path, caplog):
+    table, values = study(tmp_path)
+    (tmp_path / f"{table.id[3]}.nii.gz").write_bytes(b"cut short")
+    KINDS[".nii.gz"](np.float32(np.arange(24) > 19)).to_filename(tmp_path / "mask.nii")
+    model = centile.fit(table, images="scan", mask=tmp_path / "mask.nii")
+    assert f"{table.id[3]}.nii.gz is damaged" in caplog.text
+    assert model.summary().n.tolist() == [119] * 4
+    assert model.curves(3, 2, 1, centiles=50, ages=40).value.between(800, 1200).all()
+    assert model.score(table[2:4], output=tmp_path / "z").status.tolist() == ["ok", "missing"]
+    for image, cause in [
+        (nib.Nifti1Image(values[0].reshape(2, 3, 4), AFFINE), "odd.nii has shape 2x3x4, not 4x3x2"),
+        (nib.Nifti1Image(values[0].reshape(SHAPE), -AFFINE), "odd.nii has another affine"),
+    ]:
+        image.to_filename(tmp_path / "odd.nii")
+        odd = table.assign(scan=[str(tmp_path / "odd.nii"), *table.scan[1:]])
+        with pytest.raises(centile.InputError, match=cause):
+            centile.fit(odd, images="scan")
+        with pytest.raises(centile.InputError, match=cause):
+            model.score(odd[:1], output=tmp_path / "z")
+    KINDS[".nii.gz"](values[0] / 1000).to_filename(tmp_path / "odd.nii")
+    with pytest.raises(centile.InputError, match="another unit"):
+        model.score(odd[:1], output=tmp_path / "z")
+
+
+def test_a_run_resumes_but_not_from_other_data(tmp_path, monkeypatch):
+    table, values = study(tmp_path)
+    calls, fit_table = [], fitting.fit_table
+
+    def fit(stop=None, **options):
+        def counted(table, options, workers):
+            calls.append(len(options.measures))
+            if len(calls) == stop:
+                raise KeyboardInterrupt
+            return fit_table(table, options, workers)
+
+        calls.clear()
+        monkeypatch.setattr(fitting, "fit_table", counted)
+        centile.fit(table, images="scan", output=tmp_path / "m", workers=1, **options)
+        return len(calls)
+
+    for change, expected in [(None, 2), ("options", 3), ("values", 3)]:
+        with pytest.raises(KeyboardInterrupt):
+            fit(stop=3)
+        if change == "values":
+            KINDS[".nii.gz"](values[0] + 1).to_filename(table.scan[0])
+        assert fit(**({"method": "ols"} if change == "options" else {})) == expected
+
+
+def test_groups_find_the_planted_voxels(tmp_path):
+    study(tmp_path, people=200, patients=30)
+    people, model, cv, z, out = (str(tmp_path / n) for n in ("people.csv", "m", "cv", "z", "out"))
+    options = ["--images", "scan", "--where", "diagnosis=control", "--cv-scores", cv]
+    assert main(["fit", people, *options, "-o", model]) == 0
+    assert main(["score", model, people, "-o", z]) == 0
+    assert main(["groups", z, cv, "--control", "control", "-o", out]) == 0
+    assert np.flatnonzero(flat(tmp_path / "out/patient_q.nii.gz") < 0.001).tolist() == [10, 11, 12]
+    assert main(["curves", model, "-o", str(tmp_path / "c.csv")]) == 2
+
+
+def test_adapting_images_equals_adapting_columns(tmp_path):
+    table, values = study(tmp_path, people=200)
+    table.loc[180:, "site"] = "new"
+    columns = table.join(pd.DataFrame(values.astype(float)).add_prefix("v"))
+    by_column = centile.fit(columns[:180], measures="v*").adapt(columns[180:])
+    centile.fit(table[:180], images="scan").adapt(
+        table[180:], maps=tmp_path, cv_scores=tmp_path / "cv"
+    ).save(tmp_path / "m")
+    model = centile.load(tmp_path / "m")
+    (name,) = model.score(table[190:191], output=tmp_path / "z")["map"]
+    expected = by_column.score(columns[190:191], wide=True).iloc[0, 2:].to_numpy(dtype=float)
+    assert flat(tmp_path / "z" / name) == pytest.approx(expected, abs=2e-3, nan_ok=True)
+    assert flat(tmp_path / "new_shift.nii.gz") == pytest.approx(
+        by_column.sites["shift"], abs=2e-3, nan_ok=True
+    )
+    assert np.nanstd(flat(tmp_path / "cv" / name)) > np.nanstd(expected)
+    assert "adapted, with controls: new" in model.info()
