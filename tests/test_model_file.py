@@ -1,6 +1,7 @@
 import zipfile
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,6 +34,18 @@ def test_released_models_still_give_their_scores(path):
     assert_frame_equal(scores[expected.columns], expected, check_dtype=False, rtol=1e-6)
     assert (model.curves().status == "ok").any()
     assert set(model.summary().measure) == set(expected.measure)
+
+
+def test_a_released_model_of_images_still_gives_its_maps(tmp_path):
+    people, expected = (
+        pd.read_csv(RELEASED / f) for f in ("synthetic-people.csv", "format-1-images.z.csv")
+    )
+    people["image"] = [tmp_path / f"{name}.nii" for name in people.id]
+    for path, values in zip(people.image, people[expected.columns].to_numpy(), strict=True):
+        nib.Nifti1Image(values.reshape(1, 1, 2), np.eye(4)).to_filename(path)
+    index = centile.load(RELEASED / "format-1-images.maps").score(people, output=tmp_path)
+    found = [nib.load(tmp_path / name).get_fdata().ravel() for name in index["map"]]
+    assert np.array(found) == pytest.approx(expected.to_numpy(), abs=1e-5)
 
 
 def test_there_are_released_models():

@@ -1,0 +1,32 @@
+site_name: centile
+site_description: Fast, calibrated normative models of brain measures
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - index.md
+  - tutorial.md
+  - How to:
+      - reading.md
+      - fitting.md
+      - scoring.md
+      - new-sites.md
+      - visits.md
+      - evaluation.md
+      - clinical.md
+      - simulation.md
+      - images.md
+      - migrating.md
+      - papers.md
+  - Reference:
+      - reference.md
+      - methods.md
+      - mathematics.md
+      - measurements.md
+      - limits.md
+      - model-file.md
+      - architecture.md
