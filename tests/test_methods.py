@@ -8,6 +8,7 @@ import pytest
 from scipy import optimize, stats
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct, WhiteKernel
+from threadpoolctl import threadpool_limits
 
 import centile
 from centile.cli import main
@@ -142,7 +143,8 @@ def test_gpr_matches_an_exact_process(cohort, columns):
     x, y = stats.zscore(x.to_numpy()), stats.zscore(table[FIRST].to_numpy())
     smooth = ConstantKernel() * RBF(np.full(len(columns), 2.0))
     kernel = ConstantKernel() * DotProduct(1, "fixed") + smooth + WhiteKernel()
-    mean, sd = GaussianProcessRegressor(kernel).fit(x, y).predict(x, return_std=True)
+    with threadpool_limits(1):
+        mean, sd = GaussianProcessRegressor(kernel).fit(x, y).predict(x, return_std=True)
     ours = centile.fit(table, method="gpr", covariates=columns[1:2]).score(table).z
     np.testing.assert_allclose(ours, (y - mean) / sd, atol=0.02)
 

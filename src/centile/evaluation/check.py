@@ -22,10 +22,12 @@ from centile.errors import InputError, counted, listing
 from centile.evaluation.duplicates import likely_duplicates, standardised
 from centile.figures.cohort import draw_ages, draw_site_map
 from centile.figures.files import save_figures
-from centile.fitting import fit
+from centile.model.fitting import fit_table
 from centile.model.left_out import COLUMNS as LEFT_OUT_COLUMNS
+from centile.model.options import Options
 from centile.model.words import failure_notes
 from centile.notes import quietly
+from centile.parallel import Workers
 from centile.terms.variables import AGE, SEX, SITE
 
 if TYPE_CHECKING:
@@ -188,7 +190,8 @@ def _suspects(
     try:
         with quietly():
             table = pd.concat([people, pd.DataFrame(values, columns=list(columns))], axis=1)
-            model = fit(table, measures=columns, age=AGE, sex=SEX, site=SITE, id="none")
+            options = Options(measures=columns, age=AGE, sex=SEX, site=SITE, id="none")
+            model = fit_table(as_table(table, "none"), options, Workers(None))
     except InputError as error:
         return none, [f"Values were not screened. {error}"]
     return model.left_out, failure_notes(model.parts[0])
