@@ -7,6 +7,7 @@ from pandas.testing import assert_frame_equal
 from test_images import flat, study
 
 import centile
+from centile.cluster import connect
 from centile.methods import engine
 
 distributed = pytest.importorskip("distributed")
@@ -24,6 +25,7 @@ def test_a_cluster_gives_the_local_results(client, cohort):
     ours, theirs = (
         centile.compare(cohort[:300], ["ols", "auto"], workers=own) for own in (1, address)
     )
+    connect(address).close()
     assert_frame_equal(*(own.metrics.drop(columns="cpu_seconds") for own in (ours, theirs)))
     options = {"truths": lambda age: (age, 1.0), "sizes": [50, 80], "repetitions": 6}
     assert_frame_equal(*(centile.simulate(**options, workers=own).overall for own in (1, client)))
@@ -39,6 +41,13 @@ def test_workers_read_their_own_images(client, tmp_path):
         index = model.score(table[:2], output=tmp_path / name, workers=workers)
         maps.append(flat(tmp_path / name / index["map"][1]))
     np.testing.assert_array_equal(*maps)
+    model.score(table.assign(diagnosis=["a", "b"] * 60), output=tmp_path / "z")
+    assert_frame_equal(
+        *(
+            centile.groups(tmp_path / "z", control="a", output=tmp_path, workers=w)
+            for w in (1, client)
+        )
+    )
 
 
 def test_a_killed_worker_changes_nothing(client, tmp_path):

@@ -1,3 +1,8 @@
+import signal
+import subprocess
+import sys
+import time
+
 import nibabel as nib
 import numpy as np
 import pandas as pd
@@ -5,7 +10,7 @@ import pytest
 
 import centile
 from centile.cli import main
-from centile.images import fitting
+from centile.images import fitting, scoring
 from centile.images.file import VOXEL_STATUSES
 
 SHAPE, AFFINE = (4, 3, 2), np.diag([2.0, 2, 3, 1])
@@ -23,7 +28,7 @@ def flat(path):
     return np.ravel(image.agg_data() if str(path).endswith(".gii") else image.get_fdata())
 
 
-def study(folder, suffix=".nii.gz", people=120, patients=0):
+def study(folder, suffix=".nii.gz", people=120, patients=0, kind=None):
     """Voxel 0 is constant and voxel 1 is empty. Patients have lost voxels 10 to 12."""
     table = centile.synthetic_cohort(people, 4, 24, patients=patients)
     values = table.filter(like="region").to_numpy(dtype=np.float32, copy=True)
@@ -31,7 +36,7 @@ def study(folder, suffix=".nii.gz", people=120, patients=0):
     values[people:, 10:13] -= 200
     table = table.drop(columns=table.filter(like="region").columns).assign(scan=table.id + suffix)
     for name, own in zip(table.scan, values, strict=True):
-        KINDS[suffix](own).to_filename(folder / name)
+        KINDS[kind or suffix](own).to_filename(folder / name)
     table.to_csv(folder / "people.csv", index=False)
     return table.assign(scan=[str(folder / name) for name in table.scan]), values
 
@@ -59,7 +64,7 @@ def test_a_voxel_scores_as_its_column_would(tmp_path, suffix):
     if suffix == ".dscalar.nii":
         assert nib.load(path).header.get_axis(1) == AXIS
     assert str(tmp_path).encode() not in (tmp_path / "m.centile").read_bytes()
-    assert not list(tmp_path.glob("**/.centile*")) + list(tmp_path.glob("*.unfinished"))
+    assert not list(tmp_path.glob("**/centile-scratch*")) + list(tmp_path.glob("*.unfinished"))
 
 
 def test_faults_in_images_are_named(tmp_path, caplog):
@@ -118,6 +123,10 @@ def test_groups_find_the_planted_voxels(tmp_path):
     assert main(["score", model, people, "-o", z]) == 0
     assert main(["groups", z, cv, "--control", "control", "-o", out]) == 0
     assert np.flatnonzero(flat(tmp_path / "out/patient_q.nii.gz") < 0.001).tolist() == [10, 11, 12]
+    assert main(["predict", z, cv, "--control", "control", "-o", out]) == 2
+    assert main(["score", model, people, "-o", cv]) == 2
+    next((tmp_path / "z").glob("*00229_z*")).unlink()
+    assert centile.groups([z, cv], control="control", output=out).n.tolist() == [200, 29]
     assert main(["curves", model, "-o", str(tmp_path / "c.csv")]) == 2
 
 
@@ -138,3 +147,79 @@ def test_adapting_images_equals_adapting_columns(tmp_path):
     )
     assert np.nanstd(flat(tmp_path / "cv" / name)) > np.nanstd(expected)
     assert "adapted, with controls: new" in model.info()
+
+
+def test_maps_replace_only_those_of_a_like_run(tmp_path, monkeypatch):
+    table, _ = study(tmp_path)
+    model, folder = centile.fit(table, images="scan"), tmp_path / "z"
+    model.score(table[:2], output=folder)
+    (name, *_) = model.score(table[:3], output=folder)["map"]
+    with pytest.raises(centile.InputError, match="3 maps of other scans"):
+        model.score(table[3:5], output=folder)
+    with pytest.raises(centile.InputError, match="replace the images"):
+        model.score(table[:1].assign(scan=str(folder / name)), output=folder, guards=False)
+    with pytest.raises(centile.InputError, match="is a file"):
+        centile.fit(table, images="scan", cv_scores=folder / name)
+    monkeypatch.setattr(scoring, "_written", lambda *_: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        model.score(table[:3], output=folder)
+    assert not (folder / "scores.csv").exists()
+
+
+def test_maps_are_named_by_visit_or_by_file(tmp_path):
+    table, _ = study(tmp_path)
+    model, two = centile.fit(table, images="scan"), table[:2]
+    visits = model.score(two.assign(id="a", visit=[2, 1]), output=tmp_path / "a")
+    assert visits["map"].tolist() == ["a_2_z.nii.gz", "a_1_z.nii.gz"]
+    unnamed = model.score(two[["scan", "age", "sex", "site"]], output=tmp_path / "b", id="scan")
+    assert unnamed["map"].tolist() == [f"{own}_z.nii.gz" for own in two.id]
+
+
+@pytest.mark.parametrize("suffix", [".mgz", ".func.gii"])
+def test_the_other_hemisphere_is_refused(tmp_path, suffix):
+    table, values = study(tmp_path, ".lh" + suffix, kind=suffix)
+    model = centile.fit(table, images="scan")
+    assert model.score(table[:1], output=tmp_path / "z").status[0] == "ok"
+    image, path = KINDS[suffix](values[0]), tmp_path / f"rh.thickness{suffix}"
+    if suffix != ".mgz":
+        image.darrays[0].meta["AnatomicalStructurePrimary"] = "CortexRight"
+        path = tmp_path / f"other{suffix}"
+    image.to_filename(path)
+    with pytest.raises(centile.InputError, match="another hemisphere"):
+        model.score(table[:1].assign(scan=str(path)), output=tmp_path / "z")
+
+
+def test_notes_are_of_the_whole_image(tmp_path, caplog):
+    table, values = study(tmp_path)
+    KINDS[".nii.gz"](values[5] * 0).to_filename(table.scan[5])
+    centile.fit(table, images="scan")
+    assert f"{table.id[5]} (100% of voxels)" in caplog.text
+    assert "voxel 1" not in caplog.text
+    with pytest.raises(centile.InputError, match="No voxel could be fitted"):
+        centile.fit(table[:3], images="scan")
+
+
+def test_the_folds_resume_too(tmp_path, monkeypatch):
+    table, _ = study(tmp_path)
+    options = {"images": "scan", "output": tmp_path / "m", "cv_scores": tmp_path / "cv"}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(scoring, "_written", lambda *_: signal.raise_signal(signal.SIGINT))
+        centile.fit(table, workers=1, **options)
+    sizes, fit_table = [], fitting.fit_table
+    monkeypatch.setattr(
+        fitting, "fit_table", lambda *own: sizes.append(len(own[1].measures)) or fit_table(*own)
+    )
+    centile.fit(table, workers=1, **options)
+    assert sum(size > 1 for size in sizes) == 4 * 2
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no request to stop")
+def test_a_run_that_is_told_to_stop_leaves_no_copy_of_the_images(tmp_path):
+    study(tmp_path)
+    arguments = ["fit", "people.csv", "--images", "scan", "--cv-scores", "cv", "-o", "m"]
+    with subprocess.Popen([sys.executable, "-m", "centile", *arguments], cwd=tmp_path) as process:
+        while process.poll() is None and not list(tmp_path.glob("centile-scratch*/*.npy")):
+            time.sleep(0.002)
+        process.terminate()
+    assert process.returncode == 130
+    assert not list(tmp_path.glob("**/*.npy"))

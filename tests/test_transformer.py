@@ -37,9 +37,11 @@ def test_training_controls_get_out_of_fold_scores(people):
     assert crossed[healthy].std().mean() > plain[healthy].std().mean()
 
 
-def test_a_given_model_is_used_as_it_is(people):
-    model = centile.fit(people[0], measures="Left-*")
-    found = centile.ZScorer("*Thalamus", model=model).fit_transform(people[0][:5])
+def test_a_given_model_is_used_as_it_is(people, tmp_path):
+    model = centile.fit(people[0], measures="Left-*", output=tmp_path / "m")
+    found = centile.ZScorer("*Thalamus", model=tmp_path / "m").fit_transform(people[0][:5])
     assert found.ravel() == pytest.approx(model.score(people[0][:5], measures="*Thalamus").z)
     with pytest.raises(centile.InputError, match="DataFrame"):
         centile.ZScorer().fit(np.ones((20, 3)))
+    with pytest.raises(centile.InputError, match="each of the 400 rows"):
+        centile.ZScorer(control="control").fit(people[0], people[1][:-1])

@@ -10,14 +10,17 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 log = logging.getLogger("centile")
-_quiet = ContextVar("quiet", default=False)
-log.addFilter(lambda _: not _quiet.get())
+of_measures = log.getChild("measures")
+"""For a fit's notes about its measures, as opposed to its people."""
+_quiet: ContextVar[frozenset[str]] = ContextVar("quiet", default=frozenset())
+for _logger in (log, of_measures):
+    _logger.addFilter(lambda record: _quiet.get().isdisjoint((log.name, record.name)))
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
+def quietly(logger: logging.Logger = log) -> Iterator[None]:
     """For inner fits, whose notes would repeat or mislead."""
-    token = _quiet.set(True)
+    token = _quiet.set(_quiet.get() | {logger.name})
     try:
         yield
     finally:

@@ -7,6 +7,7 @@ inherit the design with no copying and no imports.
 
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -122,6 +123,7 @@ _adopted: list[Callable[[int], Any]] = []
 
 def _adopt(work: Callable[[Any], Any], chunks: Sequence[Any]) -> None:
     """Runs in a forked worker, which inherits work and chunks that could not be pickled."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     _adopted[:] = [lambda position: work(chunks[position])]
 
 

@@ -11,12 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from centile.arrays import Array
 from centile.data.cells import label
+from centile.data.output import PathLike
 from centile.errors import InputError, counted
 from centile.evaluation.cross_scores import cv_scores
-from centile.evaluation.held_out import knows_spread_of_sites
+from centile.evaluation.held_out import unseen_sites
 from centile.fitting import fit
-from centile.model.model import Model
+from centile.model.model import Model, as_model
 from centile.notes import log, quietly
+
+_OF_THE_RUN = ("progress", "output", "cv_scores")
 
 
 class ZScorer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -29,7 +32,7 @@ class ZScorer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         measures, covariates, method: As for `centile.fit`.
         control: The value of y that marks the healthy people. By default, all rows are used.
         options: Any other options of `centile.fit`, such as `{"where": {"dx": "HC"}}`.
-        model: A model to use as it is, in place of fitting one.
+        model: A model, or its file, to use as it is, in place of fitting one.
         fill: What a cell with no score becomes, since most estimators refuse NaN.
     """
 
@@ -40,7 +43,7 @@ class ZScorer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         method: str | None = None,
         control: object = None,
         options: Mapping[str, Any] | None = None,
-        model: Model | None = None,
+        model: Model | PathLike | None = None,
         fill: float = 0.0,
     ) -> None:
         self.measures, self.covariates, self.method = measures, covariates, method
@@ -55,6 +58,8 @@ class ZScorer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("ZScorer needs a DataFrame, since it finds columns by their names.")
         if self.control is None:
             return np.arange(len(X))
+        if np.size(y) != len(X):  # type: ignore[arg-type]
+            raise InputError(f"With control=, y needs a value for each of the {len(X):,} rows.")
         rows = np.flatnonzero([label(own) == label(self.control) for own in np.ravel(y)])  # type: ignore[arg-type]
         if not len(rows):
             raise InputError(f"No value of y is the control value, {self.control!r}.")
@@ -62,7 +67,7 @@ class ZScorer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: pd.DataFrame, y: ArrayLike | None = None) -> Self:
         rows = self._healthy(X, y)
-        self.model_ = self.model or fit(X.iloc[rows], **self._options())
+        self.model_ = as_model(self.model) if self.model else fit(X.iloc[rows], **self._options())
         fitted = {
             name
             for part in self.model_.parts
@@ -77,7 +82,7 @@ class ZScorer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _z(self, X: pd.DataFrame, guards: bool = True) -> pd.DataFrame:
         shared = ("id", "age", "sex", "site", "age_unit", "workers")
         options = {name: value for name, value in self._options().items() if name in shared}
-        new_sites = "population" if knows_spread_of_sites(self.model_.parts) else None
+        new_sites = unseen_sites(self.model_.parts)
         measures = self.measures if self.model else None
         scores = self.model_.score(
             X, measures=measures, wide=True, new_sites=new_sites, guards=guards, **options
@@ -92,7 +97,8 @@ class ZScorer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         z = self.fit(X, y)._z(X, guards=self.model is not None)
         if self.model is None:
             rows = self._healthy(X, y)
-            own = cv_scores(X.iloc[rows], **self._options()).pivot(
+            options = {k: v for k, v in self._options().items() if k not in _OF_THE_RUN}
+            own = cv_scores(X.iloc[rows], **options).pivot(
                 index="row", columns="measure", values="z"
             )
             z.iloc[rows[own.index]] = own.reindex(columns=z.columns).to_numpy()

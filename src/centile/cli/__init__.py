@@ -3,6 +3,7 @@
 import gc
 import io
 import logging
+import signal
 import sys
 from collections.abc import Callable, Sequence
 
@@ -88,6 +89,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run() -> int:
     """As a process of its own, in which collecting the libraries' objects only costs time."""
+    # A scheduler's request to stop then clears temporary files, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(100_000)
     status = main()
     gc.freeze()

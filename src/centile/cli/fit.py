@@ -55,6 +55,8 @@ def fit(
         left_out: A table to write, with every cell that the fit left out.
     """
     keep_apart([output, left_out, cv_scores], [*data, mask])
+    if images and left_out:
+        raise InputError("Images take no --left-out. The map n counts each voxel's people.")
     model = centile.fit(
         reading.with_images(data, images),
         measures=split(measures),

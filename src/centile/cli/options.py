@@ -189,9 +189,9 @@ AS_USUAL, NOTHING, DEFAULT_MODEL, NO_TRUTH = Reading(), Preparing(), Modelling()
 
 
 def table_model(path: Path) -> "Model":
-    from centile.model.model import load
+    from centile.model.model import as_model
 
-    return load(path)
+    return as_model(path)
 
 
 def images_of(model: object, images: str | None) -> str | None:

@@ -18,6 +18,8 @@ from centile.cli.options import (
 from centile.errors import InputError, listing
 from centile.notes import log
 
+USUAL_THRESHOLD = 2.5
+
 
 def score(
     model: Path,
@@ -27,7 +29,7 @@ def score(
     output: Output,
     measures: Measures = None,
     images: Images = None,
-    threshold: float = 2.5,
+    threshold: float = USUAL_THRESHOLD,
     wide: bool = False,
     new_sites: NewSites = None,
     no_guards: NoGuards = False,
@@ -45,8 +47,8 @@ def score(
     keep_apart([output, output / "scores.csv"], [model, *data])
     loaded = centile.load(model)
     images = images_of(loaded, images)
-    if images and (measures or wide):
-        raise InputError("Maps are of the whole image, so they take no --measures or --wide.")
+    if images and (measures or wide or threshold != USUAL_THRESHOLD):
+        raise InputError("Maps hold every voxel's z, so take no --measures, --wide or --threshold.")
     of_table = {"measures": split(measures), "threshold": threshold, "wide": wide}
     scores = loaded.score(
         reading.with_images(data, images),

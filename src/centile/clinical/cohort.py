@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -179,6 +180,8 @@ def _merge_copies(cohort: Cohort, rows: Array, group: str | None) -> Array:
 
 
 def _read(source: Source | Table) -> Cohort:
+    if isinstance(source, str | PathLike) and Path(source).is_dir():
+        raise InputError(f"{source} is a folder. This takes tables of scores, and not maps.")
     table = as_table(source, ID)
     if absent := [name for name in ("row", ID, "measure", "z") if name not in table]:
         name = source if isinstance(source, str | PathLike) else "The table"

@@ -1,6 +1,6 @@
 """Groups' maps of z, compared voxel by voxel."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +12,9 @@ from centile.clinical.cohort import read_cohort
 from centile.clinical.confounding import site_imbalance
 from centile.data.output import PathLike, file_names, write
 from centile.data.selection import Where
-from centile.errors import InputError
 from centile.images.fitting import block_size
-from centile.images.scoring import INDEX, MAP
-from centile.images.sources import image_table, scratch
+from centile.images.folder import MAP, read_index
+from centile.images.sources import scratch
 from centile.images.stack import first_geometry, stack_images
 from centile.model.scoring import Threshold, threshold_z
 from centile.parallel import Workers, slices
@@ -31,11 +30,7 @@ def group_maps(
     workers: Workers,
 ) -> pd.DataFrame:
     """Write each group's maps, and return a row about each group."""
-    if absent := [folder for folder in folders if not (folder / INDEX).is_file()]:
-        raise InputError(
-            f"{absent[0]} has no {INDEX}. Give the folders that `centile score` wrote."
-        )
-    tables = [image_table(folder / INDEX, MAP, "id")[0] for folder in folders]
+    tables = [read_index(folder) for folder in folders]
     cohort, groups = read_cohort(tables, None, where, group).grouped(group, control)
     paths, (low, high) = [Path(cell) for cell in cohort.people[MAP]], threshold_z(threshold)
     geometry, (factors, _) = first_geometry(paths), site_imbalance(cohort.sites, groups)
@@ -43,19 +38,8 @@ def group_maps(
         stack = stack_images(paths, geometry, np.arange(geometry.size), work, workers)
         voxels = np.flatnonzero(~np.isnan(stack.lowest))
 
-        @np.errstate(all="ignore")
         def compare(block: slice) -> list[dict[str, Array]]:
-            z, found = stack.block(voxels[block]), []
-            for k, factor in enumerate([1.0, *factors]):
-                own = z[groups.codes == k]
-                n = np.count_nonzero(~np.isnan(own), axis=0)
-                maps = {
-                    "infranormal": 100 * np.sum(own < low, axis=0) / n,
-                    "supranormal": 100 * np.sum(own > high, axis=0) / n,
-                }
-                tests = statistics.shifts(own, z[groups.codes == 0], factor) if k else {}
-                found.append(maps | {name: tests[name] for name in ("shift", "d", "t", "p") if k})
-            return found
+            return _compared(stack.block(voxels[block]), groups.codes, factors, low, high)
 
         done = workers.map(
             compare, slices(len(voxels), 4 * block_size(len(paths))), "Comparing", True
@@ -63,7 +47,7 @@ def group_maps(
     rows = []
     for k, (name, file) in enumerate(zip(groups.names, file_names(groups.names), strict=True)):
         maps = {key: np.concatenate([own[k][key] for own in done]) for key in done[0][k]}
-        row = {"group": name, "n": np.sum(groups.codes == k), "voxels": len(voxels)}
+        row = {"group": name, "n": np.sum(stack.readable[groups.codes == k]), "voxels": len(voxels)}
         row |= {
             f"mean_percent_{kind}": np.nanmean(maps[kind])
             for kind in ("infranormal", "supranormal")
@@ -76,3 +60,20 @@ def group_maps(
         rows.append(row)
     write(summary := pd.DataFrame(rows), Path(output) / "summary.csv")
     return summary
+
+
+def _compared(
+    z: Array, codes: Array, factors: Iterable[float], low: float, high: float
+) -> list[dict[str, Array]]:
+    found = []
+    for k, factor in enumerate([1.0, *factors]):
+        own = z[codes == k]
+        n = np.count_nonzero(~np.isnan(own), axis=0)
+        with np.errstate(all="ignore"):
+            maps = {
+                "infranormal": 100 * np.sum(own < low, axis=0) / n,
+                "supranormal": 100 * np.sum(own > high, axis=0) / n,
+            }
+            tests = statistics.shifts(own, z[codes == 0], factor) if k else {}
+        found.append(maps | {name: tests[name] for name in ("shift", "d", "t", "p") if k})
+    return found

@@ -26,13 +26,13 @@ def person_codes(table: Table, site: str | None) -> Array:
     codes = np.where(ids == "", len(codes) + np.arange(len(codes)), codes)
     if site is not None and not ids.is_unique:
         sites = labels(table[site]).codes + 1
-        places = pd.DataFrame({"id": codes, "visit": _visits(table).codes, "site": sites})
+        places = pd.DataFrame({"id": codes, "visit": visit_labels(table).codes, "site": sites})
         shared = places.groupby(["id", "visit"])["site"].transform("nunique") > 1
         codes = codes * (sites.max() + 1) + sites * np.isin(codes, codes[shared])
     return np.unique(codes, return_inverse=True)[1]
 
 
-def _visits(table: Table) -> Labels:
+def visit_labels(table: Table) -> Labels:
     header = next((name for name in table.usual_columns(VISIT) if name != table.id_column), None)
     return labels(table[header]) if header else Labels(np.full(len(table), -1), [])
 
@@ -44,7 +44,7 @@ def _visit_order(table: Table) -> Array:
         number = re.search(r"\d+\.?\d*", name)
         return -1 if _BASELINE.fullmatch(name) else float(number[0]) if number else np.inf
 
-    codes, names = _visits(table)
+    codes, names = visit_labels(table)
     return np.array([*map(place, names), np.inf])[codes]
 
 

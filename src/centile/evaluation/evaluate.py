@@ -24,7 +24,7 @@ from centile.evaluation.verdicts import FITS, shared_error, verdicts
 from centile.figures.page import Page
 from centile.figures.results import Results
 from centile.methods.auto import GROSS_Z
-from centile.model.model import Model, load
+from centile.model.model import Model, as_model
 from centile.model.options import Options
 from centile.model.people import Declared, match_people
 from centile.parallel import Workers, WorkersLike
@@ -133,7 +133,7 @@ def evaluate(
     elif extra := [name for name, v in options.items() if v and name not in FOR_A_SAVED_MODEL]:
         raise InputError(f"A saved model is judged as it is, so it takes no {listing(extra)}.")
     else:
-        model = model if isinstance(model, Model) else load(model)
+        model = as_model(model)
         declared = Declared(given.roles, given.sex_codes, given.age_unit, guards, new_sites)
         result = _on_new_controls(table, model, given, declared, pool, as_list(show))
     if output is not None:

@@ -81,15 +81,15 @@ def fit_rows(sample: Sample, table: Table, specification: Specification) -> Mode
     return Model([part for model in models for part in model.parts], left_out)
 
 
-def knows_spread_of_sites(parts: Sequence[Contents]) -> bool:
-    return all(len(own.fitted.reference_sites) > 1 and own.fitted.takes_new_sites for own in parts)
+def unseen_sites(parts: Sequence[Contents]) -> str | None:
+    """A site that a fold lacks is scored as a user with no controls would score it."""
+    able = all(len(own.fitted.reference_sites) > 1 and own.fitted.takes_new_sites for own in parts)
+    return "population" if able else None
 
 
 def fold_declared(sample: Sample, model: Model) -> Declared:
-    """A site that the fold lacks is scored as a user with no controls would score it."""
-    spread = knows_spread_of_sites(model.parts)
     options = sample.options
-    return Declared(options.roles, None, options.age_unit, False, "population" if spread else None)
+    return Declared(options.roles, None, options.age_unit, False, unseen_sites(model.parts))
 
 
 def hold_out(

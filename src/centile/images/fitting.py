@@ -1,7 +1,7 @@
 """Fit every voxel, block by block. Each finished block is a file, so a run can resume."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,23 +11,23 @@ from centile.arrays import Array
 from centile.data.output import PathLike
 from centile.data.selection import EVERY_VALUE, refuse_mixed_diagnoses, select_rows
 from centile.data.table import Table
-from centile.errors import InputError, listing
+from centile.errors import InputError, counted, listing
 from centile.images.file import VOXEL_STATUSES, Layout, write_images
 from centile.images.geometry import Geometry, Unreadable, read_image
 from centile.images.sources import scratch, voxel_names, with_voxels
 from centile.images.stack import first_geometry, stack_images
-from centile.model.contents import Contents
-from centile.model.file import read_model, write_model
 from centile.model.fitting import fit_table
+from centile.model.model import Model
 from centile.model.options import Options
 from centile.model.planning import covariate_columns
 from centile.model.words import statuses
-from centile.notes import log, quietly
+from centile.notes import log, of_measures, quietly
 from centile.parallel import Workers, slices
-from centile.resume import fingerprint
+from centile.resume import Pieces, fingerprint
 
 BLOCK_VOXELS, BLOCK_CELLS = 1_000, 4_000_000
 MOST_FITTED = 2_000_000
+MANY_GROSS_ERRORS = 0.05
 
 
 def reference_rows(table: Table, options: Options) -> tuple[Array, Options]:
@@ -46,10 +46,12 @@ def fit_images(
     mask: PathLike | None,
     options: Options,
     output: Path,
+    kept: Path,
     workers: Workers,
 ) -> None:
+    """`kept` is the folder for finished blocks."""
     geometry = first_geometry(paths)
-    inside, kept = _masked(mask, geometry), unfinished(output)
+    inside = _masked(mask, geometry)
     with scratch(output.parent) as folder:
         stack = stack_images(paths, geometry, inside, folder, workers)
         status = np.zeros(geometry.size, dtype=np.int8)
@@ -65,26 +67,53 @@ def fit_images(
         rows = np.flatnonzero(stack.readable)
         table, blocks = table.take(rows), slices(len(varying), block_size(len(rows)))
 
-        def fitted(names: list[str], values: Array) -> Contents:
+        def fitted(names: list[str], values: Array) -> Model:
             own = with_voxels(table, names, values)
-            return fit_table(own, replace(options, measures=names), Workers()).parts[0]
+            return fit_table(own, replace(options, measures=names), Workers())
 
         # A tiny fit gives the notes about the table once, and any error before the long work.
         middle = varying[len(varying) // 2 :][:1]
-        fitted(voxel_names(inside[middle]), stack.block(middle)[rows])
+        with quietly(of_measures):
+            fitted(voxel_names(inside[middle]), stack.block(middle)[rows])
 
-        def fit_block(block: slice) -> tuple[Path, Array]:
+        def fit_block(block: slice) -> tuple[Path, Array, Array]:
             names, values = voxel_names(inside[varying[block]]), stack.block(varying[block])[rows]
-            return kept_block(
-                kept, (table.digest(), options, names, values), lambda: fitted(names, values)
-            )
+            name = fingerprint((table.digest(), options, names, values))
+            path = kept / f"{name}.centile"
 
-        files, found = zip(*workers.map(fit_block, blocks, "Fitting", long=True), strict=True)
+            def compute() -> dict[str, Array]:
+                with quietly():
+                    model = fitted(names, values)
+                model.save(path)
+                gross = model.left_out.query("reason == 'gross_error'")["row"].to_numpy(dtype=int)
+                return {
+                    "status": np.array([*map(VOXEL_STATUSES.index, statuses(model.parts[0]))]),
+                    "gross": np.bincount(gross, minlength=len(table)),
+                }
+
+            piece = Pieces(kept).get((name,), compute)
+            return path, piece["status"], piece["gross"]
+
+        files, found, gross = zip(*workers.map(fit_block, blocks, "Fitting", True), strict=True)
     status[inside[varying]] = np.concatenate(found)
+    if VOXEL_STATUSES.index("ok") not in status:
+        shutil.rmtree(kept, ignore_errors=True)
+        raise InputError(f"No voxel could be fitted: {status_words(status)}.")
     layout = Layout(geometry, column, inside[varying], tuple(own.stop for own in blocks), status)
     write_images(output, layout, files)
-    shutil.rmtree(kept, ignore_errors=True)
     log.info(f"Voxels: {status_words(status)}.")
+    table.roles(options.roles)
+    _note_gross_errors(table, np.sum(gross, axis=0) / len(varying))
+
+
+def _note_gross_errors(table: Table, shares: Array) -> None:
+    worst = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares > MANY_GROSS_ERRORS)]
+    if len(worst):
+        named = zip(table.ids(worst), shares[worst], strict=True)
+        log.warning(
+            f"Left out much of {counted(len(worst), 'image')} as gross errors:"
+            f" {listing([f'{name} ({share:.0%} of voxels)' for name, share in named])}."
+        )
 
 
 def block_size(people: int) -> int:
@@ -93,19 +122,6 @@ def block_size(people: int) -> int:
 
 def unfinished(output: Path) -> Path:
     return output.absolute().with_name(f"{output.name}.unfinished")
-
-
-def kept_block(
-    folder: Path, inputs: tuple[object, ...], compute: Callable[[], Contents]
-) -> tuple[Path, Array]:
-    """A block's file and its voxels' statuses. Its name comes from all that it depends on."""
-    path = folder / f"{fingerprint(inputs)}.centile"
-    try:
-        (contents,) = read_model(path)
-    except InputError:
-        with quietly():
-            write_model([contents := compute()], path)
-    return path, np.array([VOXEL_STATUSES.index(name) for name in statuses(contents)])
 
 
 def status_words(status: Array) -> str:

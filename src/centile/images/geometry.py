@@ -1,7 +1,8 @@
 """Images as flat arrays, and the geometry that turns such an array back into an image."""
 
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ MOST_VOXELS = 50_000_000
 AFFINE_TOLERANCE = 1e-3
 """In mm. Headers hold single precision."""
 _STRUCTURE = "AnatomicalStructurePrimary"
+_SIDES = {"CortexLeft": r"(^|[._])lh\.|hemi-L", "CortexRight": r"(^|[._])rh\.|hemi-R"}
 
 
 class Unreadable(Exception):
@@ -30,7 +32,7 @@ class Geometry:
     space: int = 0
     """NIfTI's code for what the affine leads to, such as MNI space."""
     layout: str = ""
-    """GIFTI's structure, or CIFTI's brain models as XML."""
+    """A surface's hemisphere, in GIFTI's words; or CIFTI's brain models, as XML."""
 
     @property
     def size(self) -> int:
@@ -58,7 +60,7 @@ class Geometry:
         if self.suffix.endswith(".gii"):
             meta = nib.gifti.GiftiMetaData({_STRUCTURE: self.layout} if self.layout else {})
             image = nib.gifti.GiftiImage(meta=meta, darrays=[nib.gifti.GiftiDataArray(data)])
-        elif self.layout:
+        elif "scalar" in self.suffix:
             parser = nib.cifti2.parse_cifti2.Cifti2Parser()
             parser.parse(string=self.layout.encode())
             image = nib.Cifti2Image(data[None], parser.header)
@@ -100,6 +102,10 @@ def read_image(path: Path) -> tuple[Geometry, Array]:
         raise Unreadable(
             f"is damaged, or is not an image ({str(error).splitlines()[0][:80]})"
         ) from None
+    # An MGH file does not hold its hemisphere, nor need a GIFTI file.
+    sides = [side for side, pattern in _SIDES.items() if re.search(pattern, path.name)]
+    if len(sides) == 1 and not geometry.layout and geometry.size == max(geometry.shape):
+        geometry = replace(geometry, layout=sides[0])
     with np.errstate(over="ignore"):
         single = values.astype(np.float32)
     return geometry, single if np.array_equal(single, values, equal_nan=True) else values
@@ -110,7 +116,8 @@ def _opened(image: Any) -> tuple[Geometry, Any]:
 
     if isinstance(image, nib.GiftiImage):
         data = np.array([own.data for own in image.darrays])
-        return Geometry(".func.gii", data.shape[1:2], layout=image.meta.get(_STRUCTURE, "")), data
+        side = image.meta.get(_STRUCTURE) or image.darrays[0].meta.get(_STRUCTURE, "")
+        return Geometry(".func.gii", data.shape[1:2], layout=side), data
     if isinstance(image, nib.Cifti2Image):
         axis = image.header.get_axis(1)
         layout = nib.Cifti2Header.from_axes((nib.cifti2.ScalarAxis(["centile"]), axis)).to_xml()

@@ -19,8 +19,10 @@ from centile.data.sex import SexCodes
 from centile.errors import InputError, counted
 from centile.images.adapting import adapt_images
 from centile.images.file import Layout, read_block, read_layout
-from centile.images.fitting import fit_images, reference_rows, status_words
-from centile.images.scoring import INDEX, score_images
+from centile.images.fitting import fit_images, reference_rows, status_words, unfinished
+from centile.images.folder import INDEX
+from centile.images.held_out import HeldOutMaps
+from centile.images.scoring import score_images
 from centile.images.sources import image_table, voxel_names
 from centile.model import words
 from centile.model.card import reference_lines
@@ -44,6 +46,8 @@ class ImageModel:
         """With no output, the file is a temporary one that lasts as long as the model."""
         folder = tempfile.mkdtemp(prefix="centile-") if output is None else ""
         path = Path(folder) / "model.centile" if output is None else Path(output)
+        if path.is_dir():
+            raise InputError(f"A model is one file, and {path} is a folder.")
         try:
             make(path)
         except BaseException:
@@ -194,12 +198,13 @@ class ImageModel:
                 pool,
             )
 
-        model = self.made_by(lambda path: adapted(rows, path, maps), output)
-        if cv_scores is not None:
-            from centile.images.held_out import write_held_out
+        def make(path: Path) -> None:
+            # The folds come first, since the output may replace this model.
+            if cv_scores is not None:
+                HeldOutMaps(table, paths, rows, declared, cv_scores).write(adapted, pool)
+            adapted(rows, path, maps)
 
-            write_held_out(table, paths, rows, adapted, declared, Path(cv_scores), pool)
-        return model
+        return self.made_by(make, output)
 
     def save(self, path: PathLike) -> None:
         if Path(path).resolve() != self.file.resolve():
@@ -219,16 +224,22 @@ def fit_model(
     table, column, paths = image_table(data, images, options.id)
     rows, options = reference_rows(table, options)
 
-    def fitted(own: Array, path: Path) -> None:
-        fit_images(table.take(own), column, [paths[k] for k in own], mask, options, path, workers)
+    declared = Declared(options.roles, None, options.age_unit)
+    held_out = None if cv_scores is None else HeldOutMaps(table, paths, rows, declared, cv_scores)
 
-    model = ImageModel.made_by(lambda path: fitted(rows, path), output)
-    if cv_scores is not None:
-        from centile.images.held_out import write_held_out
+    def make(path: Path) -> None:
+        kept = unfinished(path)
 
-        declared = Declared(options.roles, None, options.age_unit)
-        write_held_out(table, paths, rows, fitted, declared, Path(cv_scores), workers)
-    return model
+        def fitted(own: Array, file: Path) -> None:
+            chosen = [paths[k] for k in own]
+            fit_images(table.take(own), column, chosen, mask, options, file, kept, workers)
+
+        fitted(rows, path)
+        if held_out is not None:
+            held_out.write(fitted, workers)
+        shutil.rmtree(kept, ignore_errors=True)
+
+    return ImageModel.made_by(make, output)
 
 
 def load(path: PathLike) -> Any:

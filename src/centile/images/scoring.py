@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from centile.arrays import Array
-from centile.data.output import file_names
 from centile.data.table import Table
 from centile.images.file import Layout, read_block
+from centile.images.folder import INDEX, MAP, map_names, refuse_to_spoil
 from centile.images.sources import scratch, with_voxels
 from centile.images.stack import CHUNK_CELLS, save_array, stack_images
 from centile.model.contents import Contents
@@ -20,8 +20,6 @@ from centile.model.scoring import INTERVAL_Z, stacked_scores, z_scores
 from centile.model.status import CODES, status_names
 from centile.notes import quietly
 from centile.parallel import Workers, slices
-
-INDEX, MAP = "scores.csv", "map"
 
 
 def matched_block(contents: Contents, table: Table, values: Array, declared: Declared) -> People:
@@ -68,7 +66,8 @@ def score_images(
             read_block(model, layout, shown), table, stack.block(layout.block(shown)), declared
         )
         table.id_column = people.table.id_column
-        names = names or map_names(table)
+        if names is None:
+            refuse_to_spoil(folder, names := map_names(table, paths), paths, held_out=False)
 
         def score_block(k: int) -> Path:
             with quietly():
@@ -86,6 +85,8 @@ def score_images(
                 for own, name in zip(z, names[rows], strict=True)
             ]
 
+        # If this is interrupted, a mix of two runs' maps must not pass for one.
+        (folder / INDEX).unlink(missing_ok=True)
         runs = slices(len(table), int(np.clip(CHUNK_CELLS // len(layout.voxels), 1, 50)))
         done = workers.map(write_maps, runs, "Writing maps", long=len(runs) > 2)
     index = pd.DataFrame([row for own in done for row in own])
@@ -96,10 +97,6 @@ def score_images(
     return stacked_scores(
         [first.join(index).assign(status=status_names(status))], [people.contents], table, rows
     )
-
-
-def map_names(table: Table) -> list[str]:
-    return [f"{name}_z" for name in file_names(table.ids())]
 
 
 def _written(layout: Layout, z: Array, path: Path) -> dict[str, object]:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,8 @@ from centile.arrays import Array
 from centile.data.output import PathLike
 from centile.data.reading import Data, as_table
 from centile.data.table import Table
-from centile.errors import InputError
+from centile.errors import InputError, listing
+from centile.notes import log
 
 
 def voxel_names(voxels: Array) -> list[str]:
@@ -49,7 +51,10 @@ def with_full_paths(
 def image_table(data: Data, column: str, id: str | None) -> tuple[Table, str, list[Path | None]]:
     table = with_full_paths(data, column, data if isinstance(data, list | tuple) else [data], id)
     header = table.require(column, "named as images")
-    return table, header, [Path(cell) if cell else None for cell in table[header]]
+    paths = [Path(cell) if cell else None for cell in table[header]]
+    if twice := [str(path) for path, count in Counter(paths).items() if path and count > 1]:
+        log.warning(f"More than one row has the image {listing(twice, 3)}.")
+    return table, header, paths
 
 
 @contextmanager
@@ -59,7 +64,7 @@ def scratch(beside: PathLike | None) -> Iterator[Path]:
     try:
         if parent:
             parent.mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix=".centile-", dir=parent))
+        folder = Path(tempfile.mkdtemp(prefix="centile-scratch-", dir=parent))
     except OSError as error:
         raise InputError(f"Cannot write to {beside}: {error.strerror or error}.") from None
     try:

@@ -22,7 +22,7 @@ from centile.model.options import Options
 from centile.model.planning import covariate_columns, penalties, plan
 from centile.model.recipes import cook
 from centile.model.words import failure_notes
-from centile.notes import log
+from centile.notes import log, of_measures
 from centile.parallel import Workers
 from centile.terms.variables import AGE, SEX, SITE
 
@@ -107,7 +107,7 @@ def _fit_part(
         note=options.note,
     )
     for note in failure_notes(contents):
-        log.warning(note)
+        of_measures.warning(note)
     return contents, list_left_out(table, reference, contents, left_out)
 
 
@@ -122,6 +122,6 @@ def _note_roles(
         log.info(f"{'ID' if role == ID else role.title()}: {roles.get(role, 'no column')}{unused}")
     if others := [header for name, header in headers.items() if name not in roles]:
         log.info(f"Covariates: {listing(others, 20)}")
-    log.info(f"Measures ({len(measures):,}): {listing(measures[:3], 3, len(measures))}")
+    of_measures.info(f"Measures ({len(measures):,}): {listing(measures[:3], 3, len(measures))}")
     for reason, names in passed_over.items():
         log.info(f"Left out, as {reason}: {listing(names)}")

@@ -9,7 +9,7 @@ from centile.data.table import Table
 from centile.errors import counted, listing
 from centile.methods.engine import LeftOut
 from centile.model.contents import Contents
-from centile.notes import log
+from centile.notes import log, of_measures
 from centile.terms.variables import AGE
 
 COLUMNS = ("row", "id", "column", "value", "reason")
@@ -51,6 +51,7 @@ def list_left_out(
         first, (noun, why) = listed.head(6), _EXPLANATIONS[reason]
         examples = zip(table.row_names(first["row"]), first["column"], first["value"], strict=True)
         named = listing((f"{c} = {v:g} in {r}" for r, c, v in examples), total=len(listed))
-        log.warning(f"Left out {counted(len(listed), noun)} {why}: {named}.")
+        notes = of_measures if noun == "value" else log
+        notes.warning(f"Left out {counted(len(listed), noun)} {why}: {named}.")
         tables.append(listed)
     return tables

@@ -1,6 +1,7 @@
 """The fitted model, as users see it."""
 
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -276,14 +277,16 @@ def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
 
 
-def load(path: PathLike) -> Model:
-    """Open a saved model of a table's columns."""
-    return Model(read_model(path))
+def as_model(model: Model | PathLike) -> Model:
+    """A model of a table's columns, which is opened if it is a file."""
+    if not isinstance(model, Model | str | os.PathLike):
+        raise InputError(f"This takes a model of a table's columns, or its file; not {model!r}.")
+    return model if isinstance(model, Model) else Model(read_model(model))
 
 
 def combine(*models: Model | PathLike) -> Model:
     """One model with the measures of several. Each keeps its own method and reference."""
-    parts = [p for own in models for p in (own if isinstance(own, Model) else load(own)).parts]
+    parts = [p for own in models for p in as_model(own).parts]
     if not parts:
         raise InputError("Name at least one model to combine.")
     owners: dict[object, int] = {}

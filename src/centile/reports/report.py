@@ -13,7 +13,7 @@ from centile.data.selection import EVERY_VALUE, as_list, refuse_mixed_diagnoses
 from centile.data.sex import SexCodes
 from centile.data.visits import in_visit_order, person_codes
 from centile.errors import InputError, listing
-from centile.model.model import Model, load
+from centile.model.model import Model, as_model
 from centile.model.people import Declared, People, match_people
 from centile.model.scoring import Threshold, z_scores
 from centile.parallel import Workers, WorkersLike
@@ -54,7 +54,7 @@ def report(
         measures, threshold, new_sites, guards, sex_codes, age_unit, workers, progress, roles: As
             for `Model.score`.
     """
-    model, path = model if isinstance(model, Model) else load(model), Path(output)
+    model, path = as_model(model), Path(output)
     wanted = [str(person)] if isinstance(person, int) else as_list(person)
     if data is None:
         if wanted:
