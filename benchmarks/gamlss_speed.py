@@ -1,6 +1,9 @@
 """The thalamic paper's GAMLSS on synthetic cohorts, beside mgcv (and gamlss, with --gamlss)."""
 
 import sys
+from functools import partial
+from operator import truediv
+from statistics import median
 
 import pandas as pd
 from harness import in_fresh_process, peak_megabytes, peer_seconds, timed
@@ -20,8 +23,10 @@ def ours(people: int, sites: int, measures: int) -> dict[str, float]:
     assert set(centile.fit(table, workers=1, **MODEL).summary()["status"]) == {"ok"}
     one = timed(lambda: centile.fit(table, workers=1, **MODEL))
     megabytes = peak_megabytes()
-    two = timed(lambda: centile.fit(table, workers=2, **MODEL))
-    return {"cpu_ms": 1e3 * one.cpu / measures, "two_cores": one.wall / two.wall, "MB": megabytes}
+    # In turns, since a shared machine's speed drifts.
+    jobs = [partial(centile.fit, table, workers=workers, **MODEL) for workers in (1, 2)]
+    gain = median(truediv(*(timed(job, 1).wall for job in jobs)) for _ in range(5))
+    return {"cpu_ms": 1e3 * one.cpu / measures, "two_cores": gain, "MB": megabytes}
 
 
 def main() -> None:

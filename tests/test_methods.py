@@ -137,8 +137,8 @@ def test_wblr_learns_the_warp():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("columns", [["age"], ["age", "icv", "sex"]])
-def test_gpr_matches_an_exact_process(cohort, columns):
-    table = cohort.head(400)[[*columns, FIRST]]
+def test_gpr_matches_an_exact_process(columns):
+    table = centile.synthetic_cohort(1000, 6, [FIRST])[[*columns, FIRST]]
     x = table[columns].assign(**{"sex": table.sex == "M"} if "sex" in table else {}).astype(float)
     x, y = stats.zscore(x.to_numpy()), stats.zscore(table[FIRST].to_numpy())
     smooth = ConstantKernel() * RBF(np.full(len(columns), 2.0))

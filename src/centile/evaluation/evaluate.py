@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from centile.arrays import Array
+from centile.data.headers import Headers
 from centile.data.output import PathLike
 from centile.data.reading import Data, as_table
 from centile.data.selection import as_list
@@ -21,12 +22,15 @@ from centile.evaluation.metrics import calibration, metrics, subsets
 from centile.evaluation.sample import Sample
 from centile.evaluation.stability import stability
 from centile.evaluation.verdicts import FITS, shared_error, verdicts
+from centile.figures.chart import Chart
 from centile.figures.page import Page
 from centile.figures.results import Results
 from centile.methods.auto import GROSS_Z
+from centile.model.chart import charts
 from centile.model.model import Model, as_model
 from centile.model.options import Options
 from centile.model.people import Declared, match_people
+from centile.notes import quietly
 from centile.parallel import Workers, WorkersLike
 from centile.resume import Pieces
 from centile.terms.variables import AGE, SEX, SITE
@@ -87,9 +91,17 @@ class Evaluation(Results):
         return "\n".join(lines + [f"  and {len(faults) - 10:,} more"] * (len(faults) > 10))
 
     def page(self) -> Page:
-        model = self._model or fit_rows(self.sample, self.sample.table, [self.sample.options])
-        declared = self._declared or fold_declared(self.sample, model)
-        return evaluation_page(self, model, declared, self._show)
+        return evaluation_page(self, self._charts, self._show)
+
+    def _charts(self, names: Sequence[str]) -> list[Chart]:
+        sample, options = self.sample, self.sample.options
+        # ComBat pools the measures. Otherwise only those that are drawn need a fit.
+        alone = options if options.harmonize or options.recipe else replace(options, measures=names)
+        model = self._model or fit_rows(sample, sample.table, [alone])
+        declared, headers = self._declared or fold_declared(sample, model), Headers(model.measures)
+        known = [name for name in names if headers.find(name) is not None]
+        with quietly():
+            return charts(model.parts, known, sample.table, declared) if known else []
 
 
 def labelled(tables: Sequence[tuple[dict[str, Any], pd.DataFrame]]) -> pd.DataFrame:

@@ -1,20 +1,15 @@
 """An evaluation's report, with Figures 2 to 5 of Young et al.'s supplement."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from centile.data.headers import Headers
-from centile.figures.chart import draw_small_charts
+from centile.figures.chart import Chart, draw_small_charts
 from centile.figures.diagnostics import draw_against, draw_by_site, draw_overview, draw_worms
 from centile.figures.page import Page
 from centile.figures.style import boxes, panels
-from centile.model.chart import charts
-from centile.model.model import Model
-from centile.model.people import Declared
-from centile.notes import quietly
 from centile.terms.variables import AGE, SEX, SITE
 
 if TYPE_CHECKING:
@@ -25,7 +20,7 @@ COLUMNS = "measure verdict n mae explained_variance msll tail_error z_sd z_skewn
 
 
 def evaluation_page(
-    result: "Evaluation", model: Model, declared: Declared, show: Sequence[str]
+    result: "Evaluation", charts: Callable[[Sequence[str]], list[Chart]], show: Sequence[str]
 ) -> Page:
     page, sample = Page("Does the model fit?"), result.sample
     page.text(" ".join(repr(result).splitlines()[:4]))
@@ -63,11 +58,7 @@ def evaluation_page(
         if SITE in own and (own[SITE].codes >= 0).any():
             page.figure(draw_by_site(z, own[SITE]), "z by site")
 
-    with quietly():
-        names = list(dict.fromkeys(shown + judged))[:MOST_CHARTS]
-        known = [name for name in names if _has(model, name)]
-        drawn = charts(model.parts, known, sample.table, declared) if known else []
-    if drawn:
+    if judged and (drawn := charts(list(dict.fromkeys(shown + judged))[:MOST_CHARTS])):
         page.heading("Centile charts")
         page.text(
             "Centiles 5, 25, 50, 75 and 95. People are moved to the average site, at their z."
@@ -76,10 +67,6 @@ def evaluation_page(
     stability_section(page, result.stability.assign(model=""))
     gross_section(page, result.left_out)
     return page
-
-
-def _has(model: Model, name: str) -> bool:
-    return Headers(model.measures).find(name) is not None
 
 
 def stability_section(page: Page, table: pd.DataFrame) -> None:

@@ -67,14 +67,12 @@ def dependence(z: Array, predictor: Array | Labels) -> Dependence:
 def shape_p(z: Array, inflation: Array) -> Array:
     """(2, measures): the chances of such skewness, and of such kurtosis, in a normal sample."""
     p, present = np.full((2, z.shape[1]), np.nan), ~np.isnan(z)
-    enough = (present.sum(axis=0) >= FEWEST_FOR_SHAPE) & (column_means(centred(z) ** 2) > 0)
-    if enough.any():
+    counts = present.sum(axis=0) * (column_means(centred(z) ** 2) > 0)
+    # SciPy is slow with missing cells, so columns go in batches of equal counts.
+    for count in np.unique(counts[counts >= FEWEST_FOR_SHAPE]):
         from scipy.stats import kurtosistest, skewtest
 
-        rows = present.any(axis=1)
-        complete = enough & present[rows].all(axis=0)
-        batches = [(complete, z[rows][:, complete])] if complete.any() else []
-        batches += [(k, z[present[:, k], k]) for k in np.flatnonzero(enough & ~complete)]
-        for columns, own in batches:
-            p[:, columns] = skewtest(own).statistic, kurtosistest(own).statistic
+        columns = counts == count
+        own = z.T[columns][present.T[columns]].reshape(-1, count).T
+        p[:, columns] = skewtest(own).statistic, kurtosistest(own).statistic
     return chdtrc(1, p**2 / inflation)
