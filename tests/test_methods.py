@@ -141,10 +141,15 @@ def test_gpr_matches_an_exact_process(columns):
     table = centile.synthetic_cohort(1000, 6, [FIRST])[[*columns, FIRST]]
     x = table[columns].assign(**{"sex": table.sex == "M"} if "sex" in table else {}).astype(float)
     x, y = stats.zscore(x.to_numpy()), stats.zscore(table[FIRST].to_numpy())
-    smooth = ConstantKernel() * RBF(np.full(len(columns), 2.0))
-    kernel = ConstantKernel() * DotProduct(1, "fixed") + smooth + WhiteKernel()
+    rest = ConstantKernel() * DotProduct(1, "fixed") + WhiteKernel()
+    # In age alone, this sample's likelihood has three peaks.
+    starts = [[2.0], [0.5]] if len(columns) == 1 else [[2.0] * 3]
     with threadpool_limits(1):
-        mean, sd = GaussianProcessRegressor(kernel).fit(x, y).predict(x, return_std=True)
+        fits = [
+            GaussianProcessRegressor(rest + ConstantKernel() * RBF(s)).fit(x, y) for s in starts
+        ]
+    best = max(fits, key=lambda fit: fit.log_marginal_likelihood_value_)
+    mean, sd = best.predict(x, return_std=True)
     ours = centile.fit(table, method="gpr", covariates=columns[1:2]).score(table).z
     np.testing.assert_allclose(ours, (y - mean) / sd, atol=0.02)
 

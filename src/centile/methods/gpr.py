@@ -4,7 +4,8 @@ Variances are relative to the noise's, which then has a closed form.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -25,6 +26,14 @@ from centile.terms.variables import AGE, SITE, Covariates, Factor, Numeric, Vari
 
 LOG_VARIANCE_BOUNDS = (-14.0, 12.0)
 LONGEST = 200.0
+ROUGH_SLOPE, FINE_SLOPE = 0.02, 1e-4
+LENGTH_BANDS = (
+    (-3, 0.15, (0.01, 0.3)),
+    (-1, 0.45, (0.3, 0.7)),
+    (0, 1.0, (0.7, 1.6)),
+    (3, 2.5, (1.6, LONGEST)),
+)
+"""A log variance and a length scale to start from, and the band of scales that they search."""
 MOST_VARIABLES = 8
 
 
@@ -159,26 +168,40 @@ def _posterior(kernel: Kernel, sums: Sums, theta: Array) -> _Posterior:
     )
 
 
-def _fit(kernel: Kernel, sums: Sums) -> tuple[Solution, Array]:
+def _best_hyperparameters(kernel: Kernel, sums: Sums) -> tuple[Array, Array]:
+    """And whether they are at a peak.
+
+    The likelihood often has several: at short and long scales, with and without the line. So each
+    band of the scale in age is searched on its own, and the best result is then set free.
+    """
     from scipy.optimize import minimize
 
-    lower = np.array([LOG_VARIANCE_BOUNDS[0]] * 3 + [*np.log(kernel.shortest)])
-    upper = np.array([LOG_VARIANCE_BOUNDS[1]] * 3 + [np.log(LONGEST)] * len(kernel.shortest))
-    # The likelihood can have a peak at short and at long length scales.
-    starts = [
-        np.clip([variance, -1, -2, np.log(length), *[1.5] * (len(lower) - 4)], lower, upper)
-        for variance, length in ((-3, 0.2), (-1, 0.5), (1, 1.2), (4, 2.5))
-    ]
-    best = minimize(
-        lambda theta: _posterior(kernel, sums, theta)[:2],
-        min(starts, key=lambda theta: _posterior(kernel, sums, theta).deviance),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=list(zip(lower, upper, strict=True)),
-        options={"ftol": 1e-13, "gtol": 1e-4, "maxiter": 300},
-    )
-    at, site_variance = _posterior(kernel, sums, best.x), np.exp(best.x[2])
-    slope = best.x - np.clip(best.x - at.gradient, lower, upper)
+    limits = np.array([LOG_VARIANCE_BOUNDS] * 3 + [np.log([s, LONGEST]) for s in kernel.shortest])
+
+    def climb(start: Array, bounds: Array, slope: float) -> Any:
+        return minimize(
+            lambda theta: _posterior(kernel, sums, theta)[:2],
+            np.clip(start, *bounds.T),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=bounds,
+            options={"ftol": 1e-13, "gtol": slope, "maxiter": 300},
+        )
+
+    peaks = []
+    for (variance, length, band), line in product(LENGTH_BANDS, (-1, -7)):
+        bounds = limits.copy()
+        bounds[3] = np.clip(np.log(band), *limits[3])
+        start = np.array([variance, line, -2, np.log(length), *[1.5] * (len(limits) - 4)])
+        peaks.append(climb(start, bounds, ROUGH_SLOPE))
+    best = climb(min(peaks, key=lambda peak: peak.fun).x, limits, FINE_SLOPE)
+    slope = best.x - np.clip(best.x - best.jac, *limits.T)
+    return best.x, np.array([np.abs(slope).max() < 0.05])
+
+
+def _fit(kernel: Kernel, sums: Sums) -> tuple[Solution, Array]:
+    best, converged = _best_hyperparameters(kernel, sums)
+    at, site_variance = _posterior(kernel, sums, best), np.exp(best[2])
 
     p, counts = kernel.size + 1, sums.gram.blocks
     conditional = 1 / (counts + 1 / site_variance)
@@ -194,9 +217,8 @@ def _fit(kernel: Kernel, sums: Sums) -> tuple[Solution, Array]:
     left = (
         sums.total - 2 * np.vecdot(coefficients, sums.right) + fitted + counts.ravel() @ effects**2
     )
-    log_ratio = best.x[None, [0, 2] if counts.size else [0]]
-    converged = np.array([np.abs(slope).max() < 0.05])
+    log_ratio = best[None, [0, 2] if counts.size else [0]]
     solution = normal_solution(
         coefficients, covariance, log_ratio, edf, np.array([at.variance]), left, sums.n, converged
     )
-    return solution, np.exp(best.x[3:])
+    return solution, np.exp(best[3:])
