@@ -10,8 +10,6 @@ import pandas as pd
 
 from centile.data.formats import folders
 from centile.data.formats.bids import read_sessions
-from centile.data.formats.content import read_bytes
-from centile.data.formats.stats_files import STATS_SIGNATURE
 from centile.data.formats.subjects import read_subjects
 from centile.data.formats.tables import ReadOptions, read_table
 from centile.data.identity import Part
@@ -96,11 +94,11 @@ def _tables(
         if folders.SESSIONS_FILE.fullmatch(path.name):
             sessions.append(path)
             continue
-        content = read_bytes(path)
-        if folders.file_kind(path) or STATS_SIGNATURE.search(content, 0, 4096):
+        table = None if path.is_file() and folders.file_kind(path) else read_table(path, options)
+        if table is None:
             found.subjects[folders.subject_folder(path)].append(path)
         else:
-            plain.append((path, read_table(content, path, options)))
+            plain.append((path, table))
     tables += _named(plain)
     if sessions:
         tables += [("the sessions files", frame) for frame in read_sessions(sessions, options)]

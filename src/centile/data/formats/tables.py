@@ -1,6 +1,7 @@
 """Read one table from a file of text, an Excel workbook or Parquet."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +12,10 @@ import pyarrow as pa
 from centile.arrays import Array
 from centile.data.cells import numbers
 from centile.data.formats import workbook
-from centile.data.formats.content import LARGEST_FILE, as_utf8, too_large
+from centile.data.formats.content import LARGEST_FILE, as_utf8, read_bytes, too_large
 from centile.data.formats.delimited import split_text
 from centile.data.formats.spelling import typed_table
+from centile.data.formats.stats_files import STATS_SIGNATURE
 from centile.data.origin import Origin
 from centile.data.regions import tagged
 from centile.data.roles import FREESURFER_CORNER, ID, ROW_INDEX, plain, usual_role
@@ -35,28 +37,34 @@ class ReadOptions:
             raise InputError(f"decimal must be '.' or ',', not '{self.decimal}'.")
 
 
-def read_table(content: bytes, path: Path, options: ReadOptions) -> pd.DataFrame:
+def read_table(path: Path, options: ReadOptions) -> pd.DataFrame | None:
+    """None for a subject's stats file."""
+    content = read_bytes(path)
+    if STATS_SIGNATURE.search(content, 0, 4096):
+        return None
     if content.startswith(b"PAR1"):
         return _tidy(_parquet(content, path), path)
     if content.startswith(workbook.SIGNATURES):
         header, columns, native = workbook.split_workbook(content, path, options.sheet)
-        return _typed(header, columns, native, path, options)
-    return table_from_text(as_utf8(content, path), path, options)
+        return _typed(header, columns, path, options, native)
+    header, columns = split_text(as_utf8(content, path), str(path), options.decimal)
+    del content  # Its memory can then hold the numbers.
+    return _typed(header, columns, path, options)
 
 
 def table_from_text(text: bytes, path: Path, options: ReadOptions) -> pd.DataFrame:
-    header, columns = split_text(text, str(path), options.decimal)
-    floats = {k for k, column in enumerate(columns) if column.type == pa.float64()}
-    return _typed(header, columns, floats, path, options)
+    return _typed(*split_text(text, str(path), options.decimal), path, options)
 
 
 def _typed(
     header: list[str],
     columns: list[pa.ChunkedArray],
-    with_points: set[int],
     path: Path,
     options: ReadOptions,
+    native: Collection[int] = (),
 ) -> pd.DataFrame:
+    """`native` are the columns that a workbook holds as numbers."""
+    with_points = {*native, *(k for k, own in enumerate(columns) if own.type == pa.float64())}
     header = [re.sub(r"^('(?=[=+\-@])|# *)", "", " ".join(name.split())) for name in header]
     fractions = [name for name in header if re.fullmatch(r"-?\d+[.,]\d+", name)]
     if 3 * len(fractions) >= len(header) and not any(map(usual_role, header)):
