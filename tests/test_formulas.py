@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
-from scipy.interpolate import make_smoothing_spline
+from scipy.interpolate import CubicSpline, make_smoothing_spline
 
 import centile
 from centile.families import FAMILIES
@@ -76,12 +76,13 @@ def test_cs_is_the_smoothing_spline_with_that_trace(df):
     age = np.sort(5 + 80 * rng.beta(1.2, 3, 120))
     y = np.sin(age / 9) + rng.normal(0, 0.5, 120)
 
-    def smoother(log_penalty):
-        return make_smoothing_spline(age, np.eye(120), lam=np.exp(log_penalty))(age)
-
-    exact = (
-        smoother(optimize.brentq(lambda p: np.trace(smoother(p)) - df - 2, 0, 16, xtol=1e-4)) @ y
-    )
+    # A natural spline's second derivative is linear between knots, so Simpson's rule is exact.
+    bends = CubicSpline(age, np.eye(120), bc_type="natural").derivative(2)
+    points = {1: (age[:-1], age[1:]), 4: ((age[:-1] + age[1:]) / 2,)}
+    rows = [bends(x) * np.sqrt(w * np.diff(age) / 6)[:, None] for w in points for x in points[w]]
+    roughness = np.linalg.svd(np.vstack(rows), compute_uv=False) ** 2
+    penalty = optimize.brentq(lambda p: np.sum(1 / (1 + p * roughness)) - df - 2, 1, 1e7)
+    exact = make_smoothing_spline(age, y, lam=penalty)(age)
     model = centile.fit(pd.DataFrame({"age": age, "y": y}), family="normal", mu=f"cs(age, df={df})")
     np.testing.assert_allclose(model.curves([50], age).value, exact, atol=0.005)
     assert model.summary().edf_mu[0] == pytest.approx(df + 2, abs=0.2)

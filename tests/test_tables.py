@@ -133,7 +133,9 @@ def test_a_repeated_header_is_an_error_only_if_used(tmp_path, cohort):
 def test_written_tables_read_back(tmp_path, ending):
     table = expected().assign(**{"=note": ["=SUM(A1)", "@x", 'a,"b"\tc']})
     centile.write(table, tmp_path / f"t.{ending}")
-    assert_frame_equal(centile.read(tmp_path / f"t.{ending}"), table)
+    # pandas 2 has two types for text.
+    text = dict.fromkeys(table.select_dtypes(exclude="number"), "string")
+    assert_frame_equal(centile.read(tmp_path / f"t.{ending}").astype(text), table.astype(text))
     assert len(list(tmp_path.iterdir())) == 1
 
 
