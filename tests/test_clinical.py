@@ -264,3 +264,17 @@ def test_the_ancova_sees_ages_and_sexes_as_the_model_did():
         for own in (model.score(patients), odd)
     )
     pd.testing.assert_frame_equal(a, b)
+
+
+def test_scores_in_a_spreadsheets_spelling(tmp_path):
+    table = centile.synthetic_cohort(60, 1, 3, patients=20)
+    scores, path = centile.fit(table[:60], method="ols").score(table), tmp_path / "s.csv"
+    expected = centile.groups(scores, control="control").shifts["shift"].to_numpy()
+    signed = scores.z.astype(str).str.replace("-", "\u2212")
+    scores.assign(z=signed).rename(columns=str.upper).to_csv(path, index=False)
+    assert centile.groups(path, control="control").shifts["shift"].to_numpy() == pytest.approx(
+        expected
+    )
+    bracketed = scores.assign(z=[f"({-z})" if z < 0 else str(z) for z in scores.z])
+    with pytest.raises(centile.InputError, match="not plain numbers"):
+        centile.groups(bracketed, control="control")

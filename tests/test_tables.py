@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import xlsxwriter
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 from samples import put
 
 import centile
+from centile.data.formats.content import as_utf8
 
 CLEAN = """id,age,site,hip,cuneus
 004,25.5,Zürich,4012.25,2.125
@@ -202,3 +203,10 @@ def test_any_text_reads_or_is_refused(tmp_path_factory, pieces):
         assert centile.read(path).columns.is_unique
     except centile.InputError as error:
         assert "any.csv" in str(error)
+
+
+@given(st.text(st.characters(codec="utf-8", min_codepoint=160), min_size=1, max_size=3))
+@example("\u2212")
+def test_utf8_is_never_taken_for_another_encoding(text):
+    content = ("id,z\n" + f"synthetic-00001,{text}1.0194\n" * 40).encode()
+    assert as_utf8(content, "t.csv") == content

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from centile.arrays import Array
-from centile.data.cells import Labels, label, labels
+from centile.data.cells import Labels, label, labels, unreadable
 from centile.data.headers import Headers, meaning
 from centile.data.reading import Data, Source, as_table
 from centile.data.roles import DIAGNOSIS, ID
@@ -26,6 +26,7 @@ from centile.terms.variables import AGE, SEX, SITE
 
 HELD_OUT, FILE, NUMBERED = "held_out", "from file", "id is row"
 MOST_GROUPS = 30
+MOST_UNREADABLE = 0.01
 _OF_CELLS = {*NUMBER_COLUMNS, "row", "measure", "status", "outlier"}
 
 
@@ -183,11 +184,20 @@ def _read(source: Source | Table) -> Cohort:
     if isinstance(source, str | PathLike) and Path(source).is_dir():
         raise InputError(f"{source} is a folder. This takes tables of scores, and not maps.")
     table = as_table(source, ID)
+    usual = {*_OF_CELLS, ID, HELD_OUT, "z_diff", "value_before"} - set(table.names)
+    if spelt := {name: own for name in table.names if (own := name.lower()) in usual}:
+        table = table.like(pd.DataFrame(table.unambiguous(table.names)).rename(columns=spelt))
     if absent := [name for name in ("row", ID, "measure", "z") if name not in table]:
         name = source if isinstance(source, str | PathLike) else "The table"
         raise InputError(
             f"{name} has no column {listing(absent)}. Give it as `centile score` writes it, without"
             " --wide."
+        )
+    score = table["z_diff" if "z_diff" in table else "z"]
+    # Such as every negative one in brackets. What is left would be a biased sample.
+    if len(bad := unreadable(score)) > max(2, MOST_UNREADABLE * len(score)):
+        raise InputError(
+            f"{len(bad):,} scores are not plain numbers, such as '{score.iloc[bad[0]]}'."
         )
     table.id_column, position = ID, table.numbers("row")
     row = pd.MultiIndex.from_arrays([position, table.ids()]).factorize()[0]

@@ -1,5 +1,6 @@
 """A file's bytes, and its text."""
 
+import math
 from pathlib import Path
 
 import pyarrow as pa
@@ -36,7 +37,9 @@ def read_bytes(path: Path) -> bytes:
 def as_utf8(content: bytes, path: Path) -> bytes:
     if content.isascii() and b"\0" not in content:
         return content
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    found = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
+    # Nearly any bytes are valid Windows-1252, so it comes last however plausible it looks.
+    match = min(found, key=lambda own: own.encoding == "cp1252", default=None)
     if match is None or "\0" in (text := str(match)):
         raise InputError(f"{path} is not a table in UTF-8, UTF-16 or Windows-1252 text.")
     return text.encode()
