@@ -278,3 +278,13 @@ def test_scores_in_a_spreadsheets_spelling(tmp_path):
     bracketed = scores.assign(z=[f"({-z})" if z < 0 else str(z) for z in scores.z])
     with pytest.raises(centile.InputError, match="not plain numbers"):
         centile.groups(bracketed, control="control")
+
+
+def test_every_pair_gets_an_index_but_not_from_a_positive_family():
+    names = [f"{side}_G_oc-temp_med-Lingual_thickness" for side in ("lh", "rh")]
+    table = centile.synthetic_cohort(200, 1, 2)
+    table = table.rename(columns=dict(zip(table.filter(like="region"), names, strict=True)))
+    table[names[1]] *= table[names[0]].median() / table[names[1]].median()
+    for method, status in [("auto", "ok"), ("lms", "not_positive")]:
+        summary = centile.fit(table, method=method, laterality=True).summary()
+        assert summary.query("measure.str.startswith('LI(')").status.tolist() == [status]

@@ -213,3 +213,40 @@ def test_each_measure_keeps_what_is_known_of_a_site(split):
     assert second.score(new[:1]).z.tolist() == pytest.approx(
         both.adapt(new).score(new[:1]).z, abs=2e-3
     )
+
+
+@pytest.mark.parametrize("codes", ["1=M,0=F", None])
+def test_a_sites_other_sex_codes_are_not_forgotten(cohort, tmp_path, codes):
+    new = cohort[:40].assign(site="new")
+    ours, theirs = cohort.assign(sex=1 * (cohort.sex == "M")), new.assign(sex=1 * (new.sex == "F"))
+    swapped = "0=M,1=F" if codes else "0=1,1=0"
+    centile.fit(ours, sex_codes=codes).adapt(theirs, sex_codes=swapped).save(tmp_path / "m")
+    model = centile.load(tmp_path / "m")
+    with pytest.raises(centile.InputError, match="disagree on what the sex code"):
+        model.score(theirs[:1])
+    expected = centile.fit(cohort).adapt(new).score(new[:1]).z.to_numpy()
+    assert model.score(theirs[:1], sex_codes=swapped).z.to_numpy() == pytest.approx(
+        expected, abs=1e-3
+    )
+
+
+def test_combined_models_with_opposite_sex_codes(cohort):
+    men, women = (cohort.assign(sex=1 * (cohort.sex == one)) for one in "MF")
+    model = centile.combine(
+        centile.fit(men, measures="Left-*", sex_codes="1=M,0=F"),
+        centile.fit(women, measures="Right-*", sex_codes="1=F,0=M"),
+    )
+    with pytest.raises(centile.InputError, match="disagree on what the sex code"):
+        model.score(men[:1])
+    assert model.score(men[:1], sex_codes="1=M,0=F").z.equals(model.score(cohort[:1]).z)
+
+
+def test_a_site_that_lacked_one_sex(cohort, caplog):
+    absent = (cohort.site == "site00") & (cohort.sex == "F")
+    model, women = centile.fit(cohort[~absent], by="sex"), cohort[absent][:3]
+    assert set(model.score(women).status) == {"new_site"}
+    assert "no control of their 'sex': site00" in caplog.text
+    ours, elsewhere = (
+        model.score(own, new_sites="population").z for own in (women, women.assign(site="new"))
+    )
+    assert ours.notna().all() and ours.equals(elsewhere)

@@ -143,3 +143,16 @@ def test_centilebrain_matches_the_global_measure_to_the_kind(cohort, tmp_path):
     assert np.sqrt(np.mean(kept.z**2)) == pytest.approx(1, abs=1e-6)
     assert model.plot("L_cuneus_thickavg", table).axes
     assert set(model.curves([50]).measure) == set(model.measures)
+
+
+def test_parameters_are_in_the_inputs_units(cohort):
+    where = {"ages": [40], "at": {"icv": 1.8e6}, "measures": FIRST}
+    for method, head_size in [("dinga-3", "residual"), ("lms", "proportion")]:
+        model = centile.fit(cohort, method=method, head_size=head_size)
+        own = model.parameters(**where)
+        spread = own.sigma * (own.mu if method == "lms" else 1)
+        low, middle, high = model.curves([49, 50, 51], **where).value.to_numpy().reshape(-1, 3).T
+        np.testing.assert_allclose(own.mu, middle, rtol=1e-6)
+        np.testing.assert_allclose(spread, (high - low) / 0.050138, rtol=1e-3)
+    with pytest.raises(centile.InputError, match="shifts the values"):
+        centile.fit(cohort, method="lms", head_size="residual").parameters(**where)

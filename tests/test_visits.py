@@ -5,6 +5,8 @@ from pandas.testing import assert_frame_equal
 
 import centile
 from centile.cli import main
+from centile.data.table import Table
+from centile.data.visits import in_visit_order
 from centile.fitted.differences import difference_variance
 from centile.model.people import Declared, match_people
 
@@ -94,3 +96,40 @@ def test_visits_at_one_age_go_by_their_labels(model, names, caplog):
     table = visits(10, 2, seed=7).assign(age=40, visit=np.repeat(names, 10))[::-1][:-1]
     assert set(model.change(table).visit) == {names[1]}
     assert "1 row with no other visit" in caplog.text
+
+
+@pytest.mark.parametrize("layout", ["in the ID", "in columns"])
+def test_scans_with_their_own_ids_are_still_one_person(tmp_path, layout):
+    first = centile.synthetic_cohort(60, 1, 3, patients=20)
+    names = list(first.filter(like="region"))
+    later = first[names] * np.random.default_rng(0).normal(1, 0.01, (80, 3))
+    plain = pd.concat([first.assign(visit=1), first.assign(visit=2, **later)], ignore_index=True)
+    if layout == "in the ID":
+        table = plain.assign(id=plain.id + "_ses-" + plain.visit.astype(str)).drop(columns="visit")
+    else:
+        table = plain.assign(id=[f"scan{k}" for k in range(160)], participant_id=plain.id)
+    controls = {"where": "diagnosis=control"}
+    model = centile.fit(table, **controls)
+    assert model.people == 60
+    expected = centile.fit(plain, **controls).change(plain, **controls).z_diff.to_numpy()
+    assert model.change(table, **controls).z_diff.to_numpy() == pytest.approx(expected, nan_ok=True)
+    assert centile.groups(model.score(table), control="control").summary.n.tolist() == [60, 20]
+    (page,) = centile.report(model, table, person=first.id[3], output=tmp_path)
+    assert page.stem == first.id[3] and "Earlier visits" in page.read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("labels", "step"),
+    [
+        (["6m", "1y"], -1),
+        (["m18", "Year 2"], -1),
+        (["2019-12-03", "2020-02-01"], -1),
+        (["ses-2", "ses-10"], -1),
+        (["baseline", "followup"], -1),
+        (["03/12/2019", "01/02/2020"], 1),
+    ],
+)
+def test_times_and_dates_as_labels(labels, step):
+    table = Table(pd.DataFrame({"id": "a", "visit": labels[::step]}))
+    order = in_visit_order(table, np.zeros(2), np.zeros(2), np.arange(2))
+    assert table["visit"][order].tolist() == labels

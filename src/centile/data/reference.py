@@ -1,7 +1,7 @@
 """Learn the covariates of the reference group: their levels, ranges and typical values."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,11 @@ class Coding:
 
     sex_codes: Mapping[str, str]
     age_unit: str | None
+    disputed: tuple[str, ...] = ()
+    """Sex codes that meant one thing in one of the model's tables, and another in another."""
+
+    def disputing(self, codes: Iterable[str]) -> "Coding":
+        return replace(self, disputed=tuple(sorted({*self.disputed, *codes})))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from centile.data.cells import label, labels
 from centile.data.headers import Headers, meaning
 from centile.data.regions import is_brain_measure, region
 from centile.data.roles import DIAGNOSIS, ROW_INDEX, is_not_brain, usual_role
+from centile.data.sides import is_derived
 from centile.data.table import Table
 from centile.errors import InputError, listing
 
@@ -97,7 +98,7 @@ def select_measures(
             return "not numbers"
         if region(name) and table.find(name) != name:
             return "an empty copy of another column"
-        if patterns is not None:
+        if patterns is not None or is_derived(name):
             return None
         if region(name):
             return "a copy of a covariate" if meaning(name) in covariates else None

@@ -1,6 +1,6 @@
 """Sex codes. Words mean the same everywhere; numbers do not, so they are never guessed."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
@@ -72,3 +72,11 @@ def check_sexes(header: str, cells: Labels, levels: tuple[str, ...]) -> None:
         f"The sex column '{header}' has the codes {listing(cells.names)}, but the model has "
         f"{listing(levels)}. Say which is which with --sex-codes {example} (sex_codes= in Python)."
     )
+
+
+def check_undisputed(header: str, cells: Labels, disputed: Collection[str]) -> None:
+    if found := [name for name in cells.names if name.casefold() in disputed]:
+        raise InputError(
+            f"The tables that this model came from disagree on what the sex code {found[0]} means. "
+            f"Say what it means in '{header}' with --sex-codes (sex_codes= in Python)."
+        )

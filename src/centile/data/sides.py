@@ -63,6 +63,10 @@ def derived_names(measures: Sequence[str], laterality: bool, bilateral: bool) ->
     ]
 
 
+def is_derived(name: str) -> bool:
+    return bool(_DERIVED.fullmatch(name))
+
+
 @np.errstate(all="ignore")
 def with_derived(table: Table, names: Iterable[str]) -> Table:
     """Adds those of the names like LI(Thalamus) that the table lacks, but has both sides of."""

@@ -36,7 +36,7 @@ class Layout:
 
 VOXEL_STATUSES = (
     *("outside_mask", "ok", "too_few", "constant", "mostly_constant"),
-    *("constant_within_site", "determined", "not_converged"),
+    *("constant_within_site", "determined", "not_converged", "not_positive"),
 )
 
 

@@ -11,7 +11,7 @@ from centile.data.output import file_names
 from centile.data.reading import as_table
 from centile.data.roles import ID
 from centile.data.table import Table
-from centile.data.visits import visit_labels
+from centile.data.visits import person_ids, visit_labels
 from centile.errors import InputError, counted, listing
 
 INDEX, MAP = "scores.csv", "map"
@@ -20,12 +20,13 @@ _IMAGE_ENDING = re.compile(r"(\.(func|shape|[dp]scalar))?\.(nii|gii|mg[hz]|img|h
 
 def map_names(table: Table, paths: Sequence[Path | None]) -> list[str]:
     """By ID and visit. Where the path is the ID, by as much of it as tells the images apart."""
-    ids = list(table.ids())
-    if ids == [str(path or "") for path in paths] and any(paths):
+    if list(table.ids()) == [str(path or "") for path in paths] and any(paths):
         common = os.path.commonpath([path.parent for path in paths if path])
-        ids = [own and _IMAGE_ENDING.sub("", os.path.relpath(own, common))[-90:] for own in ids]
-    codes, visits = visit_labels(table)
-    named = (f"{own}_{visits[k]}" if k >= 0 else own for own, k in zip(ids, codes, strict=True))
+        named = [_IMAGE_ENDING.sub("", os.path.relpath(p or common, common))[-90:] for p in paths]
+    else:
+        codes, visits = visit_labels(table)
+        ids = zip(person_ids(table), codes, strict=True)
+        named = [f"{own}_{visits[k]}" if k >= 0 else own for own, k in ids]
     return [f"{name}_z" for name in file_names(named)]
 
 

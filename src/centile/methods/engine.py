@@ -22,6 +22,7 @@ LONG_WORK_CELLS = 150_000
 DETERMINED_LOG_DENSITY = 7.0
 """A mean log density this far above the raw spread's means that nothing is left to model."""
 MOST_STRATA = 50
+MOST_NOT_POSITIVE = 0.05
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,12 @@ class _Job:
         if self.method.positive:
             y[y <= 0] = np.nan
         shape, used = outline(y, self.fitter.fewest), ~np.isnan(y)
+        if self.method.positive:
+            # The centiles of only the positive values would be those of other people.
+            lost = np.count_nonzero(inside & ~used, axis=0)
+            shape.status[lost > np.maximum(MOST_NOT_POSITIVE * inside.sum(axis=0), 3)] = (
+                "not_positive"
+            )
         if self.preparation.steps or self.preparation.fences or self.method.positive:
             before = outline(raw, 0).status
             np.copyto(shape.status, before, where=before != "ok")

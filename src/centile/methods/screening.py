@@ -9,6 +9,7 @@ from centile.arrays import Array, PerMeasure
 FEWEST_PEOPLE = 10
 
 STATUS_MEANINGS = {
+    "not_positive": "many of its values are zero or less, which the family cannot take",
     "too_few": f"fewer than {FEWEST_PEOPLE} values, or too few for the terms",
     "constant": "every value is the same",
     "mostly_constant": "over half of the values are the same, or a quarter sit at the lowest",

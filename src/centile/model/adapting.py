@@ -10,6 +10,7 @@ from centile.arrays import Array
 from centile.data.cells import labels
 from centile.data.roles import ID
 from centile.data.selection import Where, refuse_mixed_diagnoses, select_rows
+from centile.data.sex import parse_codes
 from centile.data.table import Table
 from centile.data.visits import one_visit_each, person_codes
 from centile.errors import InputError, counted, listing
@@ -21,7 +22,7 @@ from centile.model.people import Declared, People, match_people, require_movable
 from centile.model.scoring import Threshold, score, stacked_scores
 from centile.notes import log
 from centile.parallel import Workers, slices, tuned_for_small_arrays
-from centile.terms.variables import AGE, AVERAGE, NEW_SITE, SITE, take
+from centile.terms.variables import AGE, AVERAGE, NEW_SITE, SEX, SITE, Factor, take
 
 LOCAL = "local"
 """The name of the site of controls whose table has no site column."""
@@ -60,7 +61,8 @@ class Visitors:
         self.names = set(names)
         if len(names) > MOST_NEW_SITES:
             raise InputError(f"The limit is {MOST_NEW_SITES:,} new sites, not {len(names):,}.")
-        self.before, self.parts = parts, [self._with_room(part, names) for part in parts]
+        self.before = parts
+        self.parts = [self._with_room(_noting_codes(part, declared), names) for part in parts]
         own = {name.casefold() for part in parts for name in part.fitted.reference_sites}
         if old := [name for name in names if name.casefold() in own]:
             log.warning(
@@ -162,6 +164,16 @@ class Visitors:
             turns = np.unique(turn).tolist()
             tables += workers.map(without, turns, "Leaving each out", long=len(turns) > 8)
         return stacked_scores(tables, self.parts, self.table, self.rows)
+
+
+def _noting_codes(part: Contents, declared: Declared) -> Contents:
+    """A site's patients will have its sex codes, which must not pass for the reference's."""
+    if not isinstance(sex := part.variables.get(SEX), Factor):
+        return part
+    usual = {level.casefold(): level for level in sex.levels} | dict(part.coding.sex_codes)
+    given = parse_codes(declared.sex_codes)
+    disputed = (code for code, meant in given.items() if usual.get(code, meant) != meant)
+    return replace(part, coding=part.coding.disputing(disputed))
 
 
 def _note_gross(controls: Controls, used: Array) -> None:

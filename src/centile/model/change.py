@@ -11,7 +11,7 @@ from centile.arrays import Array, sorted_quantiles
 from centile.data.reading import Data, as_table
 from centile.data.roles import ID
 from centile.data.selection import Where, refuse_mixed_diagnoses, select_rows
-from centile.data.visits import person_codes, visit_pairs
+from centile.data.visits import person_codes, person_ids, visit_pairs
 from centile.errors import InputError, counted
 from centile.fitted.differences import difference_variance
 from centile.fitted.tile import Tile
@@ -65,6 +65,7 @@ def change(
         log.warning("No controls were named, so everyone here sets the expected spread of change.")
     matched = match_people(parts, table, measures, declared)
     tables: list[pd.DataFrame] = []
+    table.id_column = matched[0].table.id_column
     refuse_mixed_diagnoses(healthy, rows, filters)
     for people in matched:
         names = [people.contents.measures[k] for k in people.measures]
@@ -122,7 +123,7 @@ def _spread(pairs: Pairs, controls: Pairs) -> tuple[Array, Array]:
     def identity(own: Pairs, chosen: Array | slice) -> pd.MultiIndex:
         rows = own.rows[0][chosen]
         site = own.people.covariates.get(SITE, np.zeros(len(own.people.table)))
-        return pd.MultiIndex.from_arrays([own.people.table.ids(rows), site[rows]])
+        return pd.MultiIndex.from_arrays([person_ids(own.people.table)[rows], site[rows]])
 
     places = pd.Series(range(len(known)), identity(controls, first))
     places = places[~places.index.duplicated()].reindex(identity(pairs, slice(None)), fill_value=-1)

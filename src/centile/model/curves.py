@@ -41,25 +41,30 @@ def parameters(grid: Grid) -> pd.DataFrame:
     norm = grid.contents.fitted.strata[0].norm
     if getattr(norm, "widening", None) not in ("none", "unknown") or grid.at_adapted_site:
         place = " at an adapted site" * grid.at_adapted_site
+        other = "" if place else ", or fit with lms or gamlss"
         raise InputError(
             f"The scores of '{grid.contents.method}'{place} do "
             "not follow from a table of parameters. "
-            "Use its curves, or fit with lms or gamlss."
+            f"Use its curves{other}."
         )
     family = FAMILIES[norm.family_name]
     numbers = grid.empty(len(family.links))
 
     def visitor(rows: Array, block: slice, tile: Tile) -> None:
-        tile = tile.inner if isinstance(tile, Adjusted) else tile
+        adjusted = tile if isinstance(tile, Adjusted) else Adjusted(tile, np.zeros(1), np.ones(1))
+        tile, shift, scale = adjusted.inner, adjusted.shift, adjusted.scale
         assert isinstance(tile, Distributions)
         own = [
             np.exp(e) if link == "log" else e
             for link, e in zip(family.links, tile.eta, strict=True)
         ]
-        own[0], own[1] = (
-            tile.scale.backward(own[0]),
-            own[1] * (1 if family.positive else tile.scale.spread),
-        )
+        own[0] = shift + scale * tile.scale.backward(own[0])
+        own[1] = own[1] * (1 if family.positive else tile.scale.spread * scale)
+        if family.positive and np.any(np.abs(shift) > 1e-6 * own[0]):
+            raise InputError(
+                f"The model's preparation shifts the values, and no '{family.name}' parameters "
+                "describe the result. Use its curves, or fit with covariates in its place."
+            )
         for column, values in zip(numbers[..., 0], own, strict=True):
             column[block, rows] = values.T
 

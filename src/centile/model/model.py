@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -298,4 +299,8 @@ def combine(*models: Model | PathLike) -> Model:
     ]
     if twice:
         raise InputError(f"More than one of the models has {listing(twice)}. Fit each only once.")
-    return Model(parts)
+    codes = Counter(
+        code for code, _ in {pair for p in parts for pair in p.coding.sex_codes.items()}
+    )
+    disputed = [code for code, meanings in codes.items() if meanings > 1]
+    return Model([replace(part, coding=part.coding.disputing(disputed)) for part in parts])

@@ -12,7 +12,7 @@ from centile.data.ages import age_header, age_unit_of, read_ages
 from centile.data.cells import labels, positions_in
 from centile.data.reading import Data, as_table
 from centile.data.roles import ID
-from centile.data.sex import SexCodes, check_sexes, decoded, in_words, parse_codes
+from centile.data.sex import SexCodes, check_sexes, check_undisputed, decoded, in_words, parse_codes
 from centile.data.sides import with_derived
 from centile.data.table import Table
 from centile.errors import InputError, counted, listing
@@ -144,6 +144,12 @@ def _match(
     covariates, row_status = {}, np.zeros(len(table), dtype=np.int8)
     ages = read_ages(table, roles[AGE], age_unit)
     codes = {**contents.coding.sex_codes, **parse_codes(sex_codes)}
+    if (
+        guards
+        and SEX in roles
+        and (doubts := {*contents.coding.disputed} - {*parse_codes(sex_codes)})
+    ):
+        check_undisputed(roles[SEX], decoded(table[roles[SEX]], {}), doubts)
     unseen = {name: AVERAGE for name in contents.assumed if name != SITE}
     unseen |= (chosen_site := _new_site_code(contents, declared.new_sites))
     for name, variable in contents.variables.items():
@@ -171,6 +177,8 @@ def _match(
             given = ages if name == AGE else table.numbers(header)
             covariates[name], status = _match_numeric(table, name, header, variable, given, guards)
         row_status = np.where(row_status == 0, status, row_status)
+    if contents.fitted.by and contents.fitted.reference_sites:
+        _mark_sites_new_to_their_level(contents, covariates, row_status, chosen_site.get(SITE))
 
     values = table.number_blocks(headers, slice(None))(slice(None))
     status = cell_status(contents, chosen, covariates, row_status)
@@ -185,6 +193,25 @@ def _match(
     if guards and SEX in roles and sex_codes is None and not in_words(table[roles[SEX]]):
         check_sex_swap(contents, chosen, covariates, values, status == 0, roles[SEX])
     return people
+
+
+def _mark_sites_new_to_their_level(
+    contents: Contents, covariates: dict[str, Array], row_status: Array, code: int | None
+) -> None:
+    """As for a woman at a site whose controls were all men, where each sex has its own model."""
+    fitted, sites = contents.fitted, covariates[SITE]
+    seen = [own.records.coverage.levels_seen(fitted.variables, SITE) for own in fitted.strata]
+    rows = np.flatnonzero((row_status == 0) & (sites >= 0) & (sites < len(fitted.reference_sites)))
+    rows = rows[~np.any(seen, axis=1)[covariates[str(fitted.by)][rows], sites[rows]]]
+    if code is not None:
+        sites[rows] = code
+    elif len(rows):
+        log.warning(
+            f"No scores for {counted(len(rows), 'row')} whose site had no control of their "
+            f"'{contents.headers[str(fitted.by)]}': "
+            f"{listing(fitted.reference_sites[k] for k in np.unique(sites[rows]))}. Give the site "
+            f"a new name and {_WAYS_FORWARD}"
+        )
 
 
 def _new_site_code(contents: Contents, choice: str | None) -> dict[str, int]:

@@ -11,7 +11,7 @@ from centile.data.output import PathLike, file_names
 from centile.data.reading import Data
 from centile.data.selection import EVERY_VALUE, as_list, refuse_mixed_diagnoses
 from centile.data.sex import SexCodes
-from centile.data.visits import in_visit_order, person_codes
+from centile.data.visits import in_visit_order, person_codes, person_ids
 from centile.errors import InputError, listing
 from centile.model.model import Model, as_model
 from centile.model.people import Declared, People, match_people
@@ -81,7 +81,7 @@ def report(
             )
         paths = [path]
     else:
-        paths = [path / f"{name}.html" for name in file_names(matched[0].table.ids(latest))]
+        paths = [path / f"{name}.html" for name in file_names(person_ids(matched[0].table)[latest])]
 
     def write(k: int) -> None:
         person_page(matched, visits[k], threshold, overall[k]).save(paths[k])
@@ -96,11 +96,12 @@ def _z(matched: Sequence[People], rows: Array, workers: Workers) -> Array:
 
 def _visits(people: People, wanted: Sequence[str]) -> list[Array]:
     """Each person's rows, from the first visit."""
-    table, ids = people.table, people.table.ids()
-    if wanted != [EVERY_VALUE] and (absent := [name for name in wanted if name not in ids]):
+    table, scans, ids = people.table, people.table.ids(), person_ids(people.table)
+    absent = [name for name in wanted if name not in ids and name not in scans]
+    if absent and wanted != [EVERY_VALUE]:
         column = f"'{table.id_column}'" if table.id_column else "the row numbers"
         raise InputError(f"Nobody has the ID {listing(absent)}, going by {column}.")
-    rows = np.flatnonzero(ids.isin(wanted) | (wanted == [EVERY_VALUE]))
+    rows = np.flatnonzero(ids.isin(wanted) | scans.isin(wanted) | (wanted == [EVERY_VALUE]))
     person = person_codes(table, people.roles.get(SITE))
     order = in_visit_order(table, person, np.nan_to_num(people.ages, nan=-np.inf), rows)
     visits = np.split(order, np.flatnonzero(np.diff(person[order])) + 1)

@@ -123,6 +123,8 @@ def power(
     if error is None and people is None:
         if not isinstance(known, ModelTruth):
             raise InputError("Give the error to achieve, or a number of people, or a fitted model.")
+        if known.contents.census is None:
+            raise InputError("An imported model holds no uncertainty. Give an error, or people.")
         by_age, people = (
             _own_reliability(known, base.ages[wanted], level, change),
             known.contents.people,
