@@ -12,7 +12,7 @@ from centile.errors import InputError, listing
 from centile.model.contents import Contents
 from centile.model.grid import level_values, settings
 from centile.model.people import MOST_CELLS, Declared, match_people
-from centile.notes import quietly
+from centile.notes import log, quietly
 from centile.terms.variables import AGE, SITE, Factor
 
 RANGE_IN_SDS = 6.5
@@ -50,7 +50,12 @@ def sample(parts: Sequence[Contents], people: int, at: Where | None, seed: int) 
         raise InputError(f"at= cannot fix {listing(unused)}: the model has no such covariate.")
     table = pd.DataFrame(columns)
     fitted = (part for part in parts if part.fitted.usable.any())
-    return pd.concat([table, *(_values(part, table, rng) for part in fitted)], axis=1)
+    table = pd.concat([table, *(_values(part, table, rng) for part in fitted)], axis=1)
+    if blank := int(table.isna().any(axis=1).sum()):
+        log.warning(
+            f"{blank:,} of the rows have blanks, where a measure's norm does not cover them."
+        )
+    return table
 
 
 def _values(part: Contents, table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
