@@ -4,6 +4,7 @@ strict: true
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [wrap.css]
 validation:
   omitted_files: warn
   anchors: warn
