@@ -89,3 +89,12 @@ def test_demo_finds_its_patients(tmp_path):
     assert shifts["shift"][planted].max() < -1 < -0.4 < shifts["shift"][~planted].min()
     assert "synthetic-02" in (tmp_path / "person.html").read_text(encoding="utf-8")
     assert (tmp_path / "chart.png").stat().st_size > 10_000
+
+
+def test_an_output_never_becomes_part_of_an_input_folder(cohort, tmp_path):
+    centile.write(cohort, path := tmp_path / "cohort.csv")
+    before = path.read_bytes()
+    for name in ("cohort.csv", "all.csv"):
+        assert main(["collect", str(tmp_path), "-o", str(tmp_path / name)]) == 2
+    assert main(["collect", str(tmp_path), "-o", str(tmp_path / "out/all.csv")]) == 0
+    assert path.read_bytes() == before

@@ -250,3 +250,11 @@ def test_a_site_that_lacked_one_sex(cohort, caplog):
         model.score(own, new_sites="population").z for own in (women, women.assign(site="new"))
     )
     assert ours.notna().all() and ours.equals(elsewhere)
+
+
+def test_a_bare_sex_code_is_not_combined_with_a_declared_one(cohort):
+    table = cohort.assign(sex=1 * (cohort.sex == "M"))
+    bare = centile.fit(table, measures="Left-*", method="ols")
+    declared = centile.fit(table, measures="Right-*", method="ols", sex_codes="1=F,0=M")
+    with pytest.raises(centile.InputError, match="Only some of the models"):
+        centile.combine(bare, declared)

@@ -171,3 +171,13 @@ def test_workbooks_read_as_their_xml(shared):
         last_column = re.findall(r"<v>([^<]+)</v></c></row>", xml)[1:]
         assert list(centile.read(path).iloc[:, -1]) == list(map(float, last_column))
         assert len(centile.fit(path).measures) in (15, 70)
+
+
+def test_longitudinal_runs_and_batches(tmp_path):
+    for k, name in enumerate(["a", "a_1", "a_2", "a_1.long.a", "a_2.long.a", "b"]):
+        put(tmp_path / "fs" / name / "left/nucleiVols.txt", f"1-THALAMUS {5000 + k}\n")
+    assert centile.read(tmp_path / "fs").id.tolist() == ["a_1.long.a", "a_2.long.a", "b"]
+    for k, name in enumerate(["x/sub-1/ses-1", "x/sub-1/ses-2", "y/sub-1/ses-1"]):
+        put(tmp_path / "batches" / name / "left/nucleiVols.txt", f"1-THALAMUS {5000 + k}\n")
+    first, second, other = centile.read(tmp_path / "batches").id.str.removesuffix("ses-1")
+    assert second == first + "ses-2" and other != first

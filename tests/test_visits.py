@@ -5,6 +5,7 @@ from pandas.testing import assert_frame_equal
 
 import centile
 from centile.cli import main
+from centile.data.persons import person_codes
 from centile.data.table import Table
 from centile.data.visits import in_visit_order
 from centile.fitted.differences import difference_variance
@@ -133,3 +134,41 @@ def test_times_and_dates_as_labels(labels, step):
     table = Table(pd.DataFrame({"id": "a", "visit": labels[::step]}))
     order = in_visit_order(table, np.zeros(2), np.zeros(2), np.arange(2))
     assert table["visit"][order].tolist() == labels
+
+
+def people_of(**columns):
+    table = Table(pd.DataFrame(columns))
+    table.id_column = "id"
+    return pd.factorize(person_codes(table, "site" if "site" in columns else None))[0].tolist()
+
+
+def test_who_is_one_person():
+    assert people_of(id=["S_ses1_001", "S_ses1_002", "S_ses2_001"]) == [0, 1, 0]
+    assert people_of(id=["a_ses-1_run-1_T1w.nii.gz", "a_ses-2", "Moses1", "Moses2"]) == [0, 0, 1, 2]
+    assert people_of(id=["t1.long.a", "t2.long.a", "t3.long.b", "t1"]) == [0, 0, 1, 0]
+    assert people_of(id=["a_ses-1", "a_ses-2", "a"], site=list("AAB")) == [0, 0, 1]
+    assert people_of(id=["a", "a"], site=list("AB"), visit=["baseline", "BL"]) == [0, 1]
+    assert people_of(id=["a", "a"], site=list("AB"), visit=[1, 2]) == [0, 0]
+    assert people_of(id=list("aabb"), sex=list("FMFF")) == [0, 1, 2, 2]
+    rescanned = people_of(id=range(7), rid=list("aabbccc"), visit=[1, 2, 1, 2, 1, 2, 2])
+    assert rescanned == [0, 0, 1, 1, 2, 2, 2]
+
+
+def test_ids_that_strangers_share(tmp_path):
+    table = centile.synthetic_cohort(80, 1, 2, patients=80).assign(id=np.arange(160) % 80 + 1)
+    table["age"] = table.age.clip(30, 70)
+    model = centile.fit(table, where="diagnosis=control")
+    assert model.people == 80
+    with pytest.raises(centile.InputError, match="different people seem to share an ID"):
+        centile.report(model, table, person="3", output=tmp_path)
+
+    def counts(*tables):
+        return centile.groups([*map(model.score, tables)], control="control").summary.n.tolist()
+
+    controls, patients = table[:80], table[80:].assign(id=np.arange(80) % 40 + 101)
+    assert counts(table) == [80, 80]
+    assert counts(controls, patients[:40], patients[40:]) == [80, 80]
+    converted = patients[:40].assign(
+        age=patients.age + 0.1, diagnosis=["AD"] * 10 + ["patient"] * 30
+    )
+    assert counts(controls, patients[:40], converted) == [80, 40]

@@ -226,8 +226,13 @@ def split(values: Sequence[str] | None) -> list[str] | None:
 
 def keep_apart(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
     """Refuse to write over an input, or to write two outputs to one place."""
+    from centile.data.formats.folders import would_read
+
     taken = {path.resolve() for path in inputs if path}
+    folders = [path for path in taken if path.is_dir()]
     for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise InputError(f"{path} is in use by this command. Choose another name to write to.")
+        if path.resolve() in taken or any(would_read(own, path.resolve()) for own in folders):
+            raise InputError(
+                f"{path} is in use by this command, or would be read by it. Write somewhere else."
+            )
         taken.add(path.resolve())

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -13,11 +14,12 @@ import pandas as pd
 from centile.arrays import Array
 from centile.data.cells import Labels, label, labels, unreadable
 from centile.data.headers import Headers, meaning
+from centile.data.persons import SharedIds, person_codes, person_ids
 from centile.data.reading import Data, Source, as_table
 from centile.data.roles import DIAGNOSIS, ID
 from centile.data.selection import Where, as_list, matching, select_rows
 from centile.data.table import Table
-from centile.data.visits import in_visit_order, person_codes
+from centile.data.visits import in_visit_order
 from centile.errors import InputError, counted, listing
 from centile.model.people import MOST_CELLS
 from centile.model.scoring import NUMBER_COLUMNS
@@ -25,6 +27,7 @@ from centile.notes import log
 from centile.terms.variables import AGE, SEX, SITE
 
 HELD_OUT, FILE, NUMBERED = "held_out", "from file", "id is row"
+OF_CHANGE = "of change"
 MOST_GROUPS = 30
 MOST_UNREADABLE = 0.01
 _OF_CELLS = {*NUMBER_COLUMNS, "row", "measure", "status", "outlier"}
@@ -144,13 +147,7 @@ def read_cohort(
             f"Left out {counted(len(unscored), 'scan')} with no score:"
             f" {listing(cohort.people.ids(unscored))}."
         )
-    # Files that each number their people from 1 hold different people, where anything says so.
-    frame = cohort.identity(group).assign(
-        file=cohort.people[FILE], id=person_codes(cohort.people, cohort.roles.get(SITE))
-    )
-    frame[ID] = np.where(cohort.people[NUMBERED], -1 - np.arange(len(frame)), frame[ID])
-    frame[DIAGNOSIS] = frame.groupby([ID, "file"])[DIAGNOSIS].transform("first")
-    person = frame.groupby([ID, SEX, DIAGNOSIS]).ngroup().to_numpy()
+    person = _people(cohort, scored, group)
     order = in_visit_order(cohort.people, person, cohort.ages, scored)
     first = order[np.unique(person[order], return_index=True)[1]]
     if len(first) < len(scored):
@@ -158,6 +155,28 @@ def read_cohort(
             f"Each person counts once, so {len(scored) - len(first):,} later visits are left out."
         )
     return cohort.take(np.sort(first))
+
+
+def _people(cohort: Cohort, rows: Array, group: str | None) -> Array:
+    """Groups or files that each number their people from 1 differ, where anything says so."""
+    table, site = cohort.people, cohort.roles.get(SITE)
+    frame = cohort.identity(group).assign(file=table[FILE], id=person_ids(table))
+    first = frame.groupby([ID, "file"])[DIAGNOSIS].transform("first")
+    named = frame.assign(first=first)[first != ""].groupby(ID)[["file", "first"]].nunique()
+    # A few people change their diagnosis between files. Most do not.
+    changed = named.loc[named["file"] > 1, "first"].gt(1).mean() > 0.5
+    likeliest, by_group, by_file = (
+        np.where(table[NUMBERED], -1 - frame.index, frame.groupby(keys).ngroup())
+        for keys in (
+            [first.where(np.full(len(first), changed), "")],
+            [DIAGNOSIS],
+            [DIAGNOSIS, "file"],
+        )
+    )
+    for within in (likeliest, by_group):
+        with suppress(SharedIds):
+            return person_codes(table, site, rows, within)
+    return person_codes(table, site, rows, by_file)
 
 
 def _merge_copies(cohort: Cohort, rows: Array, group: str | None) -> Array:
@@ -222,6 +241,7 @@ def _read(source: Source | Table) -> Cohort:
     carried = table.unambiguous([name for name in table.names if name not in _OF_CELLS])
     people = pd.DataFrame({name: own.array[first] for name, own in carried.items()})
     people[ID] = table.ids(first)
+    people[OF_CHANGE] = "z_diff" in table
     people[NUMBERED] = np.array_equal(people[ID], [f"{k:.0f}" for k in position[first]])
     return Cohort(Table(people), list(names), z, values)
 
@@ -245,4 +265,6 @@ def _together(cohorts: Sequence[Cohort]) -> Cohort:
         parts.append(cells)
     people = Table(pd.concat(frames, ignore_index=True))
     people.id_column = ID
+    if people[OF_CHANGE].nunique() > 1:
+        raise InputError("Some of these files are from `change` and some are not. Give one kind.")
     return Cohort(people, list(names.values()), *np.concatenate(parts, axis=1))

@@ -9,9 +9,9 @@ import pandas as pd
 from centile.arrays import Array
 from centile.data.ages import NOT_YEARS, read_ages
 from centile.data.cells import Labels, labels, relabelled
+from centile.data.persons import one_visit_each
 from centile.data.sex import reference_sexes
 from centile.data.table import Table
-from centile.data.visits import one_visit_each
 from centile.errors import InputError, counted
 from centile.notes import log
 from centile.terms.variables import AGE, SEX, SITE, Factor, Numeric, Variable

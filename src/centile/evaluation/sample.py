@@ -10,11 +10,11 @@ import pandas as pd
 from centile.arrays import Array
 from centile.data.ages import age_header, read_ages
 from centile.data.cells import Labels, labels
+from centile.data.persons import person_codes
 from centile.data.regions import ICV
 from centile.data.selection import EVERY_VALUE, refuse_mixed_diagnoses, select_measures, select_rows
 from centile.data.sex import decoded, parse_codes
 from centile.data.table import Table
-from centile.data.visits import person_codes
 from centile.model.fitting import with_sides
 from centile.model.options import Options
 from centile.model.planning import covariate_columns

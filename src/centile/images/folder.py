@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from centile.data.output import file_names
+from centile.data.persons import person_ids
 from centile.data.reading import as_table
 from centile.data.roles import ID
 from centile.data.table import Table
-from centile.data.visits import person_ids, visit_labels
+from centile.data.visits import visit_labels
 from centile.errors import InputError, counted, listing
 
 INDEX, MAP = "scores.csv", "map"

@@ -8,11 +8,11 @@ import pandas as pd
 
 from centile.arrays import Array
 from centile.data.cells import labels
+from centile.data.persons import one_visit_each, person_codes
 from centile.data.roles import ID
 from centile.data.selection import Where, refuse_mixed_diagnoses, select_rows
 from centile.data.sex import parse_codes
 from centile.data.table import Table
-from centile.data.visits import one_visit_each, person_codes
 from centile.errors import InputError, counted, listing
 from centile.fitted.new_sites import Adaptation, Offsets, base_of
 from centile.fitted.regression import Regression

@@ -8,10 +8,11 @@ import pandas as pd
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from centile.arrays import Array, sorted_quantiles
+from centile.data.persons import person_codes, person_ids
 from centile.data.reading import Data, as_table
 from centile.data.roles import ID
 from centile.data.selection import Where, refuse_mixed_diagnoses, select_rows
-from centile.data.visits import person_codes, person_ids, visit_pairs
+from centile.data.visits import visit_pairs
 from centile.errors import InputError, counted
 from centile.fitted.differences import difference_variance
 from centile.fitted.tile import Tile

@@ -299,6 +299,14 @@ def combine(*models: Model | PathLike) -> Model:
     ]
     if twice:
         raise InputError(f"More than one of the models has {listing(twice)}. Fit each only once.")
+    declared = {code for part in parts for code in part.coding.sex_codes}
+    for part in parts:
+        numeric = {own for own in getattr(part.variables.get(SEX), "levels", ()) if own.isdecimal()}
+        if bare := (declared & numeric) - {*part.coding.sex_codes}:
+            raise InputError(
+                f"Only some of the models say what the sex code {min(bare)} means. Fit the one of "
+                f"{listing(part.measures, 2)} again, with --sex-codes."
+            )
     codes = Counter(
         code for code, _ in {pair for p in parts for pair in p.coding.sex_codes.items()}
     )

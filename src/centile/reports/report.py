@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from centile.arrays import Array
+from centile.data.cells import identifiers
 from centile.data.headers import Headers
 from centile.data.output import PathLike, file_names
+from centile.data.persons import person_codes, person_ids
 from centile.data.reading import Data
 from centile.data.selection import EVERY_VALUE, as_list, refuse_mixed_diagnoses
 from centile.data.sex import SexCodes
-from centile.data.visits import in_visit_order, person_codes, person_ids
+from centile.data.visits import in_visit_order
 from centile.errors import InputError, listing
 from centile.model.model import Model, as_model
 from centile.model.people import Declared, People, match_people
@@ -81,13 +83,22 @@ def report(
             )
         paths = [path]
     else:
-        paths = [path / f"{name}.html" for name in file_names(person_ids(matched[0].table)[latest])]
+        paths = [path / f"{name}.html" for name in _file_names(matched[0], latest)]
 
     def write(k: int) -> None:
         person_page(matched, visits[k], threshold, overall[k]).save(paths[k])
 
     pool.map(write, range(len(visits)), "Writing reports", long=len(visits) > 4)
     return paths
+
+
+def _file_names(people: People, rows: Array) -> list[str]:
+    """By ID, and by site too where sites share an ID."""
+    ids = person_ids(people.table)[rows]
+    if SITE in people.roles:
+        sites = identifiers(people.table[people.roles[SITE]]).to_numpy()[rows]
+        ids = ids.where(~ids.duplicated(keep=False), ids + "_" + sites)
+    return file_names(ids)
 
 
 def _z(matched: Sequence[People], rows: Array, workers: Workers) -> Array:

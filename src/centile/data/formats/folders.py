@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from centile.data.formats.stats_files import VOLUME_LISTS
+from centile.errors import listing
+from centile.notes import log
 
 DEEPEST = 5
 STATS_FILES = re.compile(
@@ -50,9 +52,30 @@ def search(folder: Path) -> Found:
     found.tables = [
         path
         for path in ([] if found.subjects else found.tables)
-        if path.parent == folder or ("vol" in path.name.lower() and not found.bids)
+        if _is_wanted_table(path, folder, found)
     ]
+    _keep_longitudinal(found)
     return found
+
+
+def _is_wanted_table(path: Path, folder: Path, found: Found) -> bool:
+    return path.parent == folder or ("vol" in path.name.lower() and not found.bids)
+
+
+def _keep_longitudinal(found: Found) -> None:
+    """SCAN.long.BASE is FreeSurfer's final result, and SCAN and BASE are steps towards it."""
+    finals = [own for own, files in found.subjects.items() if files and ".long." in own.name]
+    steps = {own.parent / name for own in finals for name in own.name.split(".long.")}
+    if skipped := [own.name for own in sorted(steps) if found.subjects.pop(own, None)]:
+        log.warning(f"Read the .long. folders, and not those they came from: {listing(skipped)}.")
+
+
+def would_read(folder: Path, path: Path) -> bool:
+    """Whether a table at this path is, or would become, part of what the folder holds."""
+    if not (folder in path.parents and TABLE_FILES.fullmatch(path.name)):
+        return False
+    found = search(folder)
+    return path in found.bids or (not found.subjects and _is_wanted_table(path, folder, found))
 
 
 def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
@@ -103,12 +126,15 @@ def subject_ids(folders: Sequence[Path]) -> list[str]:
         return "_".join([below[0], *(part for part in below[1:] if part.startswith("ses-"))])
 
     names = [bids_name(folder) for folder in folders]
+    people = [name.partition("_ses-")[0] for name in names]
     for up in range(DEEPEST):
         repeated = {name for name, count in Counter(names).items() if count > 1}
         if not repeated:
             break
         everywhere = len(repeated) == 1 and len(set(names)) == 1 and not names[0].startswith("sub-")
+        # All of a person's sessions are renamed alike.
+        unclear = {own for own, name in zip(people, names, strict=True) if name in repeated}
         for k, folder in enumerate(folders):
-            if names[k] in repeated and up < len(folder.parents):
+            if people[k] in unclear and up < len(folder.parents):
                 names[k] = folder.parents[up].name + ("" if everywhere else f"_{names[k]}")
     return names
