@@ -53,3 +53,15 @@ def column_means(values: Array) -> Array:
 
 def centred(values: Array) -> Array:
     return values - column_means(values)
+
+
+@np.errstate(all="ignore")
+def correlation(a: Array, b: Array) -> Array:
+    """Column by column, over the rows where both are present."""
+    a, b = centred(a + 0 * b), centred(b + 0 * a)
+    return column_means(a * b) / np.sqrt(column_means(a * a) * column_means(b * b))
+
+
+def normalised_variance(ratio: Array, n: Array) -> Array:
+    """Wilson and Hilferty's cube root, which makes a chi-squared over its df standard normal."""
+    return (np.cbrt(ratio) - 1 + 2 / (9 * n)) * np.sqrt(4.5 * n)

@@ -37,7 +37,9 @@ def simulate(
         samples: A table to write of the simulated people, for another program to fit.
         curves: That program's curves: truth, n, repetition, centile, age and value.
     """
-    files = [output / name for name in ("overall.csv", "by-age.csv", "report.html")]
+    from centile.simulation.study import Study
+
+    files = Study.files(output)
     keep_apart([*files, samples], [curves, study.model, Path(study.design)])
     chosen = [*(split(truths) or []), *study.models()]
     designs = [study.design] if Path(study.design).exists() else study.design.split(",")

@@ -15,7 +15,7 @@ from centile.arrays import Array
 from centile.data.cells import Labels, label, labels, unreadable
 from centile.data.headers import Headers, meaning
 from centile.data.persons import SharedIds, person_codes, person_ids
-from centile.data.reading import Data, Source, as_table
+from centile.data.reading import Data, Source, as_sources, as_table
 from centile.data.roles import DIAGNOSIS, ID
 from centile.data.selection import Where, as_list, matching, select_rows
 from centile.data.table import Table
@@ -66,11 +66,7 @@ class Cohort:
 
     def identity(self, group: str | None) -> pd.DataFrame:
         """What is the same for one scan in every file."""
-        header = (
-            self.people.find(group)
-            if group
-            else next(iter(self.people.usual_columns(DIAGNOSIS)), None)
-        )
+        header = self.people.find(group) if group else self.people.usual_column(DIAGNOSIS)
         frame = pd.DataFrame({ID: self.people.ids(), AGE: np.nan_to_num(self.ages).round(4)})
         for role, own in (
             (SEX, self.roles.get(SEX)),
@@ -87,8 +83,7 @@ class Cohort:
 
     def grouped(self, group: str | None, control: object) -> tuple["Cohort", Labels]:
         """Those who have a group, and their groups. The controls are the first."""
-        usual = next(iter(self.people.usual_columns(DIAGNOSIS)), None)
-        if not (group := group or usual):
+        if not (group := group or self.people.usual_column(DIAGNOSIS)):
             raise InputError(
                 "Name the column of groups with --group. There are"
                 f" {listing(self.people.names, 20)}."
@@ -120,7 +115,7 @@ def read_cohort(
     group: str | None = None,
 ) -> Cohort:
     """One scan of each person who has any score. A held-out score wins over any other."""
-    sources = scores if isinstance(scores, list | tuple) else [scores]
+    sources = as_sources(scores)
     cohort = _together([_read(source) for source in sources])
     if measures is not None:
         headers = Headers(cohort.measures)
@@ -165,18 +160,16 @@ def _people(cohort: Cohort, rows: Array, group: str | None) -> Array:
     named = frame.assign(first=first)[first != ""].groupby(ID)[["file", "first"]].nunique()
     # A few people change their diagnosis between files. Most do not.
     changed = named.loc[named["file"] > 1, "first"].gt(1).mean() > 0.5
-    likeliest, by_group, by_file = (
-        np.where(table[NUMBERED], -1 - frame.index, frame.groupby(keys).ngroup())
-        for keys in (
-            [first.where(np.full(len(first), changed), "")],
-            [DIAGNOSIS],
-            [DIAGNOSIS, "file"],
-        )
-    )
-    for within in (likeliest, by_group):
-        with suppress(SharedIds):
-            return person_codes(table, site, rows, within)
-    return person_codes(table, site, rows, by_file)
+
+    def apart_by(*keys: pd.Series | str) -> Array:
+        within = frame.groupby(list(keys)).ngroup() if keys else 0
+        return person_codes(table, site, rows, np.where(table[NUMBERED], -1 - frame.index, within))
+
+    with suppress(SharedIds):
+        return apart_by(first) if changed else apart_by()
+    with suppress(SharedIds):
+        return apart_by(DIAGNOSIS)
+    return apart_by(DIAGNOSIS, "file")
 
 
 def _merge_copies(cohort: Cohort, rows: Array, group: str | None) -> Array:

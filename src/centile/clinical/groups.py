@@ -18,13 +18,12 @@ from centile.clinical.statistics import Columns, benjamini_hochberg, fisher_p, k
 from centile.clinical.whole_person import can_relate, chance_of_any, overall_centiles
 from centile.data.cells import Labels
 from centile.data.output import PathLike
-from centile.data.reading import Data
+from centile.data.reading import Data, as_sources
 from centile.data.selection import Where, as_list
 from centile.data.sides import pairs
 from centile.errors import InputError, counted, listing
-from centile.evaluation.evaluate import labelled
 from centile.figures.page import Page
-from centile.figures.results import Results
+from centile.figures.results import Results, labelled
 from centile.model.scoring import Threshold, threshold_z
 from centile.notes import log
 from centile.parallel import Workers, WorkersLike
@@ -206,7 +205,7 @@ def groups(
         output: A folder for the tables and the report.
         workers: For maps: the number of cores to use, or a Dask cluster.
     """
-    sources = scores if isinstance(scores, list | tuple) else [scores]
+    sources = as_sources(scores)
     if folders := [
         Path(own) for own in sources if isinstance(own, str | Path) and Path(own).is_dir()
     ]:

@@ -16,9 +16,8 @@ from centile.data.output import PathLike
 from centile.data.reading import Data
 from centile.data.selection import Where, as_list
 from centile.errors import InputError, counted
-from centile.evaluation.evaluate import labelled
 from centile.figures.page import Page
-from centile.figures.results import Results
+from centile.figures.results import Results, labelled
 from centile.parallel import Workers, WorkersLike, slices
 
 RAW = "raw values"
@@ -124,53 +123,16 @@ class Prediction(Results):
                 ]
                 for name in features
             }
-            sign = 1 if task.metric == "auc" else -1
-            raw, raw_null = np.split(found.get(RAW, [np.full(1, np.nan)])[0], [protocol.repeats])
+            raw = found[RAW][0] if RAW in found else None
             for name, (values, roc) in found.items():
-                real, null = np.split(values, [protocol.repeats])
-                labels, gain = (
-                    {"target": task.name, "features": name, "metric": task.metric},
-                    real.mean() - raw.mean(),
-                )
-                compared = name != RAW and RAW in found
-                rows.append(
-                    labels
-                    | {
-                        "n": len(task.rows),
-                        "value": real.mean(),
-                        "sd": real.std(),
-                        "chance": np.median(null) if len(null) else np.nan,
-                    }
-                    | {"p": _permutation_p(sign * real.mean(), sign * null)}
-                    | {"minus_raw": gain if compared else np.nan}
-                    | {
-                        "p_against_raw": (
-                            _permutation_p(sign * gain, sign * (null - raw_null))
-                            if compared
-                            else np.nan
-                        )
-                    }
-                )
-                runs.append(
-                    (
-                        labels,
-                        pd.DataFrame(
-                            {"permuted": np.arange(len(values)) >= len(real), "value": values}
-                        ),
-                    )
-                )
+                labels = {"target": task.name, "features": name, "metric": task.metric}
+                against = None if name == RAW else raw
+                rows.append(labels | _summary(task, values, against, protocol.repeats))
+                permuted = np.arange(len(values)) >= protocol.repeats
+                runs.append((labels, pd.DataFrame({"permuted": permuted, "value": values})))
                 if task.metric == "auc":
-                    curves.append(
-                        (
-                            labels,
-                            pd.DataFrame(
-                                {
-                                    "false_positives": FALSE_POSITIVES,
-                                    "sensitivity": roc.mean(axis=0),
-                                }
-                            ),
-                        )
-                    )
+                    curve = {"false_positives": FALSE_POSITIVES, "sensitivity": roc.mean(axis=0)}
+                    curves.append((labels, pd.DataFrame(curve)))
         self.results, self.roc, self.runs = pd.DataFrame(rows), labelled(curves), labelled(runs)
 
     def __repr__(self) -> str:
@@ -178,6 +140,24 @@ class Prediction(Results):
 
     def page(self) -> Page:
         return prediction_page(self)
+
+
+def _summary(task: Task, values: Array, raw: Array | None, repeats: int) -> dict[str, float]:
+    """Both arrays hold the repeats, and then the permutations."""
+    sign, (real, null) = 1 if task.metric == "auc" else -1, np.split(values, [repeats])
+    gain = p_of_gain = np.nan
+    if raw is not None:
+        gain = real.mean() - raw[:repeats].mean()
+        p_of_gain = _permutation_p(sign * gain, sign * (null - raw[repeats:]))
+    return {
+        "n": len(task.rows),
+        "value": real.mean(),
+        "sd": real.std(),
+        "chance": np.median(null) if len(null) else np.nan,
+        "p": _permutation_p(sign * real.mean(), sign * null),
+        "minus_raw": gain,
+        "p_against_raw": p_of_gain,
+    }
 
 
 def _permutation_p(found: float, null: Array) -> float:
@@ -225,9 +205,10 @@ def predict(
         )
     named = scores if isinstance(scores, Mapping) else {"z-scores": scores}
     cohorts = {name: read_cohort(own, measures, where, group) for name, own in named.items()}
-    shared = reduce(pd.Index.intersection, (own.scans(group) for own in cohorts.values()))
+    scans = [own.scans(group) for own in cohorts.values()]
+    shared = reduce(pd.Index.intersection, scans)
     cohort, tasks, warnings = next(iter(cohorts.values())), [], []
-    cohort = cohort.take(np.flatnonzero(cohort.scans(group).isin(shared)))
+    cohort = cohort.take(np.flatnonzero(scans[0].isin(shared)))
     if not 0 < len(cohort.z) <= MOST_PEOPLE:
         raise InputError(
             f"Prediction takes 1 to {MOST_PEOPLE:,} people with scores, not {len(cohort.z):,}."
@@ -263,9 +244,10 @@ def predict(
                 f"'{task.name}' has only {counted(fewest, 'person', 'people')}, and {folds} folds"
                 f" need {FEWEST_IN_A_FOLD * folds}."
             )
+    kept = cohort.scans(group)
     features = {
-        name: own.z[own.scans(group).get_indexer(cohort.scans(group))]
-        for name, own in cohorts.items()
+        name: own.z[theirs.get_indexer(kept)]
+        for (name, own), theirs in zip(cohorts.items(), scans, strict=True)
     }
     if np.isfinite(cohort.values).any():
         features[RAW] = np.where(np.isnan(cohort.z), np.nan, cohort.values)

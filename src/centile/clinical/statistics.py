@@ -4,8 +4,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import stdtr, stdtrit
 
-from centile.arrays import Array, centred, column_means
-from centile.evaluation.stability import correlation
+from centile.arrays import Array, centred, column_means, correlation
 from centile.model.scoring import INTERVAL_Z
 
 Columns = dict[str, Array]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from centile.arrays import Array
+from centile.arrays import Array, normalised_variance
 
 FOLDS = 10
 FEWEST_CONTROLS, MOST_MEASURES = 20, 5_000
@@ -62,4 +62,4 @@ def _distance(z: Array, precision: Array) -> Array:
             precision[np.ix_(gaps, gaps)], pull[row, gaps]
         )
     n = np.maximum(np.count_nonzero(~missing, axis=1), 1)
-    return (np.cbrt(squares / n) - 1 + 2 / (9 * n)) * np.sqrt(4.5 * n)
+    return normalised_variance(squares / n, n)

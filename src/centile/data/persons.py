@@ -30,7 +30,7 @@ def person_ids(table: Table) -> pd.Index:
     ids = table.ids()
     if (other := _person_column(table, ids)) is not None:
         return other
-    if ids_holding(table, "ses") is None and ids_holding(table, ".long.") is None:
+    if ids_holding(table, "ses", ".long.") is None:
         return ids
     # FreeSurfer names a longitudinal run SCAN.long.PERSON.
     bases = {own[0]: own[2] for name in ids if (own := name.partition(".long."))[2]}
@@ -77,7 +77,7 @@ def person_codes(
     if ids.is_unique:
         return codes
     if site is not None:
-        sites, visits, order = labels(table[site]).codes, visit_labels(table), visit_order(table)
+        sites, order = labels(table[site]).codes, visit_order(visits := visit_labels(table))
         # Labels such as BL and baseline, or 1 and 01, are one visit.
         visit = np.where(np.isfinite(order), order, -2 - visits.codes)
         places = pd.DataFrame({"id": codes, "visit": visit, "site": sites})

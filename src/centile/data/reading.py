@@ -66,7 +66,11 @@ def as_table(data: Data, id: str | None) -> Table:
         return data
     if isinstance(data, pd.DataFrame):
         return Table(data)
-    return Table(read(*data if isinstance(data, list | tuple) else [data], id=id))
+    return Table(read(*as_sources(data), id=id))
+
+
+def as_sources(data: Data) -> list[Any]:
+    return list(data) if isinstance(data, list | tuple) else [data]
 
 
 def _tables(

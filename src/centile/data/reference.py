@@ -94,7 +94,7 @@ def learn_reference(
     sex, age = columns.get(SEX), np.asarray(columns[AGE])
     ages, usable = np.full(len(table), np.nan), rows[keep]
     ages[rows] = age
-    site = next(iter([headers[SITE]] if SITE in headers else table.usual_columns(SITE)), None)
+    site = headers[SITE] if SITE in headers else table.usual_column(SITE)
     keep[keep.copy()] = once = one_visit_each(table, site, ages, usable)
     order = np.flatnonzero(keep)[np.argsort(age[keep])]
     if isinstance(sex, Labels):

@@ -82,6 +82,9 @@ class Table(Headers):
         first = self.names[0] if role == ID else None
         return sorted(found, key=lambda n: order.index("first" if n == first else usual_form(n)))
 
+    def usual_column(self, role: str) -> str | None:
+        return next(iter(self.usual_columns(role)), None)
+
     @cached_property
     def _usual_roles(self) -> dict[str, str]:
         return {name: role for name in self.names if (role := usual_role(name))}

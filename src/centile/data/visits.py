@@ -20,12 +20,12 @@ _SPAN = re.compile(
 _ISO_DATE = re.compile(r"\d{4}\D\d\d\D\d\d")
 
 
-def ids_holding(table: Table, sign: str) -> pd.Index | None:
-    """The IDs, if any holds the sign. That is far quicker to find than a pattern."""
+def ids_holding(table: Table, *signs: str) -> pd.Index | None:
+    """The IDs, if any holds one of the signs. That is far quicker to find than a pattern."""
     if table.id_column is None or table[table.id_column].dtype.kind in "iuf":
         return None
-    ids = table.ids()
-    return ids if ids.str.lower().str.contains(sign, regex=False).any() else None
+    lower = (ids := table.ids()).str.lower()
+    return ids if any(lower.str.contains(sign, regex=False).any() for sign in signs) else None
 
 
 def visit_labels(table: Table) -> Labels:
@@ -40,9 +40,9 @@ def visit_labels(table: Table) -> Labels:
     )
 
 
-def visit_order(table: Table) -> Array:
+def visit_order(visits: Labels) -> Array:
     """A baseline comes first. The rest go by their labels, or else by the file's order."""
-    codes, names = visit_labels(table)
+    codes, names = visits
     later = [name.casefold() for name in names if not _BASELINE.fullmatch(name)]
     places = dict(zip(later, _places(later), strict=True))
     return np.array([*(places.get(name.casefold(), -1) for name in names), np.inf])[codes]
@@ -61,7 +61,7 @@ def _places(names: list[str]) -> list[float]:
 
 def in_visit_order(table: Table, people: Array, ages: Array, rows: Array) -> Array:
     """These rows, person by person and from each one's first visit."""
-    return rows[np.lexsort((visit_order(table)[rows], ages[rows], people[rows]))]
+    return rows[np.lexsort((visit_order(visit_labels(table))[rows], ages[rows], people[rows]))]
 
 
 def visit_pairs(table: Table, people: Array, ages: Array, rows: Array) -> tuple[Array, Array]:

@@ -14,10 +14,10 @@ from centile.data.selection import as_list
 from centile.errors import InputError, counted, listing
 from centile.evaluation.candidates import GLOBAL, Candidate, CovariateSets, candidates
 from centile.evaluation.comparison_page import comparison_page
-from centile.evaluation.cross_validation import CrossValidation, Validated
-from centile.evaluation.evaluate import labelled
+from centile.evaluation.cross_validation import CrossValidation
 from centile.evaluation.folds import Folds
 from centile.evaluation.gross_errors import screen
+from centile.evaluation.held_out import Outcome
 from centile.evaluation.metrics import calibration, metrics, subsets
 from centile.evaluation.ranking import CRITERIA, paired_differences, shortfalls
 from centile.evaluation.sample import Sample
@@ -29,7 +29,7 @@ from centile.evaluation.sensitivity import (
 )
 from centile.evaluation.stability import stability
 from centile.figures.page import Page
-from centile.figures.results import Results
+from centile.figures.results import Results, labelled
 from centile.model.grid import number_list
 from centile.model.options import Options
 from centile.model.planning import shaped
@@ -53,7 +53,7 @@ class Comparison(Results):
         self,
         validation: CrossValidation,
         models: Sequence[Candidate],
-        results: Sequence[Validated],
+        results: Sequence[Outcome],
         gross: Array,
         left_out: pd.DataFrame,
         rank_by: str,
@@ -73,7 +73,7 @@ class Comparison(Results):
             own.scored[~(common & ok)] = None
         self.share_ranked = common.sum() / possible.sum()
 
-        def described(result: Validated) -> tuple[pd.DataFrame, pd.DataFrame]:
+        def described(result: Outcome) -> tuple[pd.DataFrame, pd.DataFrame]:
             groups = [(k, metrics(sample, result.scored, baseline, r)) for k, r in subsets(sample)]
             return metrics(sample, result.scored, baseline, np.arange(len(sample))), labelled(
                 groups

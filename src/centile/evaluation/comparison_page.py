@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from centile.arrays import correlation
 from centile.data.regions import region
 from centile.evaluation.evaluation_page import gross_section, stability_section
 from centile.evaluation.sensitivity import distance_from_end
-from centile.evaluation.stability import correlation
 from centile.figures.diagnostics import draw_calibration
 from centile.figures.page import Page
 from centile.figures.style import (

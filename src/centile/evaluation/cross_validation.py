@@ -1,7 +1,6 @@
 """Run specifications over folds, on all cores, keeping finished fits for an interrupted run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from centile.evaluation.folds import Folds, assign_folds
 from centile.evaluation.held_out import Outcome, Scored, Specification, hold_out
 from centile.evaluation.sample import Sample
 from centile.families.base import HALF_LOG_2PI
+from centile.model.words import first_failure
 from centile.parallel import Workers
 from centile.resume import Pieces, fingerprint
 
@@ -25,19 +25,6 @@ class Job(NamedTuple):
     test: Array
     fold: int
     pinball: bool = True
-
-
-@dataclass(frozen=True)
-class Validated:
-    """One specification's scores of every row, each from the fold that left it out."""
-
-    scored: Scored
-    standard_error: Array
-    status: Array
-    """ok only if every fold's fit was."""
-    seconds: Array
-    """For each fold."""
-    error: str
 
 
 class CrossValidation:
@@ -60,6 +47,9 @@ class CrossValidation:
     def test(self, fold: int) -> Array:
         return np.flatnonzero(self.usable & (self.fold == fold))
 
+    def tested_folds(self) -> list[int]:
+        return [k for k in range(self.count) if len(self.test(k))]
+
     def training_table(self, rows: Array, fold: int) -> Table:
         cells, columns = self.blanked[fold]
         blank = {
@@ -79,14 +69,15 @@ class CrossValidation:
     def outcome(self, job: Job) -> Outcome:
         return Outcome.of(self.pieces.get(self.inputs(job), lambda: self.compute(job).arrays()))
 
-    def run(self, specifications: Sequence[Specification]) -> list[Validated]:
+    def run(self, specifications: Sequence[Specification]) -> list[Outcome]:
+        """Each one's scores of every row, each from the fold that left it out."""
         shape = self.sample.values.shape
         if len(specifications) * shape[0] * shape[1] > MOST_HELD_CELLS:
             raise InputError(
                 f"Models by people by measures is over the limit of {MOST_HELD_CELLS:,}. Take the "
                 "measures in parts, with --measures."
             )
-        folds = [k for k in range(self.count) if len(self.test(k))]
+        folds = self.tested_folds()
         jobs = [
             Job(own, self.training(k), self.test(k), k) for own in specifications for k in folds
         ]
@@ -94,15 +85,15 @@ class CrossValidation:
         results = []
         for _ in specifications:
             own, outcomes = outcomes[: len(folds)], outcomes[len(folds) :]
-            scored, status = Scored.blank(*shape), np.array([one.status for one in own])
+            scored = Scored.blank(*shape)
             for fold, outcome in zip(folds, own, strict=True):
                 scored[self.test(fold)] = outcome.scored
             results.append(
-                Validated(
+                Outcome(
                     scored,
                     np.sqrt(np.mean([one.standard_error**2 for one in own], axis=0)),
-                    status[(status != "ok").argmax(axis=0), range(shape[1])],
-                    np.array([one.seconds for one in own]),
+                    first_failure([one.status for one in own]),
+                    np.concatenate([one.seconds for one in own]),
                     max(one.error for one in own),
                 )
             )

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from centile.arrays import Array
 from centile.data.headers import Headers
@@ -14,17 +13,17 @@ from centile.data.reading import Data, as_table
 from centile.data.selection import as_list
 from centile.data.table import Table
 from centile.errors import InputError, counted, listing
-from centile.evaluation.cross_validation import CrossValidation, Validated, normal_log_density
+from centile.evaluation.cross_validation import CrossValidation, normal_log_density
 from centile.evaluation.evaluation_page import evaluation_page
 from centile.evaluation.folds import Folds
-from centile.evaluation.held_out import fit_rows, fold_declared, score_matched
+from centile.evaluation.held_out import Outcome, fit_rows, fold_declared, score_matched
 from centile.evaluation.metrics import calibration, metrics, subsets
 from centile.evaluation.sample import Sample
 from centile.evaluation.stability import stability
 from centile.evaluation.verdicts import FITS, shared_error, verdicts
 from centile.figures.chart import Chart
 from centile.figures.page import Page
-from centile.figures.results import Results
+from centile.figures.results import Results, labelled
 from centile.methods.auto import GROSS_Z
 from centile.model.chart import charts
 from centile.model.model import Model, as_model
@@ -48,7 +47,7 @@ class Evaluation(Results):
     def __init__(
         self,
         sample: Sample,
-        result: Validated,
+        result: Outcome,
         baseline: Array,
         inflation: Array,
         how: str,
@@ -102,12 +101,6 @@ class Evaluation(Results):
         known = [name for name in names if headers.find(name) is not None]
         with quietly():
             return charts(model.parts, known, sample.table, declared) if known else []
-
-
-def labelled(tables: Sequence[tuple[dict[str, Any], pd.DataFrame]]) -> pd.DataFrame:
-    """One table, with each part's labels as its first columns."""
-    parts = [table.assign(**labels)[[*labels, *table]] for labels, table in tables if len(table)]
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 
 def evaluate(
@@ -200,7 +193,7 @@ def _on_new_controls(
     typical = np.vstack([people.contents.fitted.typical[people.measures] for people in matched])
     return Evaluation(
         sample,
-        Validated(outcome.scored, outcome.standard_error, outcome.status, np.full(1, np.nan), ""),
+        outcome,
         normal_log_density(sample.values, *typical.T),
         shared_error(sample, outcome.standard_error, model.people or 10**9),
         "scored by a saved model",

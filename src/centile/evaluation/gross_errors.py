@@ -48,7 +48,7 @@ def screen(validation: CrossValidation) -> tuple[Array, pd.DataFrame]:
         return np.array([training[cells["row"].to_numpy(dtype=int)], columns]), np.abs(z) > GROSS_Z
 
     gross = np.zeros(sample.values.shape, dtype=bool)
-    folds = [k for k in range(validation.count) if len(validation.test(k))]
+    folds = validation.tested_folds()
     found = validation.workers.map(in_fold, folds, "Finding gross errors", long=True)
     for fold, (cells, held_out) in zip(folds, found, strict=True):
         validation.blanked[fold], gross[validation.test(fold)] = cells, held_out

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -56,8 +56,8 @@ class Outcome:
     """(measures,): the root mean square of the scores' standard errors."""
     status: Array
     """How each measure's fit went."""
-    seconds: float = np.nan
-    """The CPU time of the fit."""
+    seconds: Array = field(default_factory=lambda: np.full(1, np.nan))
+    """The CPU time of the fit, or of each fold's."""
     error: str = ""
 
     def arrays(self) -> dict[str, Array]:
@@ -67,7 +67,7 @@ class Outcome:
     @classmethod
     def of(cls, arrays: Mapping[str, Array]) -> "Outcome":
         scored = Scored(*(arrays[f.name] for f in fields(Scored)))
-        seconds, error = float(arrays["seconds"]), str(arrays["error"])
+        seconds, error = arrays["seconds"], str(arrays["error"])
         return cls(scored, arrays["standard_error"], arrays["status"], seconds, error)
 
 
@@ -98,7 +98,7 @@ def hold_out(
     try:
         start = time.thread_time()
         model = fit_rows(sample, training, specification)
-        seconds = time.thread_time() - start
+        seconds = np.array([time.thread_time() - start])
         return replace(score_rows(sample, model, test, pinball), seconds=seconds)
     except InputError as error:
         count = len(sample.measures)

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from centile.arrays import Array, column_means
+from centile.arrays import Array, column_means, correlation
 from centile.errors import InputError
 from centile.evaluation.cross_validation import CrossValidation, Job
 from centile.evaluation.folds import recruiting_order
 from centile.evaluation.held_out import Scored, Specification
 from centile.evaluation.metrics import subsets
-from centile.evaluation.stability import correlation
 from centile.notes import log
 
 FEWEST_PEOPLE, FEWEST_IN_A_BIN, MOST_SIZES = 20, 40, 1_000

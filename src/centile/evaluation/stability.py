@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from centile.arrays import Array, centred, column_means
+from centile.arrays import Array, centred, column_means, correlation
 from centile.data.visits import visit_pairs
 from centile.evaluation.held_out import Scored
 from centile.evaluation.sample import Sample
@@ -34,13 +34,6 @@ def stability(sample: Sample, scored: Scored) -> pd.DataFrame:
         table[f"mae_{visit}"] = column_means(np.abs(own))
         table[f"rmse_{visit}"] = np.sqrt(column_means(own**2))
     return pd.DataFrame(table)
-
-
-@np.errstate(all="ignore")
-def correlation(a: Array, b: Array) -> Array:
-    """Column by column, over the rows where both are present."""
-    a, b = centred(a + 0 * b), centred(b + 0 * a)
-    return column_means(a * b) / np.sqrt(column_means(a * a) * column_means(b * b))
 
 
 def _agreement(a: Array, b: Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtr, ndtri
 
-from centile.arrays import Array
+from centile.arrays import Array, normalised_variance
 from centile.evaluation.metrics import moments
 from centile.evaluation.sample import Sample
 from centile.model.dependence import dependence, shape_p
@@ -34,8 +34,7 @@ def verdicts(sample: Sample, z: Array, status: Array, inflation: Array) -> pd.Da
     def words(template: str, size: Array, negative: str = "", positive: str = "") -> list[str]:
         return [template.format(x, positive if x > 0 else negative) for x in size]
 
-    # Wilson and Hilferty's cube root makes a variance normal.
-    spread = (np.cbrt(sd**2) - 1 + 2 / (9 * n)) * np.sqrt(4.5 * n)
+    spread = normalised_variance(sd**2, n)
     widths = [f"z is too {'wide' if x > 1 else 'narrow'} (SD {x:.2f})" for x in sd]
     tests = [
         (

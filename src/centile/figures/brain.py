@@ -3,10 +3,10 @@
 import json
 from collections.abc import Sequence
 from functools import cache
-from importlib import resources
 from typing import Any, NamedTuple
 
 from centile.data.regions import region
+from centile.figures.page import resource
 
 
 class Brain(NamedTuple):
@@ -33,7 +33,7 @@ _ATLASES = {
 @cache
 def _outlines() -> dict[str, Any]:
     """Shapes are keyed by side and structure, or by structure alone on the midline."""
-    return json.loads((resources.files("centile.figures") / "atlases.json").read_bytes())
+    return json.loads(resource("atlases.json"))
 
 
 def brains(measures: Sequence[str]) -> list[Brain]:

@@ -1,8 +1,11 @@
 """What an analysis returns: tables, a summary in words, and a page."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
+
+import pandas as pd
 
 from centile.data.output import PathLike, write
 from centile.figures.page import Page
@@ -31,3 +34,9 @@ class Results(ABC):
             if len(table := getattr(self, name)) or path.exists():
                 write(table, path)
         self.page().save(report)
+
+
+def labelled(tables: Sequence[tuple[dict[str, Any], pd.DataFrame]]) -> pd.DataFrame:
+    """One table, with each part's labels as its first columns."""
+    parts = [table.assign(**labels)[[*labels, *table]] for labels, table in tables if len(table)]
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()

@@ -182,22 +182,29 @@ class Fitted:
             jobs += [(tiler, rows, own, block) for block in slices(len(measures), size)]
         workers.map(visit_block, jobs, label)
 
-    def plain_z(self, covariates: Covariates, measures: Array, y: Array) -> Array:
-        """z without the widening, which is much quicker."""
-        z = np.empty(y.shape)
+    def mapped(
+        self,
+        through: Callable[[Tile, Array], Array],
+        covariates: Covariates,
+        measures: Array,
+        cells: Array,
+        workers: Workers | None = None,
+        label: str | None = None,
+        uncertain: bool = False,
+    ) -> Array:
+        """Each cell, through a function of its tile."""
+        result = np.empty(cells.shape)
 
         def visitor(rows: Array, block: slice, tile: Tile) -> None:
-            z[rows, block] = tile.fitted_z(y[rows, block])
+            result[rows, block] = through(tile, cells[rows, block])
 
-        self.visit(covariates, measures, visitor, Workers(), uncertain=False)
-        return z
+        self.visit(covariates, measures, visitor, workers or Workers(), label, uncertain)
+        return result
+
+    def plain_z(self, covariates: Covariates, measures: Array, y: Array) -> Array:
+        """z without the widening, which is much quicker."""
+        return self.mapped(lambda tile, own: tile.fitted_z(own), covariates, measures, y)
 
     def plain_quantile(self, covariates: Covariates, measures: Array, z: Array) -> Array:
         """The inverse of `plain_z`."""
-        y = np.empty(z.shape)
-
-        def visitor(rows: Array, block: slice, tile: Tile) -> None:
-            y[rows, block] = tile.fitted_quantile(z[rows, block])
-
-        self.visit(covariates, measures, visitor, Workers(), uncertain=False)
-        return y
+        return self.mapped(lambda tile, own: tile.fitted_quantile(own), covariates, measures, z)

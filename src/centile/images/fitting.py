@@ -76,9 +76,11 @@ def fit_images(
         with quietly(of_measures):
             fitted(voxel_names(inside[middle]), stack.block(middle)[rows])
 
+        digest = table.digest()
+
         def fit_block(block: slice) -> tuple[Path, Array, Array]:
             names, values = voxel_names(inside[varying[block]]), stack.block(varying[block])[rows]
-            name = fingerprint((table.digest(), options, names, values))
+            name = fingerprint((digest, options, names, values))
             path = kept / f"{name}.centile"
 
             def compute() -> dict[str, Array]:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from centile.arrays import Array
 from centile.data.output import PathLike
-from centile.data.reading import Data, as_table
+from centile.data.reading import Data, as_sources, as_table
 from centile.data.table import Table
 from centile.errors import InputError, listing
 from centile.notes import log
@@ -49,7 +49,7 @@ def with_full_paths(
 
 
 def image_table(data: Data, column: str, id: str | None) -> tuple[Table, str, list[Path | None]]:
-    table = with_full_paths(data, column, data if isinstance(data, list | tuple) else [data], id)
+    table = with_full_paths(data, column, as_sources(data), id)
     header = table.require(column, "named as images")
     paths = [Path(cell) if cell else None for cell in table[header]]
     if twice := [str(path) for path, count in Counter(paths).items() if path and count > 1]:
@@ -58,12 +58,11 @@ def image_table(data: Data, column: str, id: str | None) -> tuple[Table, str, li
 
 
 @contextmanager
-def scratch(beside: PathLike | None) -> Iterator[Path]:
+def scratch(beside: PathLike) -> Iterator[Path]:
     """A folder for arrays too large for memory. Beside the output, a cluster can reach it too."""
-    parent = None if beside is None else Path(beside).absolute()
+    parent = Path(beside).absolute()
     try:
-        if parent:
-            parent.mkdir(parents=True, exist_ok=True)
+        parent.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix="centile-scratch-", dir=parent))
     except OSError as error:
         raise InputError(f"Cannot write to {beside}: {error.strerror or error}.") from None

@@ -32,6 +32,15 @@ GROSS_CHANGE = 10.0
 """In robust SDs. Such a control's pair of scans does not widen the norm."""
 
 
+class Scans(NamedTuple):
+    """Each row's person, and each cell's fitted z with its standard error."""
+
+    people: People
+    person: Array
+    z: Array
+    error: Array
+
+
 class Pairs(NamedTuple):
     """Successive visits. Arrays of cells are (pairs, measures)."""
 
@@ -66,41 +75,46 @@ def change(
         log.warning("No controls were named, so everyone here sets the expected spread of change.")
     matched = match_people(parts, table, measures, declared)
     tables: list[pd.DataFrame] = []
-    table.id_column = matched[0].table.id_column
+    table = matched[0].table
+    healthy = table if controls is None else healthy
     refuse_mixed_diagnoses(healthy, rows, filters)
     for people in matched:
         names = [people.contents.measures[k] for k in people.measures]
-        own = _pairs(people, np.arange(len(table)), "The table")
+        own = _pairs(scans := _scans(people), np.arange(len(table)), "The table")
         if len(alone := np.setdiff1d(np.arange(len(table)), own.rows)) and not tables:
             log.warning(
                 f"No change scores for {counted(len(alone), 'row')} with no other visit, or no age:"
                 f" {table.naming(alone)}. Visits at different sites need a visit column."
             )
-        reference = people
         if controls is not None:
             (reference,) = match_people([people.contents], healthy, names, declared)
-        tables.append(_scores(own, _pairs(reference, rows, "The table of controls"), interval))
+            scans = _scans(reference)
+        tables.append(_scores(own, _pairs(scans, rows, "The table of controls"), interval))
     return stacked_scores(tables, parts, table, np.arange(len(table)))
 
 
-def _pairs(people: People, rows: Array, name: str) -> Pairs:
-    table, fitted = people.table, people.contents.fitted
-    person = person_codes(table, people.roles.get(SITE))
-    pairs = np.array(visit_pairs(table, person, people.ages, rows))
-    if not pairs.size:
-        raise InputError(
-            f"{name} has nobody with two visits. Give a row for each visit, with the same ID, or a "
-            "file for each. If the ID column was not found, name it with --id."
-        )
+def _scans(people: People) -> Scans:
     z, error = np.empty((2, *people.values.shape))
 
     def visitor(part: Array, block: slice, tile: Tile) -> None:
         _, _, z[part, block], error[part, block] = tile.place(people.values[part, block])
 
-    fitted.visit(people.covariates, people.measures, visitor, Workers())
+    person = person_codes(people.table, people.roles.get(SITE))
+    people.contents.fitted.visit(people.covariates, people.measures, visitor, Workers())
     z[people.status != 0] = np.nan
+    return Scans(people, person, z, error)
+
+
+def _pairs(scans: Scans, rows: Array, name: str) -> Pairs:
+    people, person, z, error = scans
+    pairs = np.array(visit_pairs(people.table, person, people.ages, rows))
+    if not pairs.size:
+        raise InputError(
+            f"{name} has nobody with two visits. Give a row for each visit, with the same ID, or a "
+            "file for each. If the ID column was not found, name it with --id."
+        )
     variance = difference_variance(
-        fitted, people.covariates, people.measures, people.values, error, pairs
+        people.contents.fitted, people.covariates, people.measures, people.values, error, pairs
     )
     return Pairs(people, pairs, person[pairs[0]], z[pairs], variance)
 

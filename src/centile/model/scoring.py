@@ -118,12 +118,10 @@ def stacked_scores(
 
 
 def z_scores(people: People, workers: Workers) -> Array:
-    z = np.empty(people.values.shape)
-
-    def visitor(part: Array, block: slice, tile: Tile) -> None:
-        z[part, block] = tile.z(people.values[part, block])
-
-    people.contents.fitted.visit(people.covariates, people.measures, visitor, workers, "Scoring")
+    cells = people.covariates, people.measures, people.values
+    z = people.contents.fitted.mapped(
+        lambda tile, y: tile.z(y), *cells, workers, "Scoring", uncertain=True
+    )
     z[people.status != 0] = np.nan
     return z
 

@@ -1,5 +1,7 @@
 """Say what was fitted, as a table and in plain words."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -24,7 +26,12 @@ def _labelled(contents: Contents) -> list[tuple[str, Stratum]]:
 
 def statuses(contents: Contents) -> Array:
     """Each measure's status is that of the first level of `by` to fail."""
-    status = np.array([stratum.records.status for stratum in contents.fitted.strata])
+    return first_failure([stratum.records.status for stratum in contents.fitted.strata])
+
+
+def first_failure(fits: Sequence[Array]) -> Array:
+    """For each measure, over several fits. It is ok only if all are."""
+    status = np.array(fits)
     return status[(status != "ok").argmax(axis=0), range(status.shape[1])]
 
 

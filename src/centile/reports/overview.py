@@ -57,11 +57,7 @@ def cohort_page(
     matched: Sequence[People], z: Array, group: str | None, threshold: Threshold, overall: Array
 ) -> Page:
     table, measures = matched[0].table, [name for people in matched for name in people.headers]
-    header = (
-        table.require(group, "named as the group")
-        if group
-        else next(iter(table.usual_columns(DIAGNOSIS)), None)
-    )
+    header = table.require(group, "named as the group") if group else table.usual_column(DIAGNOSIS)
     groups = (
         labels(table[header]) if header else Labels(np.zeros(len(z), dtype=np.intp), ["everyone"])
     )
