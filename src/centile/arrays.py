@@ -11,10 +11,21 @@ from centile.errors import InputError, listing
 
 Array = NDArray[Any]
 
+UNKNOWN: Any = None
+"""The default of a field that imported models, and older files, do not have."""
+
 
 @dataclass(frozen=True)
 class PerMeasure:
-    """A record of arrays, or of such records, that share a first axis of measures."""
+    """A record of arrays, or of such records, that share a first axis of measures.
+
+    A field that is UNKNOWN becomes an array with no columns.
+    """
+
+    def __post_init__(self) -> None:
+        for name, part in vars(self).items():
+            if part is UNKNOWN:
+                vars(self)[name] = np.zeros((self.count, 0))
 
     @property
     def count(self) -> int:

@@ -16,7 +16,7 @@ from centile.api.models import cv_scores, fit
 from centile.arrays import Array
 from centile.data.cells import label
 from centile.errors import InputError, counted
-from centile.model.cells import unseen_sites
+from centile.model.sites import unseen_sites
 from centile.notes import muted, warn
 from centile.options import PathLike, Schema
 from centile.terms.variables import SEX, levels_of

@@ -12,8 +12,10 @@ from centile.data.cells import Labels, missing, relabelled
 from centile.data.dataset import Dataset
 from centile.data.selection import Column
 from centile.data.sexes import parse_codes, reference_sexes
+from centile.data.support import isolated
 from centile.errors import InputError, counted
 from centile.notes import warn
+from centile.parallel import slices
 from centile.terms.variables import AGE, SEX, SITE, Factor, Numeric, Variable
 
 AGE_MARGIN, OTHER_MARGIN = 0.025, 0.1
@@ -78,20 +80,20 @@ def learn_reference(
             )
             del columns[name]
 
-    keep, gross = np.ones(len(rows), dtype=bool), {}
+    measured = _has_a_value(dataset)
+    keep, gross = measured.copy(), {}
     for name, column in columns.items():
-        absent = missing(column)
-        if absent.all():
+        if missing(column)[measured].all():
             raise InputError(f"The column '{headers[name]}' has no usable value.")
-        if absent.any():
+        if (absent := missing(column) & measured).any():
             warn(
                 "left_out",
                 f"Left out {counted(int(absent.sum()), 'row')} with no usable "
                 f"'{headers[name]}': {dataset.naming(rows[absent])}.",
             )
         keep &= ~absent
-        if not isinstance(column, Labels) and (robust or name == AGE):
-            wrong = _implausible_ages(column) if name == AGE else implausible(column)
+        if not isinstance(column, Labels):
+            wrong = _gross(np.where(measured, column, np.nan), name == AGE, robust)
             gross[name] = rows[wrong]
             keep &= ~wrong
     if not keep.any():
@@ -118,6 +120,15 @@ def learn_reference(
             "age_unit", f"The ages in '{headers[AGE]}' are not years. Declare them with --age-unit."
         )
     return Reference(order, covariates, variables, gross, usable[~keep[usable]])
+
+
+def _has_a_value(dataset: Dataset) -> Array:
+    """In a pooled table, whole cohorts may lack the measures. They are behind none of the norms."""
+    found = np.zeros(len(dataset), dtype=bool)
+    for block in [slice(1), *slices(len(dataset.measures), 200)] if dataset.measures else []:
+        if len(rows := np.flatnonzero(~found)):
+            found[rows] = ~np.isnan(dataset.block(block, rows)).all(axis=1)
+    return found | ~found.any()
 
 
 def _checked(dataset: Dataset, name: str, column: Column) -> Labels | Array:
@@ -160,6 +171,14 @@ def _original(name: str, columns: Mapping[str, Labels | Array]) -> str | None:
 def _few(wrong: Array, share: float) -> Array:
     """Many odd values are a skewed variable, not errors."""
     return wrong & (np.count_nonzero(wrong) <= max(1, share * len(wrong)))
+
+
+def _gross(values: Array, is_age: bool, robust: bool) -> Array:
+    """Such a value has so much leverage that it would bend any method's curve."""
+    far = implausible(values)
+    if far.any() and (is_age or not robust):
+        far &= isolated(values, is_age)
+    return far | _implausible_ages(values) if is_age else far
 
 
 def _implausible_ages(ages: Array) -> Array:

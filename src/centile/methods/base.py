@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from centile.arrays import Array, PerMeasure
+from centile.arrays import UNKNOWN, Array, PerMeasure
 from centile.distributions.base import Norm
 from centile.methods.coverage import Coverage, OwnCurves
 from centile.methods.screening import MeasureSummary
@@ -89,6 +89,11 @@ class FitStatistics(PerMeasure):
     typical: Array
     """The centre and the spread of the reference values, for recognising other units."""
     coverage: Coverage
+    floor: Array = UNKNOWN
+    """The 2nd centile as a share of the centre, roughly: 0 if a zero may be real, and -1 if a
+    negative value may."""
+    explained: Array = UNKNOWN
+    """The share of the variance that the covariates explain."""
 
 
 @dataclass(frozen=True)

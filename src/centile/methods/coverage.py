@@ -1,17 +1,19 @@
 """Where each measure had reference values, which can be less than the cohort as a whole covers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from centile.arrays import Array, PerMeasure
+from centile.arrays import UNKNOWN, Array, PerMeasure
+from centile.data.support import supported
 from centile.terms.groups import Groups
-from centile.terms.variables import Covariates, Factor, Numeric, Variables
+from centile.terms.variables import AGE, Covariates, Factor, Numeric, Variables, age_of
 
 OwnCurves = tuple[tuple[str, str], ...]
 """Each number and factor for which every level has a curve of its own."""
 
+AGE_BANDS = 10
 STEPS = 200
 """Limits move in steps of this share of the range, so that they give away no one's value."""
 OWN_CURVE_MARGIN = 0.1
@@ -24,6 +26,10 @@ class Coverage(PerMeasure):
     """(measures, ranges, 2): for each number, overall and then in each level that has a curve."""
     seen: Array
     """(measures, the levels of all factors)"""
+    thin: Array = UNKNOWN
+    """(measures, ranges, STEPS): the steps within the limits that have too few people near."""
+    ages: Array = UNKNOWN
+    """(measures, AGE_BANDS): the people in equal bands of age."""
 
     @classmethod
     def everywhere(cls, variables: Variables, own_curves: OwnCurves, measures: int) -> "Coverage":
@@ -37,7 +43,7 @@ class Coverage(PerMeasure):
     def of(
         cls, variables: Variables, own_curves: OwnCurves, covariates: Covariates, used: Array
     ) -> "Coverage":
-        coverage = cls.everywhere(variables, own_curves, used.shape[1])
+        coverage, thin = cls.everywhere(variables, own_curves, used.shape[1]), []
         for name, factor, place in _factors(variables):
             coverage.seen[:, place] = (
                 Groups(covariates[name], len(factor.levels)).counts(used).T > 0
@@ -52,7 +58,21 @@ class Coverage(PerMeasure):
             step, margin = span / STEPS or 1.0, 0 if by is None else OWN_CURVE_MARGIN * span
             limits[:, 0] += np.maximum(first - variable.minimum - margin, 0) // step * step
             limits[:, 1] -= np.maximum(variable.maximum - last - margin, 0) // step * step
-        return coverage
+            thin.append(_thin(variable, name == AGE, covariates[name], inside, margin))
+        age = age_of(variables)
+        bands = np.digitize(covariates[AGE], age.edges(AGE_BANDS)[1:-1])
+        ages = Groups(bands, AGE_BANDS).counts(used).T.astype(np.int32)
+        return replace(coverage, thin=np.stack(thin, axis=1), ages=ages)
+
+    def age_span(self, variables: Variables, own_curves: OwnCurves) -> Array:
+        """(measures, 2): the youngest and the oldest age that is scored."""
+        k = [name for name, *_ in _ranges(variables, own_curves)].index(AGE)
+        age, span = age_of(variables), self.limits[:, k].copy()
+        if self.thin.size:
+            edges, inside = np.linspace(age.low, age.high, STEPS + 1), ~self.thin[:, k]
+            span[:, 0] = np.maximum(span[:, 0], edges[inside.argmax(axis=1)])
+            span[:, 1] = np.minimum(span[:, 1], edges[STEPS - inside[:, ::-1].argmax(axis=1)])
+        return span
 
     def levels_seen(self, variables: Variables, name: str) -> Array:
         """(measures, levels). A variable that is absent has no levels."""
@@ -67,12 +87,33 @@ class Coverage(PerMeasure):
             if not self.seen[:, place].all():
                 codes = covariates[name]
                 yield name, ~self.seen[:, place].T[codes] & (codes >= 0)[:, None]
-        for (low, high), (name, variable, by, level) in zip(
-            self.limits.transpose(1, 2, 0), _ranges(variables, own_curves), strict=True
-        ):
-            if np.any(low > variable.low) or np.any(high < variable.high):
+        for k, (name, variable, by, level) in enumerate(_ranges(variables, own_curves)):
+            (low, high), thin = self.limits[:, k].T, self.thin[:, k : k + 1]
+            if np.any(low > variable.low) or np.any(high < variable.high) or thin.any():
                 outside = (covariates[name][:, None] < low) | (covariates[name][:, None] > high)
+                if thin.any():
+                    outside |= thin[:, 0].T[_step_of(variable, covariates[name])]
                 yield name, outside if by is None else outside & (covariates[by] == level)[:, None]
+
+
+def _step_of(variable: Numeric, values: Array) -> Array:
+    share = (values - variable.low) / (variable.high - variable.low or 1)
+    return np.clip(share * STEPS, 0, STEPS - 1).astype(np.intp)
+
+
+def _thin(variable: Numeric, is_age: bool, values: Array, used: Array, margin: float) -> Array:
+    """Each stretch with enough people gets the margins that the whole range has."""
+    step, index = (variable.high - variable.low) / STEPS or 1.0, np.arange(STEPS)
+    counts = Groups(_step_of(variable, values), STEPS).counts(used).T
+    enough = np.cumsum(supported(variable.low + step * (index + 0.5), counts, is_age), axis=1)
+    enough = np.column_stack([np.zeros(len(enough)), enough])
+    # The limits hold the two ends exactly, so these may reach a little further.
+    below, above = (
+        int((reach + margin) / step) + 3
+        for reach in (variable.minimum - variable.low, variable.high - variable.maximum)
+    )
+    near = enough[:, np.minimum(index + below + 1, STEPS)] - enough[:, np.maximum(index - above, 0)]
+    return np.asarray(near == 0)
 
 
 def _factors(variables: Variables) -> Iterator[tuple[str, Factor, slice]]:

@@ -7,6 +7,8 @@ import numpy as np
 from centile.arrays import Array, PerMeasure
 
 MIN_PEOPLE = 10
+LARGEST_SCORE = 300
+"""Whole numbers that are typically under this are counts or marks, which can fall to zero."""
 
 STATUS_MEANINGS = {
     "not_positive": "many of its values are zero or less, which the family cannot take",
@@ -44,3 +46,11 @@ def summarise(y: Array, min_values: int) -> MeasureSummary:
     status = np.select(faults, ["too_few", "constant", "mostly_constant"], "ok")
     centre, spread = (lower + 2 * median + upper) / 4, (upper - lower) / 1.349
     return MeasureSummary(status.astype("U24"), n, centre, spread, floor)
+
+
+def floor_shares(y: Array, summary: MeasureSummary) -> Array:
+    """How near to zero healthy values come. It is rounded, so that it is no one's own value."""
+    share = np.round(np.nan_to_num(summary.floor / summary.centre, posinf=0, neginf=0) * 20) / 20
+    some = y[:: max(len(y) // 200, 1)]
+    marks = ~(some % 1 > 0).any(axis=0) & (summary.centre < LARGEST_SCORE)
+    return np.where(summary.floor < 0, -1, np.where(marks, 0, share))

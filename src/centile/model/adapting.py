@@ -16,16 +16,17 @@ from centile.data.sexes import parse_codes
 from centile.distributions.base import INTERVAL_Z
 from centile.distributions.regression import Regression
 from centile.errors import InputError, counted, listing
-from centile.model.cells import Cells, Match, require_movable
+from centile.model.cells import Cells, Match
 from centile.model.dependence import dependence, shape_p
 from centile.model.guards import guarded
 from centile.model.scoring import score, with_carried
 from centile.model.site_effects import Adaptation, Offsets, base_of, estimate_offsets, link_per_sd
+from centile.model.sites import require_movable
 from centile.model.submodel import Submodel
 from centile.notes import inform, warn
 from centile.options import USUAL_THRESHOLD, Scoring
 from centile.parallel import Workers, slices, tuned_for_small_arrays
-from centile.terms.variables import AVERAGE, NEW_SITE, SEX, SITE, Factor, take
+from centile.terms.variables import AGE, AVERAGE, NEW_SITE, SEX, SITE, Factor, take
 
 LOCAL = "local"
 """The name of the site of controls whose table has no site column."""
@@ -70,6 +71,12 @@ class NewSiteControls:
         self.names = set(names)
         if len(names) > MAX_NEW_SITES:
             raise InputError(f"The limit is {MAX_NEW_SITES:,} new sites, not {len(names):,}.")
+        if site is None and any(map(_has_local, matches)):
+            raise InputError(
+                f"These controls name no site, and the model already has the site '{LOCAL}'. If "
+                "they are from another scanner, name it, as in --set site=Oslo. To estimate "
+                f"'{LOCAL}' anew, add --set site={LOCAL} (set= in Python)."
+            )
         self.before = submodels
         self.submodels = [
             self._with_room(_noting_codes(each, dataset), names) for each in submodels
@@ -107,7 +114,8 @@ class NewSiteControls:
             offsets = [a.beside(b) for a, b in zip(old.offsets, offsets, strict=True)]
         adaptation = Adaptation(old.sites + new, old.controls + (0,) * len(new), tuple(offsets))
         headers = {SITE: self.dataset.roles.get(SITE, SITE), **submodel.headers}
-        return _adapted(submodel, adaptation).with_fields(headers=headers)
+        ages = submodel.site_ages and submodel.site_ages.without(again)
+        return _adapted(submodel, adaptation).with_fields(headers=headers, site_ages=ages)
 
     def _unknown(self, submodel: Submodel) -> Submodel:
         """A part that the controls have no measure of."""
@@ -174,6 +182,14 @@ class NewSiteControls:
         return with_carried(tables, self.dataset, self.submodels[0].headers)
 
 
+def _has_local(match: Match) -> bool:
+    """Whether the site of an earlier table with no site column has any of these measures."""
+    sites, offsets = match.submodel.adaptation.sites, match.submodel.adaptation.offsets
+    return LOCAL in sites and any(
+        o.known[match.measures, sites.index(LOCAL)].any() for o in offsets
+    )
+
+
 def _noting_codes(submodel: Submodel, dataset: Dataset) -> Submodel:
     """A site's patients will have its sex codes, which must not pass for the reference's."""
     if not isinstance(sex := submodel.variables.get(SEX), Factor):
@@ -225,7 +241,10 @@ def estimate(controls: Controls, marked: Array, workers: Workers) -> tuple[Submo
         )
     sizes = np.bincount(controls.sites[used.any(axis=1)], minlength=count).tolist()
     adaptation = Adaptation(old.sites, (*old.controls[:start], *sizes), tuple(strata))
-    return _adapted(submodel, adaptation), used
+    rows = np.flatnonzero(used.any(axis=1))
+    found_at = cells.covariates[AGE][rows], controls.sites[rows], old.sites[start:]
+    ages = submodel.site_ages and submodel.site_ages.with_sites(submodel.age, *found_at)
+    return _adapted(submodel, adaptation).with_fields(site_ages=ages), used
 
 
 def _filled_in(submodel: Submodel, before: Submodel) -> Submodel:

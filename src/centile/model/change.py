@@ -11,9 +11,11 @@ from centile.arrays import Array, sorted_quantiles
 from centile.data.table import Table
 from centile.distributions.regression import Regression
 from centile.errors import InputError, counted
-from centile.model.cells import CODES, Cells, cell_status, status_names
+from centile.model.cells import Cells
 from centile.model.matching import cells_of, select_for
 from centile.model.scoring import cell_labels, with_carried
+from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
+from centile.model.statuses import CODES, cell_status, status_names
 from centile.model.submodel import Submodel
 from centile.notes import warn
 from centile.options import Change
@@ -162,7 +164,8 @@ def _scores(pairs: Pairs, controls: Pairs, interval: float | None) -> pd.DataFra
         **{name: column.repeat(len(cells.measures)) for name, column in of_pairs.items()},
         **{name: column.ravel() for name, column in numbers.items()},
     }
-    return pd.DataFrame(columns | {"status": status_names(status)})
+    sites = adjustment_names(cells.site_adjustment[later].repeat(len(cells.measures)))
+    return pd.DataFrame(columns | {"status": status_names(status), SITE_ADJUSTMENT: sites})
 
 
 def _next_range(pairs: Pairs, variance: Array, df: Array, interval: float) -> Array:

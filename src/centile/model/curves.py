@@ -17,7 +17,9 @@ from centile.distributions.base import PredictiveDistribution, Rescaled, Tiled
 from centile.distributions.regression import Parametric
 from centile.errors import InputError, listing
 from centile.families import FAMILIES, PARAMETERS
-from centile.model.cells import CODES, MAX_CELLS, Cells, cell_status, status_names
+from centile.model.cells import MAX_CELLS, Cells
+from centile.model.sites import SITE_ADJUSTMENT, adjustment_names, adjustments
+from centile.model.statuses import CODES, cell_status, status_names
 from centile.model.submodel import Submodel
 from centile.notes import warn
 from centile.options import CHART_CENTILES, Where
@@ -121,7 +123,7 @@ class Grid:
         status = cell_status(self.submodel, self.measures, self.covariates, outside).T
         numbers[:, status != 0] = np.nan
         measure, point, level = np.indices(numbers.shape[1:]).reshape(3, -1)
-        described = {}
+        described, sites = {}, self.covariates.get(SITE, np.full(self.points, AVERAGE))
         for name, values in self._shown.items():
             variable = self.submodel.variables[name]
             if not isinstance(variable, Factor):
@@ -134,6 +136,7 @@ class Grid:
             **({} if centiles is None else {"centile": centiles[level]}),
             **dict(zip(names, numbers.reshape(len(names), -1), strict=True)),
             "status": status_names(status[measure, point]),
+            SITE_ADJUSTMENT: adjustment_names(adjustments(self.submodel, sites)[point]),
         }
         return pd.DataFrame(
             table | {n: v for n, v in described.items() if n not in table}, copy=False
@@ -185,7 +188,7 @@ class Chart:
     conditions: str
     curves: pd.DataFrame
     points: pd.DataFrame | None
-    """With the columns age and value, and perhaps sex and group."""
+    """With the columns age, value and scored, and perhaps sex and group."""
 
 
 def _chart(
@@ -201,7 +204,7 @@ def _chart(
     ages = submodel.age.edges(GRID_POINTS - 1)
     if points is not None and len(points):
         # Curves pass through each person's own age, so a point is under one exactly when its z is.
-        theirs = np.unique(points[AGE])
+        theirs = np.unique(points[AGE][points["scored"]])
         ages = np.union1d(ages, theirs if len(theirs) <= MAX_EXTRA_AGES else theirs[[0, -1]])
     table = curves(Grid(submodel, ages, held, np.array([measure])), centiles, Workers())
     conditions = []
@@ -221,8 +224,14 @@ def _chart(
 def _adjusted(
     submodel: Submodel, cells: Cells, held: Mapping[str, float], hue: Column | None
 ) -> pd.DataFrame:
-    """Each person's value as it would be, at the same z, under the chart's covariates."""
-    keep = cells.status[:, 0] == 0
+    """Each person's value as it would be, at the same z, under the chart's covariates.
+
+    Someone whom the reference does not support has no z, and so keeps their own value.
+    """
+    scored, unsupported = (cells.status[:, 0] == CODES[name] for name in ("ok", "out_of_range"))
+    keep = scored | unsupported & ~np.isnan(cells.values[:, 0] + cells.ages)
+    if SEX in submodel.variables:
+        keep &= cells.dataset.labels(cells.columns[SEX]).codes >= 0
     if SEX in held:
         keep &= cells.covariates[SEX] == held[SEX]
     if (by := submodel.by) and by in held:
@@ -230,7 +239,8 @@ def _adjusted(
     rows = np.flatnonzero(keep)
     moved = take(cells.covariates, rows) | {n: np.full(len(rows), v) for n, v in held.items()}
     values = submodel.predict(moved, cells.measures).quantile(cells.z()[rows])[:, 0]
-    points = pd.DataFrame({AGE: moved[AGE], "value": values})
+    values = np.where(scored[rows], values, cells.values[rows, 0])
+    points = pd.DataFrame({AGE: cells.ages[rows], "value": values, "scored": scored[rows]})
     if isinstance(sex := submodel.variables.get(SEX), Factor):
         points[SEX] = level_values(sex).take(moved[SEX])
     if hue is not None:

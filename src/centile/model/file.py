@@ -23,9 +23,10 @@ from centile.methods.base import FitStatistics, Stratum
 from centile.methods.combat import Combat, SiteEffects
 from centile.methods.coverage import Coverage
 from centile.methods.preparation import Fences, Preparation, Proportion, Residual
-from centile.model.cells import CODES, cell_status
 from centile.model.migrations import MIGRATIONS
+from centile.model.site_ages import SiteAges
 from centile.model.site_effects import Adaptation, Offsets
+from centile.model.statuses import CODES, cell_status
 from centile.model.submodel import Demographics, Submodel
 from centile.options import File, PathLike
 from centile.solver.arrow import Covariance
@@ -41,15 +42,20 @@ _TAGS: dict[str, tuple[type, str]] = {
     "submodel": (
         Submodel,
         """measures variables=reference_variables preparation by strata averaged method people
-        headers coding description demographics assumed adaptation note software""",
+        headers coding description demographics assumed adaptation note software pooled_sites
+        site_ages""",
     ),
     "coding": (Coding, "sex_codes age_unit disputed named"),
     "demographics": (Demographics, "ages levels"),
     "numeric": (Numeric, "minimum maximum low high typical"),
     "factor": (Factor, "levels typical"),
     "stratum": (Stratum, "norm statistics own_curves"),
-    "statistics": (FitStatistics, "status n left_out deviance edf details typical coverage"),
-    "coverage": (Coverage, "limits seen"),
+    "statistics": (
+        FitStatistics,
+        "status n left_out deviance edf details typical coverage floor explained",
+    ),
+    "coverage": (Coverage, "limits seen thin ages"),
+    "site-ages": (SiteAges, "confounding limits"),
     "adaptation": (Adaptation, "sites controls offsets"),
     "offsets": (Offsets, "effects coupling conditional known"),
     "regression": (Regression, "family_name structure widening estimates"),

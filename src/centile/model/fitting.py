@@ -13,18 +13,19 @@ from centile.data.cells import numbers
 from centile.data.dataset import Dataset
 from centile.data.headers import ID
 from centile.data.reference import Coding, Reference, learn_reference
-from centile.data.roles import ROLES
+from centile.data.roles import NO_COLUMN, ROLES
 from centile.data.selection import role_columns
 from centile.data.sexes import parse_codes
 from centile.errors import InputError, counted, listing
 from centile.methods.base import Training
 from centile.methods.engine import LeftOut, run_method
 from centile.model.planning import FitPlan
+from centile.model.site_ages import SiteAges
 from centile.model.submodel import Demographics, Submodel
 from centile.model.summary import failure_notes
 from centile.notes import inform, warn
 from centile.parallel import Workers
-from centile.terms.variables import AGE, SEX
+from centile.terms.variables import AGE, SEX, SITE
 
 LEFT_OUT_COLUMNS = ("row", "id", "column", "value", "reason")
 _EXPLANATIONS = {
@@ -84,7 +85,18 @@ def fit_submodel(
         Demographics.of(reference.covariates, reference.variables),
         note=note or "",
     )
+    submodel = _with_sites(submodel, dataset, reference)
     return submodel, fitted.left_out._replace(rows=reference.rows[fitted.left_out.rows])
+
+
+def _with_sites(submodel: Submodel, dataset: Dataset, reference: Reference) -> Submodel:
+    if names := submodel.reference_sites:
+        ages, sites = reference.covariates[AGE], reference.covariates[SITE]
+        return replace(submodel, site_ages=SiteAges.of(submodel.age, ages, sites, names))
+    if (dataset.schema.site or "").lower() == NO_COLUMN:
+        return submodel
+    column = role_columns(dataset.roles).get(SITE)
+    return replace(submodel, pooled_sites=tuple(dataset.labels(column).names) if column else ())
 
 
 def fit_plans(

@@ -32,18 +32,22 @@ from centile.io.images import (
 )
 from centile.io.map_folder import INDEX, MAP
 from centile.model.adapting import NewSiteControls, site_table
-from centile.model.cells import CODES, Match, locate, status_names, whole_match
+from centile.model.cells import Match, locate, whole_match
 from centile.model.file import StoredBlocks, write_blocks, write_submodels
 from centile.model.fitting import fit_submodel, reference_for, rows_left_out
 from centile.model.guards import guarded
 from centile.model.planning import FitPlan
+from centile.model.plausibility import AGREEMENT, CLEAR_OF_ZERO, MIN_TO_AGREE, implausible
 from centile.model.scoring import with_carried
+from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
+from centile.model.statuses import CODES, status_names
 from centile.notes import inform, muted, warn
 from centile.options import Adapt, Fit, PathLike, Scoring
 from centile.parallel import Workers, slices
 
 MAX_FITTED = 2_000_000
 MANY_GROSS_ERRORS = 0.05
+BLOCKS_TO_JUDGE, VOXELS_TO_JUDGE = 7, 100
 
 
 class Scans(NamedTuple):
@@ -173,10 +177,14 @@ def score_images(
     with scratch(folder) as work:
         block = matched.blocks(dataset, work, workers)
         first = guarded(*block(_fullest_block(layout)), options)
+        wrong = np.zeros(len(dataset), dtype=bool)
+        if options.guards:
+            wrong = _implausible_images(block, len(layout.ends), new_sites, dataset)
 
         def score_block(k: int) -> Path:
             with muted():
                 z = locate(*block(k), new_sites).z()
+            z[wrong] = np.nan
             save_array(path := work / f"z-{k}.npy", z.astype(np.float32))
             return path
 
@@ -193,9 +201,41 @@ def score_images(
     index = pd.DataFrame([row for rows in done for row in rows])
     reasons = np.array([np.bincount(row).argmax() for row in first.status])
     status = np.select([index["voxels"] > 0, reasons > 0], [CODES["ok"], reasons], CODES["missing"])
+    status[wrong] = CODES["implausible"]
     table = pd.DataFrame({"row": dataset.rows, "id": dataset.ids, "measure": "mean of the map"})
     table = table.join(index).assign(status=status_names(status))
+    table[SITE_ADJUSTMENT] = adjustment_names(first.site_adjustment)
     return with_carried([table], dataset, {})
+
+
+def _implausible_images(
+    block: Callable[[int], tuple[Match, Dataset]], blocks: int, new_sites: str | None, of: Dataset
+) -> Array:
+    """Those that are empty, or in another unit, in nearly all of some blocks spread over them."""
+    votes, voters = np.zeros((2, len(of)))
+    lowest, highest = np.full((2, len(of)), np.nan)
+    for k in spaced(np.arange(blocks), BLOCKS_TO_JUDGE):
+        with muted():
+            cells = locate(*block(k), new_sites)
+        some = spaced(np.arange(len(cells.measures)), VOXELS_TO_JUDGE)
+        y, judged = cells.values[:, some], cells.covered[:, some] & ~np.isnan(cells.values[:, some])
+        wrong, _ = implausible(cells.submodel, cells.measures[some], cells.covariates, y, judged)
+        floors = cells.submodel.floors[cells.measures[some]]
+        votes += wrong.sum(axis=1)
+        voters += np.sum(wrong | judged & ((floors >= CLEAR_OF_ZERO) | (floors < 0)), axis=1)
+        lowest, highest = (
+            np.fmin(lowest, np.fmin.reduce(y.T)),
+            np.fmax(highest, np.fmax.reduce(y.T)),
+        )
+    found = (voters >= MIN_TO_AGREE) & ((votes >= AGREEMENT * voters) | (lowest == highest))
+    if len(rows := np.flatnonzero(found)):
+        warn(
+            "implausible",
+            f"No maps for {counted(len(rows), 'image')} that seem empty, or in another unit: "
+            f"{of.naming(rows)}. If they are right as they are, use --no-guards (guards=False in "
+            "Python).",
+        )
+    return np.asarray(found)
 
 
 def _written(layout: VoxelLayout, z: Array, path: Path) -> dict[str, object]:

@@ -15,7 +15,9 @@ from centile.data.sexes import decoded
 from centile.distributions.base import INTERVAL_Z, PredictiveDistribution
 from centile.errors import InputError, listing
 from centile.methods.screening import STATUS_MEANINGS
-from centile.model.cells import CODES, Cells, sex_codes, status_names
+from centile.model.cells import Cells, sex_codes
+from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
+from centile.model.statuses import CODES, status_names
 from centile.notes import warn
 from centile.options import Threshold
 from centile.parallel import Workers
@@ -25,6 +27,7 @@ NUMBER_COLUMNS = (
     *("value", "z", "centile", "centile_low", "centile_high"),
     *("p_below", "p_above", "log_density"),
 )
+RANGE_COLUMNS = ("expected", "normal_low", "normal_high")
 MAX_CARRIED = 100_000_000
 
 
@@ -49,18 +52,23 @@ def score(cells: Cells, threshold: Threshold, workers: Workers | None = None) ->
         # Far out, widening can move z by more than the interval reaches.
         interval = np.minimum(fitted_z - reach, z), np.maximum(fitted_z + reach, z)
         beyond = ndtr((low - fitted_z) / error), ndtr((fitted_z - high) / error)
-        return [y, z, *(100 * ndtr(part) for part in (z, *interval)), *beyond, log_density]
+        centiles = (100 * ndtr(part) for part in (z, *interval))
+        limits = (distribution.quantile(np.array(limit)) for limit in (low, high))
+        median = distribution.fitted_quantile(np.zeros(()))
+        return [y, z, *centiles, *beyond, log_density, median, *limits]
 
-    numbers = cells.predict(workers, "Scoring").map(
-        score_columns, len(NUMBER_COLUMNS), cells.values
-    )
-    numbers = numbers.reshape(len(NUMBER_COLUMNS), -1)
+    count = len(NUMBER_COLUMNS) + len(RANGE_COLUMNS)
+    numbers = cells.predict(workers, "Scoring").map(score_columns, count, cells.values)
+    numbers, ranges = np.split(numbers.reshape(count, -1), [len(NUMBER_COLUMNS)])
     numbers[1:, np.flatnonzero(cells.status)] = np.nan
+    ranges[:, np.flatnonzero(~cells.covered)] = np.nan
     row = np.repeat(np.arange(len(cells.dataset)), len(cells.measures))
     columns = {
         **cell_labels(cells, np.arange(len(cells.dataset))),
         **dict(zip(NUMBER_COLUMNS, numbers, strict=True)),
         "status": status_names(cells.status),
+        **dict(zip(RANGE_COLUMNS, ranges, strict=True)),
+        SITE_ADJUSTMENT: adjustment_names(cells.site_adjustment[row]),
         **_outlier_column(cells),
         **{role: column.take(row) for role, column in _as_understood(cells).items()},
     }

@@ -12,7 +12,8 @@ from centile.arrays import Array, spaced
 from centile.data.cells import Labels
 from centile.data.sexes import in_words, parse_codes
 from centile.errors import InputError, listing
-from centile.model.cells import Cells, cell_status
+from centile.model.cells import Cells
+from centile.model.statuses import cell_status
 from centile.model.submodel import Submodel
 from centile.options import SexCodes
 from centile.terms.variables import SEX, Factor, levels_of, take

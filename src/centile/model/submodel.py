@@ -17,7 +17,9 @@ from centile.distributions.base import Predicts, Rescaled, Strip, Tiled, Tiles
 from centile.distributions.regression import Regression
 from centile.errors import InputError, listing
 from centile.methods.base import Stratum
+from centile.methods.coverage import AGE_BANDS
 from centile.methods.preparation import Preparation
+from centile.model.site_ages import SiteAges
 from centile.model.site_effects import Adaptation, Offsets, at_new_sites, base_of, site_spread
 from centile.options import as_list
 from centile.parallel import Workers, slices
@@ -38,8 +40,6 @@ from centile.terms.variables import (
     take,
 )
 from centile.version import __version__
-
-AGE_BANDS = 10
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,9 @@ class Submodel:
     adaptation: Adaptation = field(default_factory=Adaptation)
     note: str = ""
     software: str = __version__
+    pooled_sites: tuple[str, ...] | None = None
+    """The reference's sites, if the model has no term for them. None lets any site pass."""
+    site_ages: SiteAges | None = None
 
     def predict(
         self,
@@ -176,6 +179,26 @@ class Submodel:
         coverages = (stratum.statistics.coverage for stratum in self.strata)
         return [each.levels_seen(self.reference_variables, SITE) for each in coverages]
 
+    @cached_property
+    def sizes(self) -> Array:
+        """How many people had each measure."""
+        return np.sum([s.statistics.n + s.statistics.left_out for s in self.strata], axis=0)
+
+    def age_spans(self) -> Array:
+        """(measures, 2): the youngest and the oldest age at which each measure is scored."""
+        spans = np.array(
+            [
+                each.statistics.coverage.age_span(self.reference_variables, each.own_curves)
+                for each in self.strata
+            ]
+        )
+        return np.column_stack([spans[..., 0].min(axis=0), spans[..., 1].max(axis=0)])
+
+    def age_counts(self, measure: int) -> Array:
+        """The people behind a measure, in equal bands of age. An imported model has no bands."""
+        counts = np.sum([each.statistics.coverage.ages[measure] for each in self.strata], axis=0)
+        return counts if counts.size or not self.demographics else np.array(self.demographics.ages)
+
     def with_fields(self, **changes: Any) -> "Submodel":
         """For changes that leave the reference's fit as it is, and so its spread of sites."""
         changed = replace(self, **changes)
@@ -195,8 +218,20 @@ class Submodel:
 
     @cached_property
     def typical(self) -> Array:
+        return self._of_largest_stratum("typical")
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def floors(self) -> Array:
+        """As in FitStatistics. A model that has none gets those of normal distributions."""
+        if (floors := self._of_largest_stratum("floor")).size:
+            return floors
+        centre, spread = self.typical.T
+        return np.where(centre > spread, np.maximum(1 - 2 * spread / centre, 0), -1)
+
+    def _of_largest_stratum(self, name: str) -> Array:
         sizes = np.array([stratum.statistics.n for stratum in self.strata])
-        values = np.array([stratum.statistics.typical for stratum in self.strata])
+        values = np.array([getattr(stratum.statistics, name) for stratum in self.strata])
         return values[sizes.argmax(axis=0), range(sizes.shape[1])]
 
     def split(self, covariates: Covariates) -> Iterator[Share]:

@@ -1,21 +1,23 @@
 """Say who a model describes, what was fitted and how well: as a table, and in plain words."""
 
+from collections import defaultdict
 from itertools import compress
 
 import numpy as np
 import pandas as pd
 
+from centile.arrays import Array
 from centile.data.regions import region
 from centile.distributions.regression import Regression
 from centile.errors import counted, listing, number, with_counts
 from centile.families import PARAMETERS
-from centile.families.base import HALF_LOG_2PI
 from centile.methods.base import Stratum
 from centile.methods.screening import STATUS_MEANINGS
 from centile.model.submodel import Submodel
 from centile.terms.variables import AGE, Factor, levels_of
 
 MAX_LEVELS = 30
+MOST_PEOPLE = 0.9
 UNITS = {"thickness": ("mm", 0.5, 6), "area": ("mm2", 20, 1e6), "volume": ("mm3", 10, 3e6)}
 """Each kind's usual unit, and the typical values that are believable in it."""
 
@@ -26,12 +28,14 @@ def describe(submodel: Submodel) -> str:
         f"({np.count_nonzero(submodel.usable):,} fitted)"
     )
     lines = reference_lines(submodel, first)
+    lines += _smaller_references(submodel)
     return "\n".join([*lines, *_units(submodel), *_quality(submodel), *failure_notes(submodel)])
 
 
 def reference_lines(submodel: Submodel, first: str) -> list[str]:
     """What holds for every measure, after the words that start the first line."""
-    source = counted(submodel.people, "person", "people") if submodel.people else "a table"
+    sizes = submodel.sizes[submodel.usable] if submodel.usable.any() else submodel.sizes
+    source = people_behind(sizes) if submodel.people else "a table"
     made = f"by the method '{submodel.method}'. Made with centile {submodel.software}."
     return [
         f"{first}, from {source}, {made}",
@@ -50,7 +54,7 @@ def _people(submodel: Submodel) -> list[str]:
         if not isinstance(variable, Factor):
             detail = (
                 f"{variable.minimum:g} to {variable.maximum:g}; scored from {variable.low:.4g} "
-                f"to {variable.high:.4g}"
+                f"to {variable.high:.4g}" + ", where there are enough people" * bool(demographics)
             )
         elif demographics:
             detail = with_counts(variable.levels, demographics.levels[name], MAX_LEVELS)
@@ -61,6 +65,11 @@ def _people(submodel: Submodel) -> list[str]:
             edges = submodel.age.edges(len(demographics.ages))
             bands = [f"from {edge:.3g}" for edge in edges[:-1]]
             lines.append(f"  people: {with_counts(bands, demographics.ages, MAX_LEVELS)}")
+    if submodel.site_ages and (limits := submodel.site_ages.limits):
+        spans = (f"{site} ({low:.3g} to {high:.3g})" for site, (low, high) in limits.items())
+        lines.append(
+            f"sites that are scored only near their own ages: {listing(spans, MAX_LEVELS)}"
+        )
     if adaptation.sites:
         sites = with_counts(adaptation.sites, adaptation.controls, MAX_LEVELS)
         lines.append(f"adapted, with controls: {sites}")
@@ -85,18 +94,39 @@ def _units(submodel: Submodel) -> list[str]:
     return lines
 
 
-@np.errstate(all="ignore")
+def people_behind(sizes: Array) -> str:
+    """As in '40 people', or '40 to 900 people' where the measures differ."""
+    most = counted(int(sizes.max()), "person", "people")
+    return f"{sizes.min():,} to {most}" if sizes.min() < sizes.max() else most
+
+
+def _smaller_references(submodel: Submodel) -> list[str]:
+    """The measures that only a part of the reference had, grouped by the sites that had them."""
+    seen, spans = np.any(submodel.sites_seen(), axis=0), submodel.age_spans()
+    sizes, groups = submodel.sizes, defaultdict(list)
+    partial = (sizes < MOST_PEOPLE * submodel.people) | ~seen.all(axis=1)
+    for k in np.flatnonzero(partial & submodel.usable).tolist():
+        groups[seen[k].tobytes(), int(np.log(sizes[k]) / np.log(MOST_PEOPLE) / 3)].append(k)
+    lines = []
+    for some in list(groups.values())[:MAX_LEVELS]:
+        sites = list(compress(submodel.reference_sites, seen[some[0]]))
+        place = f" at {counted(len(sites), 'site')} ({listing(sites)})" * bool(sites)
+        lines.append(
+            f"  {listing((submodel.measures[k] for k in some), 4)}: {people_behind(sizes[some])}"
+            f"{place}; scored from age {spans[some, 0].min():.3g} to {spans[some, 1].max():.3g}"
+        )
+    lines += ["  The summary table has the others."] * (len(groups) > MAX_LEVELS)
+    return ["Measures that only some of these people had:", *lines] if lines else []
+
+
 def _quality(submodel: Submodel) -> list[str]:
     table, lines = summary_table(submodel), []
-    good = table["deviance"].notna().to_numpy()
-    if good.any():
-        # Against a normal with no covariates, and charged for the degrees of freedom.
-        loss = ((table["deviance"] / 2 + table["edf"]) / table["n"]).to_numpy()
-        gain = np.log(submodel.typical[:, 1]) + HALF_LOG_2PI + 0.5 - loss
-        low, middle, high = np.quantile(np.maximum(1 - np.exp(-2 * gain[good]), 0), [0, 0.5, 1])
+    if len(good := table[table["deviance"].notna()]):
+        low, middle, high = good["explained"].quantile([0, 0.5, 1])
+        span = f" ({low:.0%} to {high:.0%})" * (len(good) > 1)
+        explained = f" The covariates explain about {middle:.0%} of a measure's variance{span}."
         lines.append(
-            f"Fit: {counted(int(good.sum()), 'fit')} converged. The covariates explain about "
-            f"{middle:.0%} of a measure's variance ({low:.0%} to {high:.0%}). To check the "
+            f"Fit: {counted(len(good), 'fit')} converged.{explained * (middle >= 0)} To check the "
             "centiles, use `centile evaluate`."
         )
     if len(logged := table["measure"][table["scale"] == "log"]):
@@ -122,6 +152,7 @@ def summary_table(submodel: Submodel) -> pd.DataFrame:
     words = [[_measure_summary(stratum, k) for _, stratum in strata] for k in measures]
     norms = [stratum.norm for _, stratum in strata if isinstance(stratum.norm, Regression)]
     logged = np.any([0 * n[0], *(norm.estimates.scale.bend for norm in norms)], axis=0)
+    spans = np.where(submodel.usable[:, None], submodel.age_spans(), np.nan)
     table = {
         "measure": submodel.measures,
         "n": n.sum(axis=0),
@@ -132,6 +163,9 @@ def summary_table(submodel: Submodel) -> pd.DataFrame:
         "method": submodel.method,
         "scale": np.where(logged, "log", "linear").tolist(),
         "left_out": left_out.sum(axis=0),
+        "sites": np.any(submodel.sites_seen(), axis=0).sum(axis=1),
+        **dict(zip(("age_low", "age_high"), spans.T, strict=True)),
+        "explained": _explained(submodel),
         **{
             f"edf_{name}": column
             for name, column in zip(PARAMETERS, edf.sum(axis=0).T, strict=True)
@@ -145,6 +179,18 @@ def summary_table(submodel: Submodel) -> pd.DataFrame:
             " | ".join(a + s.statistics.details[k] for a, s in strata) for k in measures
         ]
     return pd.DataFrame(table)
+
+
+@np.errstate(all="ignore")
+def _explained(submodel: Submodel) -> Array:
+    """Within the levels of `by`."""
+    records = [stratum.statistics for stratum in submodel.strata]
+    if not records[0].explained.size:
+        return np.full(len(submodel.measures), np.nan)
+    weights = np.array([each.n * (each.status == "ok") for each in records])
+    return np.asarray(
+        np.sum(weights * [r.explained for r in records], axis=0) / weights.sum(axis=0)
+    )
 
 
 def _measure_summary(stratum: Stratum, k: int) -> str:

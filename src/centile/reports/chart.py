@@ -42,10 +42,14 @@ def draw_chart(chart: Chart) -> Figure:
         axes.margins(x=0.01)
     all_axes[0].set_ylabel(as_text(chart.measure))
     if len(groups):
-        all_axes[-1].legend(all_axes[-1].collections[-len(groups) :], map(as_text, groups))
+        looks = list(zip(COLOURS, MARKERS, strict=False))[: len(groups)]
+        keys = [all_axes[-1].plot([], [], m, color=colour, ms=5)[0] for colour, m in looks]
+        all_axes[-1].legend(keys, map(as_text, groups))
     caption = "Centiles with 95% bands" + (f", for {chart.conditions}" if chart.conditions else "")
     if points is not None and chart.conditions:
         caption += ". Points are adjusted to match"
+    if points is not None and not points["scored"].all():
+        caption += ". Hollow points have no score, as the reference has too few people like them"
     figure.suptitle(as_text(chart.measure), fontweight="bold")
     figure.supxlabel(as_text(f"{caption}."), fontsize=9, color="#444444", wrap=True)
     return figure
@@ -56,14 +60,16 @@ def _by_sex(curves: pd.DataFrame) -> list[tuple[object, pd.DataFrame]]:
 
 
 def _draw_curves(axes: Axes, curves: pd.DataFrame) -> None:
-    for centile, curve in curves.dropna(subset="value").groupby("centile"):
+    for centile, curve in curves.groupby("centile"):
         age, value, name = curve["age"].to_numpy(), curve["value"].to_numpy(), f"{centile:g}"
+        if not len(known := np.flatnonzero(~np.isnan(value))):
+            continue
         band(axes, age, curve["low"], curve["high"], 0.13)
         width = 2.2 if centile == 50 else 1.1
         axes.plot(age, value, color=MAIN_COLOUR, lw=width, zorder=3, label=name)
         axes.annotate(
             name,
-            (age[-1], value[-1]),
+            (age[known[-1]], value[known[-1]]),
             xytext=(3, 0),
             textcoords="offset points",
             va="center",
@@ -81,9 +87,10 @@ def _draw_points(axes: Axes, points: pd.DataFrame, groups: list[str]) -> None:
             people["value"],
             s=float(np.clip(180 / crowding, 2, 30)),
             alpha=float(np.clip(11 / crowding, 0.15, 0.9)),
-            c=colour,
+            facecolors=np.where(people["scored"], colour, "none").tolist() or colour,
+            edgecolors=colour,
             marker=marker,
-            linewidths=0,
+            linewidths=np.where(people["scored"], 0, 1.0).tolist() or 0,
             rasterized=len(people) > 5_000,
         )
 

@@ -10,9 +10,10 @@ from centile.arrays import Array, centred, column_means
 from centile.data.cells import Labels
 from centile.data.selection import Column
 from centile.errors import InputError, counted
-from centile.model.cells import STATUSES, Cells
+from centile.model.cells import Cells
 from centile.model.curves import settings
 from centile.model.scoring import threshold_z
+from centile.model.statuses import STATUSES
 from centile.model.submodel import Submodel, select
 from centile.model.summary import describe, summary_table
 from centile.options import Threshold
@@ -50,7 +51,9 @@ def model_page(submodels: Sequence[Submodel], measures: Sequence[str] | str | No
     page.add("cards", cards=cards)
     page.heading("Fits")
     page.table(
-        pd.concat(map(summary_table, submodels))[["measure", "status", "n", "edf", "description"]]
+        pd.concat(map(summary_table, submodels))[
+            ["measure", "status", "n", "sites", "edf", "description"]
+        ]
     )
     return page
 

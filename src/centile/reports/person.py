@@ -12,15 +12,23 @@ from centile.errors import counted, listing, number
 from centile.methods.screening import STATUS_MEANINGS
 from centile.model.cells import Cells
 from centile.model.scoring import score, threshold_z
+from centile.model.sites import ADJUSTMENTS
+from centile.model.summary import people_behind
 from centile.options import Threshold
 from centile.reports.figures import SEX_WORDS
 from centile.reports.page import Cell, Page
 from centile.reports.scores import add_brains
 from centile.reports.sketch import Sketch, sketches, thin_stretches
-from centile.terms.variables import AGE, AVERAGE, POPULATION, SEX, SITE, Factor
+from centile.terms.variables import AGE, SEX, SITE, Factor
 
 YEARS_EACH_WAY = 15
 MAX_CHARTS = 400
+SCANNER = {
+    "none": "The norms do not allow for the scanner. If it is not the reference's, every score may "
+    "be shifted.",
+    "population": "The model has no controls from this scanner, so the intervals are wide.",
+    "average": "This scanner is taken to be average. If it is not, every score is shifted.",
+}
 
 
 class Grade(NamedTuple):
@@ -42,7 +50,8 @@ GRADES = {
 SURENESS = (0.05, 0.5, 0.95)
 NO_SCORE = {
     "missing": "the value, or something that its norm depends on, is missing",
-    "out_of_range": "the reference has nobody of this age, or with such a covariate",
+    "out_of_range": "the reference has too few people like this in age, or in a covariate",
+    "implausible": "the value cannot be real, or would fit only in another unit",
     "out_of_support": "the value is zero or less, which the model cannot describe",
     "new_site": "the model has no controls from this site",
     "new_sex": "the reference has nobody of this sex",
@@ -63,6 +72,7 @@ def person_page(
     low, high = (
         np.searchsorted(SURENESS, latest[p].fillna(0.75 * marks)) for p, marks in beyond.items()
     )
+    latest["people"] = np.concatenate([cells.submodel.sizes[cells.measures] for cells in parts])
     latest["grade"] = np.where(low > high, -low, high)
     latest["sketch"] = pd.Series(
         [s for cells, z in zip(parts, visits, strict=True) for s in _sketches(cells, z, limits)],
@@ -72,7 +82,9 @@ def person_page(
     scored = scored.iloc[np.argsort(-scored["z"].abs().to_numpy(), kind="stable")]
 
     page = Page(f"Brain measures of {located[0].dataset.ids[rows[-1]]}")
-    page.text(_about(parts[0]))
+    sizes = (scored if len(scored) else latest)["people"].to_numpy()
+    source = people_behind(sizes) if sizes.all() else "a published table"
+    page.text(f"{_about(parts[0])} Compared with norms from {source}.")
     page.heading("Findings")
     page.add("list", items=_findings(scored, len(latest), limits, overall) + _cautions(parts))
     page.text(
@@ -118,8 +130,7 @@ def _about(cells: Cells) -> str:
         f" Earlier visits: at age {listing((f'{age:.3g}' for age in cells.ages[:-1]), 20)}."
         * (len(cells.ages) > 1)
     )
-    size = counted(submodel.people, "person", "people") if submodel.people else "a published table"
-    return f"{', '.join(facts)}.{earlier} Compared with norms from {size}."
+    return f"{', '.join(facts)}.{earlier}"
 
 
 def _findings(scored: pd.DataFrame, total: int, limits: Array, overall: float) -> list[str]:
@@ -149,17 +160,15 @@ def _findings(scored: pd.DataFrame, total: int, limits: Array, overall: float) -
 def _cautions(parts: Sequence[Cells]) -> list[str]:
     lines = []
     for cells in parts:
-        submodel, site = cells.submodel, cells.covariates.get(SITE, [0])[-1]
-        if any(first <= cells.ages[-1] <= last for first, last in thin_stretches(submodel)):
+        if not len(scored := cells.measures[cells.status[-1] == 0]):
+            continue
+        stretches = (each for k in scored for each in thin_stretches(cells.submodel, k))
+        if any(first <= cells.ages[-1] <= last for first, last in stretches):
             lines.append(
                 "The reference has few people of this age, so these results are less sure."
             )
-        if site == POPULATION:
-            lines.append("The model has no controls from this scanner, so the intervals are wide.")
-        elif site == AVERAGE and submodel.reference_sites:
-            lines.append(
-                "This scanner is taken to be average. If it is not, every score is shifted."
-            )
+        if caution := SCANNER.get(ADJUSTMENTS[cells.site_adjustment[-1]]):
+            lines.append(caution)
     return list(dict.fromkeys(lines))
 
 
@@ -201,6 +210,12 @@ def _regions(page: Page, latest: pd.DataFrame, scored: pd.DataFrame, limits: Arr
         z=scored["z"].round(2),
         centile=[Cell(centile_text(centile), centile) for centile in scored["centile"]],
         interval=list(map(_interval, scored["centile_low"], scored["centile_high"])),
+        expected=[Cell(number(value, 4), value) for value in scored["expected"]],
+        normal=[
+            f"{number(low, 4)} to {number(high, 4)}"
+            for low, high in zip(scored["normal_low"], scored["normal_high"], strict=True)
+        ],
+        **({"people": scored["people"]} if scored["people"].all() else {}),
     )
     cards = []
     for row, k, sketch in zip(table.itertuples(), scored["grade"], scored["sketch"], strict=True):
@@ -208,4 +223,4 @@ def _regions(page: Page, latest: pd.DataFrame, scored: pd.DataFrame, limits: Arr
         cards.append({"title": row.measure, "grade": GRADES[k], "text": text, "sketch": sketch})
     page.add("cards", cards=cards[:MAX_CHARTS])
     page.heading("All scores")
-    page.table(table.rename(columns={"interval": "95% interval"}))
+    page.table(table.rename(columns={"interval": "95% interval", "normal": "normal range"}))

@@ -7,7 +7,7 @@ import numpy as np
 
 from centile.arrays import Array, round_numbers
 from centile.errors import number
-from centile.model.cells import cell_status
+from centile.model.statuses import cell_status
 from centile.model.submodel import Submodel
 from centile.terms.variables import AGE
 
@@ -29,12 +29,12 @@ class Sketch(NamedTuple):
     visits: list[tuple[float, float]]
 
 
-def thin_stretches(submodel: Submodel) -> list[tuple[float, float]]:
-    if submodel.demographics is None:
+def thin_stretches(submodel: Submodel, measure: int) -> list[tuple[float, float]]:
+    if not len(counts := submodel.age_counts(measure)):
         return []
-    edges = submodel.age.edges(len(submodel.demographics.ages))
+    edges = submodel.age.edges(len(counts))
     edges[[0, -1]] = submodel.age.low, submodel.age.high
-    changes = np.diff(np.r_[0, np.array(submodel.demographics.ages) < MIN_IN_A_BAND, 0])
+    changes = np.diff(np.r_[0, counts < MIN_IN_A_BAND, 0])
     return list(zip(edges[changes > 0], edges[changes < 0], strict=True))
 
 
@@ -62,13 +62,15 @@ def sketches(
         return np.asarray(np.interp(age, span, (LEFT, RIGHT)))
 
     order, x = np.argsort(ages), across(ages)
-    thin = [(int(across(a)), int(across(b) - across(a))) for a, b in thin_stretches(submodel)]
     ticks = [(int(across(a)), f"{a:g}") for a in round_numbers(*span, 5)]
-    shared = [stretch for stretch in thin if stretch[1]], ticks
-    return [
-        _sketch(x[order], curves[:, :, order, k], centiles, x[POINTS:], points[POINTS:, k], *shared)
-        for k in range(len(measures))
-    ]
+
+    def sketch(k: int) -> Sketch | None:
+        edges = across(np.reshape(thin_stretches(submodel, measures[k]), (-1, 2)))
+        thin = [(int(a), int(b - a)) for a, b in edges.tolist() if b - a >= 1]
+        visit_y = points[POINTS:, k]
+        return _sketch(x[order], curves[:, :, order, k], centiles, x[POINTS:], visit_y, thin, ticks)
+
+    return list(map(sketch, range(len(measures))))
 
 
 def _sketch(
@@ -83,6 +85,8 @@ def _sketch(
     known, scored = np.isfinite(curves[:, 0]).all(axis=0), np.isfinite(visit_y)
     if not known.any():
         return None
+    # A curve stops at ages that the reference does not support, and starts again after them.
+    runs = np.split(np.arange(known.sum()), np.flatnonzero(np.diff(np.flatnonzero(known)) > 1) + 1)
     x, curves, visit_y = x[known], curves[..., known], visit_y[scored]
     shown = np.concatenate([curves[:, 0].ravel(), visit_y])
     margin = 0.12 * np.ptp(shown)
@@ -95,12 +99,12 @@ def _sketch(
         )
 
     bands = [
-        path(np.r_[x, x[::-1]], np.r_[low, high[::-1]])
+        "".join(path(np.r_[x[r], x[r][::-1]], np.r_[low[r], high[r][::-1]]) for r in runs)
         for _, low, high in y
         if np.isfinite(low + high).all()
     ]
     lines = [
-        (path(x, curve[0]), f"{c:g}", round(curve[0, -1]))
+        ("".join(path(x[r], curve[0, r]) for r in runs), f"{c:g}", round(curve[0, -1]))
         for c, curve in zip(centiles, y, strict=True)
     ]
     values = [

@@ -23,7 +23,8 @@ from centile.errors import InputError, counted, listing
 from centile.io.files import is_path, name_of
 from centile.io.reading import as_table
 from centile.model.cells import MAX_CELLS
-from centile.model.scoring import NUMBER_COLUMNS
+from centile.model.scoring import NUMBER_COLUMNS, RANGE_COLUMNS
+from centile.model.sites import SITE_ADJUSTMENT
 from centile.notes import inform, warn
 from centile.options import Files, Schema, Source, Where, as_list
 from centile.terms.variables import AGE, SEX, SITE
@@ -31,7 +32,15 @@ from centile.terms.variables import AGE, SEX, SITE
 HELD_OUT = "held_out"
 MAX_GROUPS = 30
 MAX_UNREADABLE = 0.01
-_OF_CELLS = {*NUMBER_COLUMNS, "row", "measure", "status", "outlier"}
+_OF_CELLS = {
+    *NUMBER_COLUMNS,
+    *RANGE_COLUMNS,
+    SITE_ADJUSTMENT,
+    "row",
+    "measure",
+    "status",
+    "outlier",
+}
 
 
 @dataclass(frozen=True)

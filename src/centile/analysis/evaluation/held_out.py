@@ -20,12 +20,13 @@ from centile.io.files import scratch
 from centile.io.images import VoxelLayout
 from centile.io.map_folder import INDEX, planned_maps
 from centile.io.writing import write
-from centile.model.cells import Cells, locate, unseen_sites, whole_match
+from centile.model.cells import Cells, locate, whole_match, without_implausible
 from centile.model.file import StoredBlocks
 from centile.model.fitting import fit_plans
 from centile.model.images import Matched, Scans, score_images
 from centile.model.planning import FitPlan
 from centile.model.scoring import score, with_carried
+from centile.model.sites import unseen_sites
 from centile.model.submodel import Submodel
 from centile.notes import muted
 from centile.options import USUAL_THRESHOLD, Scoring
@@ -92,7 +93,8 @@ def held_out_cells(
     """Other rows of the dataset that they were fitted on, so no guard is needed."""
     matches = map(whole_match, submodels, (plan.columns for plan in plans))
     with muted():
-        return [locate(match, dataset, unseen_sites(submodels)) for match in matches]
+        rule = unseen_sites(submodels)
+        return [without_implausible(locate(match, dataset, rule)) for match in matches]
 
 
 def hold_out(plans: Plans, training: Dataset, test: Dataset, pinball: bool = True) -> Outcome:

@@ -1,0 +1,81 @@
+"""Values that cannot be real, or that fit only in another unit. Severe disease is neither."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from centile.arrays import Array
+from centile.data.regions import region
+from centile.model.submodel import Submodel
+from centile.terms.variables import Covariates, take
+
+CLEAR_OF_ZERO = 0.15
+"""Zero is no healthy value if the 2nd centile is this share of the typical one, or more."""
+NARROW = 0.2
+"""An SD under this share of the median. No disease multiplies such a measure by ten."""
+FAR_SDS, ABSURD_SDS = 6, 100
+AGREEMENT = 0.8
+"""The share of a scan's values of one kind that condemns the rest."""
+MIN_TO_AGREE = 3
+FILLERS = [sign * (10.0**digits - 1) for digits in range(2, 8) for sign in (1, -1)]
+_SWELLS = re.compile(r"vent(?!ral)|csf|fluid|hypoint|hyperint|wmh|lesion|plexus|fissure", re.I)
+
+
+def kinds_of(names: Sequence[str]) -> Array:
+    """volume, thickness or area; or nothing, for a name that is not a known region's."""
+    regions = (None if name.startswith("voxel ") else region(name) for name in names)
+    return np.array([known.kind or "cortex" if known else "" for known in regions])
+
+
+@np.errstate(all="ignore")
+def implausible(
+    submodel: Submodel, measures: Array, covariates: Covariates, values: Array, judged: Array
+) -> tuple[Array, Array]:
+    """The `judged` cells that are implausible; and, of those, the powers of ten that they are off.
+
+    That power is 0 for a filler such as -99. A cheap screen spares nearly all cells the model.
+    """
+    centre, spread = submodel.typical[measures].T
+    size = np.maximum(np.abs(centre), spread)
+    far = (values < np.where(submodel.floors[measures] >= 0, centre / 4, -3 * size)) | (
+        values > np.minimum(3 * size, centre + FAR_SDS * spread)
+    )
+    far &= judged
+    rows, columns = np.flatnonzero(far.any(axis=1)), np.flatnonzero(far.any(axis=0))
+    if not len(rows):
+        return far, np.zeros(0)
+    some, cells = measures[columns], np.ix_(rows, columns)
+    norm = submodel.predict(take(covariates, rows), some, uncertain=False)
+    lower, median, upper = norm.map(
+        lambda tile: [tile.fitted_quantile(np.array(z)) for z in (-1.0, 0.0, 1.0)], 3
+    )
+    y, sd, names = values[cells], (upper - lower) / 2, [submodel.measures[k] for k in some]
+    distance, ratio = np.abs(y - median) / sd, y / median
+    floor, anatomy = submodel.floors[some], kinds_of(names) != ""
+    clear = (floor >= CLEAR_OF_ZERO) & (median > 0)
+    narrow = clear & (sd < NARROW * median) & [not _SWELLS.search(name) for name in names]
+    least = np.select([narrow, anatomy], [1 / 7, 1 / 30], 1 / 300)
+    most = np.select([narrow & anatomy, narrow], [3, 7], 300)
+    wrong = (y < 0) & (floor >= 0) & (anatomy | (distance > FAR_SDS))
+    wrong |= clear & (y >= 0) & ((ratio < least) | (ratio > most))
+    wrong |= (distance > ABSURD_SDS) & (floor < 0)
+    wrong |= (distance > 10 * ABSURD_SDS) & ~clear
+    fillers = np.isin(y, FILLERS) & (distance > FAR_SDS) & (narrow | (y < 0) | (floor < 0))
+    far[cells] &= wrong | fillers
+    powers = np.rint(np.log10(np.where(fillers, 1, np.abs(ratio))))
+    return far, np.nan_to_num(powers, neginf=0, posinf=0)[far[cells]]
+
+
+def with_their_kind(submodel: Submodel, measures: Array, wrong: Array, judged: Array) -> Array:
+    """A tiny structure may be near zero in health, and so cannot show its unit. The others do."""
+    rows = np.flatnonzero(np.count_nonzero(wrong, axis=1) >= MIN_TO_AGREE)
+    if not len(rows):
+        return wrong
+    kinds, wrong = kinds_of([submodel.measures[k] for k in measures]), wrong.copy()
+    telling = judged[rows] & (submodel.floors[measures] >= CLEAR_OF_ZERO)
+    for kind in set(kinds) - {""}:
+        votes, voters = ((part & (kinds == kind)).sum(axis=1) for part in (wrong[rows], telling))
+        lost = rows[votes >= np.maximum(AGREEMENT * voters, MIN_TO_AGREE)]
+        wrong[lost] |= judged[lost] & (kinds == kind)
+    return wrong

@@ -1,0 +1,75 @@
+"""The ages at which each site can be scored.
+
+Where sites hardly share ages, the data cannot tell an effect of age from an effect of site. The fit
+is then right at each site's own ages, and may be far off at the others.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from centile.arrays import Array
+from centile.methods.regression import MIN_TO_KEEP
+from centile.terms.groups import Groups
+from centile.terms.variables import Numeric
+
+KNOTS = 13
+BEND_SD, SITE_SD = 0.15, 1.0
+"""In SDs of a measure: the age curve's second differences at the knots, and the sites' shifts."""
+MAX_ERROR = 0.5
+"""In SDs of a measure: how much the mixing of site with age may leave a median in doubt."""
+
+
+@dataclass(frozen=True)
+class SiteAges:
+    confounding: Array
+    """What not knowing the sites' shifts adds to the covariance of the age curve at the knots."""
+    limits: Mapping[str, tuple[float, float]]
+    """Only for the sites that have any."""
+
+    @classmethod
+    def of(cls, age: Numeric, ages: Array, sites: Array, names: Sequence[str]) -> "SiteAges":
+        """From the ages and sites alone, so it holds for every measure and method."""
+        basis, groups = _hats(age, ages), Groups(sites, len(names))
+        bends = np.diff(np.eye(KNOTS), 2, axis=0) / BEND_SD
+        alone = basis.T @ basis + bends.T @ bends + 1e-3 * np.eye(KNOTS)
+        sums, sizes = groups.sums(basis), np.bincount(sites, minlength=len(names))
+        beside_sites = alone - sums.T @ (sums / (sizes + SITE_SD**-2)[:, None])
+        confounding = np.linalg.inv(beside_sites) - np.linalg.inv(alone)
+        return cls(confounding, {}).with_sites(age, ages, sites, names)
+
+    def with_sites(
+        self, age: Numeric, ages: Array, sites: Array, names: Sequence[str]
+    ) -> "SiteAges":
+        """A very small site gets no limits, which would give away its people's ages."""
+        limits = dict(self.limits)
+        grid = np.linspace(age.low, age.high, 2 * KNOTS - 1)
+        sizes = np.bincount(sites, minlength=len(names))
+        means = Groups(sites, len(names)).sums(_hats(age, ages)) / np.maximum(sizes, 1)[:, None]
+        contrasts = _hats(age, grid) - means[:, None]
+        sure = np.vecdot(contrasts @ self.confounding, contrasts) <= MAX_ERROR**2
+        for site in np.flatnonzero(~sure.all(axis=1) & (sizes >= MIN_TO_KEEP)).tolist():
+            own = np.interp(np.quantile(ages[sites == site], [0.02, 0.98]), grid, range(len(grid)))
+            places = [np.floor(own[0]), np.ceil(own[1]), *np.flatnonzero(sure[site])]
+            limits[names[site]] = float(grid[int(min(places))]), float(grid[int(max(places))])
+        return replace(self, limits=limits)
+
+    def without(self, names: Collection[str]) -> "SiteAges":
+        """`names` are case-folded."""
+        return replace(
+            self, limits={n: s for n, s in self.limits.items() if n.casefold() not in names}
+        )
+
+    def beyond(self, ages: Array, sites: Array, names: Sequence[str]) -> Array:
+        """For each row. A code under zero is no site in particular."""
+        free = -np.inf, np.inf
+        spans = np.array([*(self.limits.get(name, free) for name in names), free])
+        low, high = spans[np.maximum(sites, -1)].T
+        return np.asarray((ages < low) | (ages > high))
+
+
+def _hats(age: Numeric, ages: Array) -> Array:
+    """(rows, knots): the basis of curves that are straight between the knots."""
+    place = (ages - age.low) / (age.high - age.low or 1) * (KNOTS - 1)
+    return np.asarray(np.maximum(1 - np.abs(place[:, None] - np.arange(KNOTS)), 0))
