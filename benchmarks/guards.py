@@ -27,13 +27,19 @@ def tidy(table: pd.DataFrame, healthy: object = True, **roles: str) -> pd.DataFr
     people = pd.DataFrame({role: table[header] for role, header in roles.items()})
     people = people.assign(id=range(len(table)), healthy=healthy)
     if "sex" in people:
-        people["sex"] = people["sex"].map(dict(zip(sorted(people["sex"].dropna().unique()), "FM", strict=False)))
+        people["sex"] = people["sex"].map(
+            dict(zip(sorted(people["sex"].dropna().unique()), "FM", strict=False))
+        )
     return people.join(table[measures].apply(pd.to_numeric, errors="coerce")).dropna(subset="age")
 
 
+def head_size(table: pd.DataFrame) -> str:
+    return next(name for name in table if centile.region(name) == centile.region("ICV"))
+
+
 def cohorts() -> Iterator[tuple[str, pd.DataFrame]]:
-    def read(*patterns: str, **options: str) -> pd.DataFrame:
-        return centile.read(*(f for p in patterns for f in sorted(COHORTS.glob(p))), **options)
+    def read(*patterns: str) -> pd.DataFrame:
+        return centile.read(*(f for p in patterns for f in sorted(COHORTS.glob(p))))
 
     usual = {"age": "age", "sex": "sex", "site": "site"}
     yield "fcon1000", tidy(centile.read(FCON1000), icv="EstimatedTotalIntraCranialVol", **usual)
@@ -47,6 +53,17 @@ def cohorts() -> Iterator[tuple[str, pd.DataFrame]]:
     yield "OpenNeuro MDD", tidy(table, table["group"] == "HC", **usual)
     table = pd.read_csv(COHORTS / "nimh_cz_longitudinal/LNM_data.csv")
     yield "NIMH-CZ", tidy(table, (table["group"] == "control") & (table["visit"] == 1), **usual)
+    table = read("qtim/fs5.3_ses-01.tsv", "qtim/participants.tsv")
+    yield "QTIM", tidy(table, age="age", sex="sex", site="ses01_T1w_acq", icv=head_size(table))
+    table = read("aomic_piop2/*aseg*", "aomic_piop2/*aparc_*", "aomic_piop2/participants.tsv")
+    yield "AOMIC", tidy(table, age="age", sex="sex", icv=head_size(table))
+    table = read("spine_generic/*.xlsx", "spine_generic/participants.tsv")
+    roles = {"age": "age", "sex": "sex", "site": "institution_id", "icv": head_size(table)}
+    yield "spine-generic", tidy(table, **roles)
+    table = read("on_harmony/freesurfer_stats.tar.gz", "on_harmony/participants.tsv")
+    yield "ON-Harmony", tidy(table, age="age", sex="sex")
+    table = pd.read_csv(COHORTS / "smocc/smocc_200.csv")
+    yield "SMOCC", tidy(table, age="age", sex="sex").assign(height=table["hgt"])
 
 
 def statuses(folder: Path) -> None:
@@ -54,11 +71,13 @@ def statuses(folder: Path) -> None:
     for file in folder.glob("*.parquet"):
         table = pd.read_parquet(file)
         controls = table[table.pop("healthy")]
-        options = {"covariates": "icv"} if "icv" in table else {}
+        options = {"covariates": "icv" if "icv" in table else None, "workers": 1}
         everyone = centile.fit(controls, **options).score(table)
         both = {"everyone": everyone, "folds": centile.cv_scores(controls, **options)}
         scores = pd.concat(both, names=["how"]).reset_index("how")
-        scores[["how", "id", "measure", "value", "z", "status"]].to_feather(file.with_suffix(f".{sys.argv[2]}"))
+        scores[["how", "id", "measure", "value", "z", "status"]].to_feather(
+            file.with_suffix(f".{sys.argv[2]}")
+        )
 
 
 def main() -> None:
@@ -68,16 +87,22 @@ def main() -> None:
             table.to_parquet(folder / f"{cohort}.parquet")
             names.append(cohort)
         for version, path in (("then", {"PYTHONPATH": sys.argv[1]}), ("now", {})):
-            subprocess.run([sys.executable, __file__, name, version], env=os.environ | path, check=True)
+            subprocess.run(
+                [sys.executable, __file__, name, version], env=os.environ | path, check=True
+            )
         for cohort in names:
             then, now = (pd.read_feather(folder / f"{cohort}.{k}") for k in ("then", "now"))
-            both = then[then["status"] == "ok"].merge(now, "left", ["how", "id", "measure"], suffixes=("", "_now"))
+            both = then[then["status"] == "ok"].merge(
+                now, "left", ["how", "id", "measure"], suffixes=("", "_now")
+            )
             for how, cells in both.groupby("how"):
                 lost = cells[cells["status_now"] != "ok"]
                 print(f"{cohort}, {how}: {1 - len(lost) / len(cells):.2%} of {len(cells):,} kept")
                 for reason, some in lost.groupby("status_now", dropna=False):
                     examples = some.sample(min(len(some), 3), random_state=0)
-                    shown = "; ".join(f"{r.measure} = {r.value:g} (z {r.z:.1f})" for r in examples.itertuples())
+                    shown = "; ".join(
+                        f"{r.measure} = {r.value:g} (z {r.z:.1f})" for r in examples.itertuples()
+                    )
                     print(f"    {reason}: {len(some):,} of {some['id'].nunique()} scans. {shown}")
 
 

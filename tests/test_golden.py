@@ -86,7 +86,7 @@ def new_sites(case, how):
 
 def change():
     table = fitted("auto").change(people("visits"), controls=people("visits")[4:])
-    return {"change": table.drop(columns=["sex", "site", "icv"])[:9]}
+    return {"change": table.drop(columns=["sex", "site", "icv", "site_adjustment"])[:9]}
 
 
 def cross_validated():

@@ -54,7 +54,8 @@ def test_every_method_adapts(split, options, tmp_path):
     assert scores.z.mean() == pytest.approx(0, abs=0.25)
     assert scores.z.std() == pytest.approx(1, abs=0.15)
     old = reference.drop(columns="site") if "site" in options else reference
-    assert_frame_equal(after.score(old[:50]), before.score(old[:50]))
+    site = options.get("site")
+    assert_frame_equal(after.score(old[:50], site=site), before.score(old[:50], site=site))
     at = {"site": "new", "sex": "F"}
     curves = after.curves([5, 50], [50], at).rename(columns={"centile": "level"})
     person = curves.pivot(index="level", columns="measure", values="value")

@@ -97,7 +97,11 @@ def test_saving_changes_nothing(model, cohort, tmp_path):
 def test_every_method_orders_far_values(model, cohort):
     y = cohort[FIRST]
     values = np.sort(y.mean() + y.std() * np.array([-1000, -40, -10, -4, 10, 40, 1000]))
-    scores = model.score(cohort.loc[[5] * 7].assign(**{FIRST: values}), measures=FIRST)
+    people = cohort.loc[[5] * 7].assign(**{FIRST: values})
+    guarded = model.score(people, measures=FIRST).status
+    assert set(guarded[[0, 1, 5, 6]]) <= {"implausible", "out_of_support"}
+    assert set(guarded[[3, 4]]) == {"ok"}
+    scores = model.score(people, measures=FIRST, guards=False)
     assert set(scores.status[values > 0]) == {"ok"}
     assert set(scores.status) <= {"ok", "out_of_support"}
     assert (np.diff(scores.query("status == 'ok'").z) > 0).all()
@@ -321,7 +325,7 @@ def test_far_tails_are_finite_and_ordered(cohort, family):
     model = centile.fit(table, measures="y", family=None if family == "log" else family)
     assert (model.summary().scale[0] == "log") == (family == "log")
     values = np.sort([0, *(y.mean() + y.std() * np.array([-1000, -40, -10, -3.5, 10, 40, 1000]))])
-    scores = model.score(table.loc[[5] * len(values)].assign(y=values))
+    scores = model.score(table.loc[[5] * len(values)].assign(y=values), guards=False)
     impossible = (values <= 0) & (family in FAMILIES and FAMILIES[family].positive)
     assert list(scores.status) == list(np.where(impossible, "out_of_support", "ok"))
     scores = scores[~impossible]
@@ -425,8 +429,11 @@ def test_an_empty_or_ageless_table_is_refused(cohort):
 def test_one_site_in_another_unit_is_named(model, cohort):
     factor = np.where(cohort.site == "site03", 1e-3, 1)
     mixed = cohort.assign(**{FIRST: cohort[FIRST] * factor})
-    with pytest.raises(centile.InputError, match=r"at the site site03.*cm3"):
-        model.score(mixed)
+    scores = model.score(mixed)
+    assert (scores.status == "implausible").equals(
+        (scores.site == "site03") & (scores.measure == FIRST)
+    )
+    assert "cm3" in centile.notes_of(scores)[-1].text
     assert (model.score(mixed, guards=False).status == "ok").all()
 
 

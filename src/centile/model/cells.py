@@ -12,7 +12,7 @@ from centile.data.selection import Column, role_columns
 from centile.data.sexes import check_sexes, decoded, in_words, parse_codes
 from centile.distributions.base import Tiled
 from centile.errors import InputError, counted, listing
-from centile.model.plausibility import implausible, with_their_kind
+from centile.model.plausibility import implausible, unit_words, with_their_kind
 from centile.model.sites import adjustments, mark_sites_new_to_their_level, site_codes
 from centile.model.statuses import CODES, cell_status, new_level
 from centile.model.submodel import Submodel
@@ -134,18 +134,22 @@ def locate(match: Match, dataset: Dataset, new_sites: str | None = None) -> Cell
 def without_implausible(cells: Cells) -> Cells:
     """Those values get their status, and are named."""
     judged = cells.status == 0
-    wrong, _ = implausible(cells.submodel, cells.measures, cells.covariates, cells.values, judged)
+    wrong, powers = implausible(
+        cells.submodel, cells.measures, cells.covariates, cells.values, judged
+    )
     if not wrong.any():
         return cells
     wrong = with_their_kind(cells.submodel, cells.measures, wrong, judged)
     rows, columns = np.nonzero(wrong)
     places = zip(columns[:6], rows[:6], cells.dataset.row_names(rows[:6]), strict=True)
     named = (f"{cells.names[k]} = {cells.values[row, k]:g} in {name}" for k, row, name in places)
+    usual = int(np.sort(powers)[len(powers) // 2])
+    unit = f" Most are {unit_words(usual)}." * bool(usual and np.mean(powers == usual) > 0.5)
     warn(
         "implausible",
         f"No scores for {counted(len(rows), 'value')} that cannot be real, or would fit only in "
-        f"another unit: {listing(named, total=len(rows))}. If they are right as they are, use "
-        "--no-guards (guards=False in Python).",
+        f"another unit: {listing(named, total=len(rows))}.{unit} If they are right as they "
+        "are, use --no-guards (guards=False in Python).",
     )
     return replace(cells, status=np.where(wrong, CODES["implausible"], cells.status))
 

@@ -12,22 +12,11 @@ from centile.data.sexes import check_undisputed, decoded, in_words, parse_codes
 from centile.errors import InputError, listing
 from centile.io.images import Stack
 from centile.model.cells import Cells, Match, locate, without_implausible
-from centile.model.plausibility import AGREEMENT, CLEAR_OF_ZERO, implausible
+from centile.model.plausibility import AGREEMENT, CLEAR_OF_ZERO, implausible, unit_words
 from centile.model.sex_codes import check_sex_codes
 from centile.model.statuses import CODES
 from centile.options import Scoring
 from centile.terms.variables import AGE, SEX, Numeric, take
-
-_UNIT_HINTS = {
-    -6: "litres for mm3",
-    -3: "cm3 (ml) for mm3",
-    -2: "cm2 for mm2",
-    -1: "cm for mm",
-    1: "mm for cm",
-    2: "mm2 for cm2",
-    3: "mm3 for cm3 (ml)",
-    6: "mm3 for litres",
-}
 
 
 def guarded(match: Match, dataset: Dataset, options: Scoring) -> Cells:
@@ -51,10 +40,9 @@ def guarded(match: Match, dataset: Dataset, options: Scoring) -> Cells:
 
 
 def _unit_error(names: Sequence[str], power: int) -> InputError:
-    hint = f" (such as {_UNIT_HINTS[power]})" if power in _UNIT_HINTS else ""
     return InputError(
-        f"The values of {listing(names)} are about {10.0**power:g} times the model's, so "
-        f"they seem to be in another unit{hint}. Multiply them by {10.0**-power:g}, or, if they "
+        f"The values of {listing(names)} are {unit_words(power)}. Multiply them by "
+        f"{10.0**-power:g}, or, if they "
         "are right as they are, use --no-guards (guards=False in Python)."
     )
 

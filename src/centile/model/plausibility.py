@@ -19,7 +19,22 @@ AGREEMENT = 0.8
 """The share of a scan's values of one kind that condemns the rest."""
 MIN_TO_AGREE = 3
 FILLERS = [sign * (10.0**digits - 1) for digits in range(2, 8) for sign in (1, -1)]
+_UNIT_HINTS = {
+    -6: "litres for mm3",
+    -3: "cm3 (ml) for mm3",
+    -2: "cm2 for mm2",
+    -1: "cm for mm",
+    1: "mm for cm",
+    2: "mm2 for cm2",
+    3: "mm3 for cm3 (ml)",
+    6: "mm3 for litres",
+}
 _SWELLS = re.compile(r"vent(?!ral)|csf|fluid|hypoint|hyperint|wmh|lesion|plexus|fissure", re.I)
+
+
+def unit_words(power: int) -> str:
+    hint = f" (such as {_UNIT_HINTS[power]})" if power in _UNIT_HINTS else ""
+    return f"about {10.0**power:g} times the model's, so they seem to be in another unit{hint}"
 
 
 def kinds_of(names: Sequence[str]) -> Array:
