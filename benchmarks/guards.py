@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
-from harness import FCON1000, SHARED, abide
+from harness import FCON1000, SHARED
 
 import centile
 
@@ -43,7 +43,7 @@ def cohorts() -> Iterator[tuple[str, pd.DataFrame]]:
 
     usual = {"age": "age", "sex": "sex", "site": "site"}
     yield "fcon1000", tidy(centile.read(FCON1000), icv="EstimatedTotalIntraCranialVol", **usual)
-    table = abide("?h.aparc_table_*.tsv", "aseg*.tsv")
+    table = read("abide1/Phenotypic*", "abide1/?h.aparc_table_*", "abide1/aseg*")
     roles = {"age": "AGE_AT_SCAN", "sex": "SEX", "site": "SITE_ID", "icv": "IntraCranialVol"}
     yield "ABIDE", tidy(table, table["DX_GROUP"] == 2, **roles)
     for name in ("ct_te", "sa_te"):
