@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import centile
-from centile.cli import app, main
+from centile.cli import COMMANDS, main
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
@@ -66,5 +66,5 @@ def test_a_pages_examples_run(page, files, tmp_path, monkeypatch):
 
 def test_the_reference_names_every_command_and_function():
     text = (ROOT / "docs/reference.md").read_text("utf-8")
-    assert [name for name in app if not name.startswith("-") and f"| `{name}` |" not in text] == []
+    assert [name for name in COMMANDS if f"| `{name}` |" not in text] == []
     assert [name for name in centile.__all__ if f"`centile.{name}`" not in text] == ["__version__"]

@@ -18,12 +18,11 @@ from matplotlib.figure import Figure
 from scipy.stats import norm
 
 import centile
-from centile.cli import app, main
+from centile.cli import COMMANDS, main
 
 OUT = Path("out")
 MEASURES = ["Left-Thalamus", "Right-Thalamus", "Left-Hippocampus"]
 THALAMI = ("Left-Thalamus", "Right-*")
-COMMANDS = [name for name in app if not name.startswith("-")]
 
 
 # The inputs

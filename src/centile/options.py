@@ -7,8 +7,9 @@ imports nothing heavy, so that `centile --help` is quick.
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, MISSING, FrozenInstanceError, dataclass, fields
 from enum import Enum
+from functools import cache
 from typing import (
     IO,
     TYPE_CHECKING,
@@ -109,9 +110,17 @@ class Options:
 
     def __init_subclass__(cls, kw_only: bool = True) -> None:
         cls.__doc__ = cls.__doc__ or cls.__name__  # Or dataclass would slowly write one.
-        dataclass(frozen=True, kw_only=kw_only, repr=False, eq=False)(cls)
+        dataclass(init=False, repr=False, eq=False, kw_only=kw_only)(cls)
 
-    # Written once here, since making them for every class would slow each command's start.
+    # Written once here, since compiling them for every class would slow each command's start.
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        given = _signature(type(self)).bind(*arguments, **keywords)
+        given.apply_defaults()
+        vars(self).update(given.arguments)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(f"cannot assign to field '{name}'")
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({vars(self)})"
 
@@ -125,6 +134,22 @@ class Options:
         return cls(**{name: getattr(given, name) for name in names})
 
 
+@cache
+def _signature(kind: type) -> inspect.Signature:
+    parameter = inspect.Parameter
+    return inspect.Signature(
+        [
+            parameter(
+                field.name,
+                parameter.KEYWORD_ONLY if field.kw_only else parameter.POSITIONAL_OR_KEYWORD,
+                default=parameter.empty if field.default is MISSING else field.default,
+                annotation=field.type,
+            )
+            for field in sorted(fields(kind), key=lambda field: bool(field.kw_only))
+        ]
+    )
+
+
 class Option(NamedTuple):
     parameter: inspect.Parameter
     type: Any
@@ -133,12 +158,14 @@ class Option(NamedTuple):
     title: str | None
 
 
-def declared_options(kind: type[Options]) -> dict[str, Option]:
+@cache
+def declared_options(kind: type[Options]) -> Mapping[str, Option]:
     """Those that may be positional come first, and then those that the class itself declares."""
     found, ranks = {}, {}
-    for name, parameter in inspect.signature(kind).parameters.items():
+    homes = {name: base for base in kind.__mro__[::-1] for name in inspect.get_annotations(base)}
+    for name, parameter in _signature(kind).parameters.items():
         hint, *forms, text = get_args(parameter.annotation)
-        home = next(base for base in kind.__mro__ if name in inspect.get_annotations(base))
+        home = homes[name]
         ranks[name] = -1 if parameter.kind < parameter.KEYWORD_ONLY else kind.__mro__.index(home)
         found[name] = Option(
             parameter, hint, next(iter(forms), None), text, vars(home).get("title")

@@ -1,4 +1,7 @@
-"""The fitted model, as users see it."""
+"""The fitted model, as users see it.
+
+What only some calls need is imported where it is used, so that each command starts sooner.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import cast
@@ -17,13 +20,10 @@ from centile.io.files import is_path, name_of
 from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
 from centile.io.writing import write
-from centile.model.adapting import NewSiteControls, announce_sites, site_table
-from centile.model.change import change_scores
 from centile.model.curves import Grid, charts, curves, parameters, settings
 from centile.model.file import StoredBlocks, read_model, write_submodels
 from centile.model.fitting import all_left_out
 from centile.model.matching import cells_of, match_table, select_for
-from centile.model.sampling import sample
 from centile.model.scoring import prepared_values, score, wide_scores, with_carried
 from centile.model.submodel import Submodel, select
 from centile.model.summary import describe, summary_table
@@ -131,6 +131,8 @@ class Model:
         return self._adapt(options, Workers.of(options))
 
     def _adapt(self, options: Adapt, workers: Workers) -> "Model":
+        from centile.model.adapting import NewSiteControls, announce_sites, site_table
+
         _refuse_images(options.images or options.maps)
         table = as_table(options.controls, options)
         selection = select_for(self.submodels, table, options, options.where)
@@ -150,6 +152,8 @@ class Model:
     @method(Change)
     def change(self, options: Change) -> pd.DataFrame:
         """One row for each pair of successive visits and measure: how unusual is the change?"""
+        from centile.model.change import change_scores
+
         table = as_table(options.data, options)
         controls = None if options.controls is None else as_table(options.controls, options)
         return saved(change_scores(submodels_of(self), table, controls, options), options.output)
@@ -157,6 +161,8 @@ class Model:
     @method(Sample)
     def sample(self, options: Sample) -> pd.DataFrame:
         """A synthetic cohort like the reference. Its columns are drawn independently."""
+        from centile.model.sampling import sample
+
         table = sample(submodels_of(self), options.people, options.at, options.seed)
         return saved(table, options.output)
 

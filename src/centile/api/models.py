@@ -1,4 +1,7 @@
-"""The ways to get a model: fit one, open one, import one, or combine several."""
+"""The ways to get a model: fit one, open one, import one, or combine several.
+
+What only some calls need is imported where it is used, so that each command starts sooner.
+"""
 
 import io
 import shutil
@@ -8,8 +11,6 @@ from typing import IO, Any, cast
 
 import pandas as pd
 
-from centile.analysis.evaluation.held_out import out_of_fold_scores
-from centile.api.images import ImageModel, fit_image_model
 from centile.api.model import Model, kept, submodels_of
 from centile.api.signatures import function, variadic
 from centile.api.tables import saved, selected
@@ -17,7 +18,6 @@ from centile.errors import InputError
 from centile.io.archive import check_model_output
 from centile.io.files import is_path, name_of, read_bytes, written
 from centile.io.images import VoxelLayout
-from centile.io.rds import is_rds
 from centile.io.reading import as_table
 from centile.io.writing import table_format, write
 from centile.model.file import StoredBlocks, read_model
@@ -27,8 +27,6 @@ from centile.model.planning import plan_fit
 from centile.model.scoring import prepared_values
 from centile.model.sex_codes import with_sex_codes
 from centile.model.submodel import Submodel, combined
-from centile.norms.lifespan import lifespan_chart
-from centile.norms.lms import lms_submodels
 from centile.options import (
     Combine,
     CvScores,
@@ -54,6 +52,8 @@ def fit(options: Fit) -> Model:
     check_model_output(options.output)
     workers = Workers.of(options)
     if options.images is not None:
+        from centile.api.images import fit_image_model
+
         return fit_image_model(options, options.images, workers)
     if options.mask or options.maps:
         raise InputError("A mask, or maps, need images. Name their column with --images.")
@@ -62,6 +62,8 @@ def fit(options: Fit) -> Model:
     dataset, plans = plan_fit(selected(options), ModelSpec.of(options), options.guards)
     model = Model(*fit_plans(dataset, plans, workers, options.note))
     if options.cv_scores is not None:
+        from centile.analysis.evaluation.held_out import out_of_fold_scores
+
         write(out_of_fold_scores(dataset, plans, workers), options.cv_scores)
     if options.left_out is not None:
         write(model.left_out, options.left_out)
@@ -71,6 +73,8 @@ def fit(options: Fit) -> Model:
 @function(CvScores)
 def cv_scores(options: CvScores) -> pd.DataFrame:
     """As `Model.score` of the reference, but each person's from a fit that left them out."""
+    from centile.analysis.evaluation.held_out import out_of_fold_scores
+
     dataset, plans = plan_fit(selected(options), ModelSpec.of(options), options.guards)
     return out_of_fold_scores(dataset, plans, Workers.of(options))
 
@@ -101,6 +105,8 @@ def load(path: File) -> Model:
     found = read_model(path)
     if not isinstance(found, VoxelLayout):
         return Model(found)
+    from centile.api.images import ImageModel
+
     if is_path(path):
         return ImageModel(StoredBlocks(Path(path), found))
 
@@ -143,6 +149,10 @@ def import_model(options: Import, *sources: Source) -> Model:
 
 
 def _imported(source: Source, options: Import) -> list[Submodel]:
+    from centile.io.rds import is_rds
+    from centile.norms.lifespan import lifespan_chart
+    from centile.norms.lms import lms_submodels
+
     path = Path("value") if isinstance(source, pd.DataFrame) else name_of(source, "value")
     if not isinstance(source, pd.DataFrame):
         content = read_bytes(path, None if is_path(source) else cast("IO[Any]", source))

@@ -5,30 +5,37 @@ import io
 import logging
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
 from centile.cli.commands import COMMANDS
+from centile.cli.derive import derived
 from centile.errors import InputError
 from centile.notes import log
 from centile.version import __version__
 
 INPUT_FAULT = 2
 
-app = App(
-    name="centile",
-    help="Normative models of brain measures: how unusual is this value, and how sure are we?",
-    version=__version__,
-    help_format="plaintext",
-    default_parameter=Parameter(negative=()),
-    result_action="return_value",
-)
-for order, (name, command) in enumerate(COMMANDS.items()):
-    app.command(command, name, sort_key=order)
+
+def application(commands: Iterable[str] = COMMANDS) -> App:
+    app = App(
+        name="centile",
+        help="Normative models of brain measures: how unusual is this value, and how sure are we?",
+        version=__version__,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for order, name in enumerate(commands):
+        app.command(derived(*COMMANDS[name]), name, sort_key=order)
+    return app
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # Deriving a command takes time, so the others are left out once one is named.
+    app = application(COMMANDS.keys() & arguments[:1] or COMMANDS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks must not stop a command.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -52,7 +59,7 @@ def run() -> int:
     """As a process of its own, in which collecting the libraries' objects only costs time."""
     # A scheduler's request to stop then clears temporary files, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(100_000)
+    gc.set_threshold(200_000)  # Importing the libraries makes about 120,000 objects.
     status = main()
     gc.freeze()
     return status

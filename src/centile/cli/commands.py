@@ -6,17 +6,17 @@ from typing import Annotated, Any
 
 import centile
 from centile import options
-from centile.cli.derive import Command, derived
+from centile.cli.derive import Command
 from centile.errors import InputError, counted, listing
 from centile.notes import inform
 
 ModelFile = Annotated[Path, "A file from `centile fit`, `adapt`, `import` or `combine`."]
 
-COMMANDS: dict[str, Command] = {}
+COMMANDS: dict[str, tuple[type[options.Options], Command]] = {}
 
 
 def command(kind: type[options.Options]) -> Callable[[Command], None]:
-    return lambda run: COMMANDS.update({run.__name__.rstrip("_"): derived(kind, run)})
+    return lambda run: COMMANDS.update({run.__name__.rstrip("_"): (kind, run)})
 
 
 def _wrote(output: Path, detail: str = "") -> None:

@@ -3,10 +3,11 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from centile.errors import InputError
 from centile.options import Form, Option, Options, declared_options
@@ -117,10 +118,15 @@ def _described(parameter: inspect.Parameter, option: Option | None) -> inspect.P
     if flag and option.form in (Form.REPEATED, Form.INPUTS, Form.NAMED_FILES):
         text += " Repeat it for more."
     names = ["--output", "-o"] if parameter.name == "output" else None
-    shown = Parameter(
-        name=names, help=text, group=option.title or ("Options" if flag else "Arguments")
-    )
+    group = _group(option.title or ("Options" if flag else "Arguments"))
+    shown = Parameter(name=names, help=text, group=group)
     return parameter.replace(annotation=Annotated[parameter.annotation, shown])
+
+
+@cache
+def _group(title: str) -> Group:
+    """Given only a title, the parser would go through all the flags twice."""
+    return Group.create_default_arguments() if title == "Arguments" else Group(title)
 
 
 def _paths_in(value: object) -> list[Path]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import block_diag
+import scipy
 
 from centile.arrays import Array, PerMeasure
 from centile.methods.base import Training
@@ -114,7 +114,8 @@ def _kept(
         # The sites carry the intercept, so columns that sum to one lose their first.
         transforms.append(np.eye(len(penalty))[:, first:])
         penalties.append(penalty[first:, first:])
-    return Predictor(tuple(terms), block_diag(*transforms)), block_diag(*penalties)
+    transform, penalty = (scipy.linalg.block_diag(*each) for each in (transforms, penalties))
+    return Predictor(tuple(terms), transform), penalty
 
 
 def _quantile_spline(values: Array, variable: Numeric) -> Spline:

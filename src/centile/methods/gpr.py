@@ -8,8 +8,8 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.polynomial import legendre
-from scipy.linalg import lapack
 
 from centile.arrays import Array
 from centile.errors import InputError
@@ -215,8 +215,8 @@ def _posterior(kernel: Kernel, sums: Sums, theta: Array) -> _Posterior:
     products = sums.beyond_groups(np.array([site_variance]))[0]
     gram, right, n = products[:-1, :-1], products[:-1, -1], sums.n[0]
     # With Q = (I + G C)^-1, nothing needs the inverse of the prior C, which is all but singular.
-    factors, pivots, _ = lapack.dgetrf(np.eye(kernel.size) + gram @ prior)
-    inverse = lapack.dgetri(factors, pivots)[0]
+    factors, pivots, _ = scipy.linalg.lapack.dgetrf(np.eye(kernel.size) + gram @ prior)
+    inverse = scipy.linalg.lapack.dgetri(factors, pivots)[0]
     pull, covariance = inverse @ right, prior @ inverse
     mean = prior @ pull
     variance = max(products[-1, -1] - mean @ right, 1e-12 * sums.total[0]) / n

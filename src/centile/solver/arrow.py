@@ -7,7 +7,7 @@ Axes are m (measures), p (dense coefficients), r (grouped parameters) and g (gro
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy  # Its linalg loads on first use, which spares the commands that fit nothing.
 
 from centile.arrays import Array, PerMeasure
 
@@ -68,11 +68,11 @@ class Arrow(PerMeasure):
         # NumPy's batched Cholesky cannot say which matrix failed. Each transpose is a Fortran
         # array, which LAPACK overwrites with its inverse Cholesky factor.
         for index, matrix in enumerate(schur.mT):
-            factor, failed = lapack.dpotrf(matrix, 1, 1, 1)
+            factor, failed = scipy.linalg.lapack.dpotrf(matrix, 1, 1, 1)
             if failed:
                 definite[index], matrix[...] = False, 0
             else:
-                lapack.dtrtri(factor, 1, 0, 1)
+                scipy.linalg.lapack.dtrtri(factor, 1, 0, 1)
         dense = schur @ schur.mT
         return Covariance(dense, coupling, conditional), definite & np.isfinite(dense[:, 0, 0])
 

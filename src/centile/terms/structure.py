@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
+import scipy
 
 from centile.arrays import Array
 from centile.errors import InputError
@@ -44,7 +44,9 @@ class Structure:
 
     @cached_property
     def transform(self) -> Array:
-        return block_diag(*(predictor.transform for predictor in self.predictors))
+        # Scoring comes through here, and need not wait for scipy.linalg to load.
+        blocks = [scipy.sparse.coo_array(predictor.transform) for predictor in self.predictors]
+        return scipy.sparse.block_diag(blocks).toarray()
 
     @cached_property
     def starts(self) -> list[int]:
@@ -198,7 +200,7 @@ def _without_redundancy(
         for one in learnt
     ]
     basis = Basis.side_by_side([one.term.basis(covariates, variables) for one in learnt])
-    novel = iter(_novel_columns(basis, block_diag(*free)))
+    novel = iter(_novel_columns(basis, scipy.linalg.block_diag(*free)))
     kept = []
     for one, columns in zip(learnt, free, strict=True):
         blocks = []

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.linalg import helmert
+import scipy
 
 from centile.arrays import Array
 from centile.errors import InputError
@@ -160,7 +160,7 @@ def learn_term(spec: TermSpec, covariates: Covariates, variables: Variables) -> 
 
 
 def _contrasts(levels: int) -> Array:
-    return helmert(levels).T if levels > 1 else np.zeros((1, 0))
+    return scipy.linalg.helmert(levels).T if levels > 1 else np.zeros((1, 0))
 
 
 def _factor_term(spec: TermSpec, levels: int) -> LearntTerm:
