@@ -18,6 +18,14 @@ def folder(cohort, tmp_path, monkeypatch):
     return tmp_path
 
 
+def test_scoring_loads_nothing_that_only_other_commands_need(folder):
+    script = "import sys, centile.cli as c; print(c.main(sys.argv[1:]), *sys.modules)"
+    command = [sys.executable, "-c", script, *"score norms.centile cohort.tsv -o z.csv".split()]
+    status, *loaded = subprocess.check_output(command, text=True).split()
+    assert status == "0"
+    assert not {"scipy.stats", "matplotlib", "centile.analysis", "centile.norms"} & {*loaded}
+
+
 def test_fit_says_what_it_took_and_left(capsys, folder):
     notes = capsys.readouterr()
     assert not notes.out

@@ -67,6 +67,18 @@ def test_a_voxel_scores_as_its_column_would(tmp_path, suffix):
     assert not list(tmp_path.glob("**/centile-scratch*")) + list(tmp_path.glob("*.unfinished"))
 
 
+def test_a_voxel_is_drawn_by_its_index_or_its_name(tmp_path):
+    table, _ = study(tmp_path)
+    model = centile.fit(table, images="scan", method="ols")
+    for voxel in [(3, 2, 1), ((3, 2, 1),), ("voxel 23",)]:
+        assert model.plot(*voxel, centiles=50).get_suptitle() == "voxel 23"
+    for voxel in [(5,), (4, 0, 0), (0.5, 1, 1), (0, 0, 0)]:
+        with pytest.raises(centile.InputError, match="no fit at"):
+            model.plot(*voxel)
+    with pytest.raises(centile.InputError, match="takes no data"):
+        model.plot(3, 2, 1, data=table)
+
+
 def test_faults_in_images_are_named(tmp_path, caplog):
     table, values = study(tmp_path)
     (tmp_path / f"{table.id[3]}.nii.gz").write_bytes(b"cut short")

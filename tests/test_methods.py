@@ -39,6 +39,22 @@ def test_ols_is_least_squares_with_missing_cells(cohort):
         np.testing.assert_allclose(model.score(table, measures=name).z, z, atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("method", "effect", "term", "other"),
+    [("ols", "random", "random(site)", "site"), ("gamlss", "fixed", "site", "random(site)")],
+)
+def test_a_formula_honours_the_site_effect(cohort, method, effect, term, other):
+    def z(mu, **options):
+        return centile.fit(cohort, measures=FIRST, method=method, mu=mu, **options).score(cohort).z
+
+    expected = z(f"age + {term}")
+    assert np.abs(z("age") - expected).max() > 0.1
+    np.testing.assert_array_equal(z("age", site_effect=effect), expected)
+    np.testing.assert_array_equal(z(f"age + {term}", site_effect=effect), expected)
+    with pytest.raises(centile.InputError, match="treats sites the other way"):
+        z(f"age + {other}", site_effect=effect)
+
+
 def test_random_sites_in_the_linear_solver_match_the_general_one(cohort):
     linear = centile.fit(cohort, method="ols", site_effect="random").score(cohort)
     general = centile.fit(cohort, method="dinga-1").score(cohort)

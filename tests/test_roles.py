@@ -181,6 +181,43 @@ TIMES = {
 
 
 @pytest.mark.parametrize("kind", TIMES)
+def test_where_compares_each_visits_age(visits, kind):
+    columns, options = TIMES[kind](visits)
+    at_first = visits.groupby("id").age.transform("min")
+    typed = visits.assign(age=at_first, **columns).drop(columns="gap")
+    limit = at_first[0] + 0.55  # Between this person's visits
+    chosen = centile.collect(typed, where=f"age>{limit}", **options)
+    expected = visits[visits.age > limit]
+    assert len(expected) > np.sum(at_first > limit)
+    assert [*zip(chosen.id, chosen.visit, strict=True)] == [
+        *zip(expected.id, expected.visit, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("header", "options", "where", "ids"),
+    [
+        ("age", {"age_unit": "months"}, "age<3", "ab"),
+        ("AGE", {"age_unit": "months"}, ["Age>=1.5", "age<=10"], "bc"),
+        ("interview_age", {}, "age<3", "ab"),
+        ("scan_age_months", {}, "age<3", "ab"),
+        ("interview_age", {}, "interview_age<30", "a"),
+        ("age", {"age_unit": "months"}, "age=30", "b"),
+    ],
+)
+def test_where_takes_age_in_years_and_other_headers_as_typed(header, options, where, ids):
+    rows = pd.DataFrame({"id": [*"abcde"], header: [2, 30, 120, 400, None]})
+    assert "".join(centile.collect(rows, where=where, **options).id) == ids
+
+
+def test_where_names_the_visits_that_it_leaves_out_for_want_of_an_age(visits):
+    typed = visits.assign(age=visits.groupby("id").age.transform("min")).drop(columns="gap")
+    chosen = centile.collect(typed, where="age<200")
+    assert set(chosen.visit) == {"first"}
+    assert any("leaves out 40 rows with no age" in note.text for note in centile.notes_of(chosen))
+
+
+@pytest.mark.parametrize("kind", TIMES)
 def test_each_visit_gets_its_own_age(model, visits, kind):
     columns, options = TIMES[kind](visits)
     baseline = visits.assign(age=np.tile(visits.age[:40], 2), **columns).drop(columns="gap")

@@ -162,6 +162,23 @@ def test_the_binomial_rule():
 
 
 @pytest.mark.parametrize(
+    ("function", "arguments", "cause"),
+    [
+        (held_out_size, (0, 0), "between 0 and 100"),
+        (held_out_size, (5, 0), "above 0"),
+        (held_out_size, (5, "wide"), "margin"),
+        (centile.synthetic_cohort, (0,), "0 people and 10 sites"),
+        (centile.synthetic_cohort, (50, 0), "needs a site"),
+        (centile.synthetic_cohort, (50.5,), "people must be a whole number"),
+        (centile.synthetic_cohort, (50, 2, 1, -5), "patients must be a whole number"),
+    ],
+)
+def test_impossible_sizes_are_refused(function, arguments, cause):
+    with pytest.raises(centile.InputError, match=cause):
+        function(*arguments)
+
+
+@pytest.mark.parametrize(
     ("options", "cause"),
     [
         ({"truths": "wavy"}, "no truth 'wavy'"),

@@ -93,6 +93,11 @@ def round_numbers(low: float, high: float, most: int) -> Array:
     return np.round(np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step, 10) + 0.0
 
 
+def split_by(rows: Array, keys: Array) -> list[Array]:
+    """The rows of each key, from rows that are in the order of their keys."""
+    return np.split(rows, np.flatnonzero(np.diff(keys[rows])) + 1)
+
+
 def spaced(positions: Array, most: int) -> Array:
     """An even sample."""
     return positions[:: max(-(-len(positions) // most), 1)]

@@ -114,7 +114,7 @@ class Options:
 
     # Written once here, since compiling them for every class would slow each command's start.
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        given = _signature(type(self)).bind(*arguments, **keywords)
+        given = _signature(cast(Any, type(self))).bind(*arguments, **keywords)
         given.apply_defaults()
         vars(self).update(given.arguments)
 
@@ -163,7 +163,7 @@ def declared_options(kind: type[Options]) -> Mapping[str, Option]:
     """Those that may be positional come first, and then those that the class itself declares."""
     found, ranks = {}, {}
     homes = {name: base for base in kind.__mro__[::-1] for name in inspect.get_annotations(base)}
-    for name, parameter in _signature(kind).parameters.items():
+    for name, parameter in _signature(cast(Any, kind)).parameters.items():
         hint, *forms, text = get_args(parameter.annotation)
         home = homes[name]
         ranks[name] = -1 if parameter.kind < parameter.KEYWORD_ONLY else kind.__mro__.index(home)

@@ -3,13 +3,15 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from centile.analysis.evaluation.held_out import HeldOutMaps
 from centile.api.model import Model, kept
@@ -34,17 +36,20 @@ from centile.model.summary import reference_lines, summary_table
 from centile.options import (
     USUAL_THRESHOLD,
     Adapt,
+    Curves,
     Data,
     File,
     Files,
     Fit,
     ModelSpec,
     PathLike,
+    Plot,
     Score,
     WorkersLike,
     as_list,
 )
 from centile.parallel import Workers
+from centile.reports.figures import Figure
 
 
 class ImageModel(Model):
@@ -106,19 +111,33 @@ class ImageModel(Model):
     def curves(self, *index: int, **options: Any) -> pd.DataFrame:  # type: ignore[override]
         """The curves of the voxel at this index, or of those named in `measures`."""
         if index:
-            shape = self._layout.geometry.shape
-            # A surface's MGH file has two more axes, of length 1.
-            index += (0,) * (len(shape) - len(index)) * (shape.count(1) == 2)
-            inside = len(index) == len(shape) and all(
-                map(range.__contains__, map(range, shape), index)
-            )
-            if (
-                not inside
-                or (voxel := np.ravel_multi_index(index, shape)) not in self._layout.voxels
-            ):
-                raise InputError(f"The model has no fit at {index}, in an image of {shape}.")
-            options["measures"] = voxel_names(np.array([voxel]))
+            options["measures"] = self._voxel(index)
         return super().curves(**options)
+
+    def plot(self, *index: Any, **options: Any) -> Figure:
+        """The chart of the voxel at this index, or of the one with this name."""
+        if index and not isinstance(index[0], str):
+            index = (self._voxel(index),)
+        return super().plot(*index, **options)
+
+    def _voxel(self, index: tuple[int, ...]) -> str:
+        shape = self._layout.geometry.shape
+        index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+        # A surface's MGH file has two more axes, of length 1.
+        index += (0,) * (len(shape) - len(index)) * (shape.count(1) == 2)
+        inside = len(index) == len(shape) and all(
+            isinstance(k, Integral) and 0 <= k < size for k, size in zip(index, shape, strict=True)
+        )
+        if not inside or (voxel := np.ravel_multi_index(index, shape)) not in self._layout.voxels:
+            raise InputError(f"The model has no fit at {index}, in an image of {shape}.")
+        return voxel_names(np.array([voxel]))[0]
+
+    def _figures(
+        self, chosen: Sequence[tuple[Submodel, int]], options: Curves | Plot, centiles: ArrayLike
+    ) -> Iterator[Figure]:
+        if options.data is not None:
+            raise InputError("A voxel's chart shows only its curves, so it takes no data.")
+        return super()._figures(chosen, options, centiles)
 
     def _select(self, measures: Sequence[str] | str | None) -> list[tuple[Submodel, Array]]:
         found = pd.Index(self.measures).get_indexer(as_list(measures))

@@ -7,7 +7,7 @@ import numpy as np
 
 from centile.api.model import submodels_of
 from centile.api.signatures import Paths, function
-from centile.arrays import Array
+from centile.arrays import Array, split_by
 from centile.data.dataset import Dataset
 from centile.data.headers import ID
 from centile.data.where import EVERY_VALUE
@@ -88,7 +88,7 @@ def _visits(dataset: Dataset, wanted: Sequence[str]) -> list[Array]:
     order = dataset.in_visit_order(
         np.flatnonzero(names.isin(wanted) | scans.isin(wanted) | everyone)
     )
-    visits = np.split(order, np.flatnonzero(np.diff(dataset.person[order])) + 1)
+    visits = split_by(order, dataset.person)
     if len(visits) > MAX_REPORTS:
         raise InputError(f"The limit is {MAX_REPORTS:,} reports at once, not {len(visits):,}.")
     return visits

@@ -20,8 +20,9 @@ def read(options: Files, *sources: Source) -> pd.DataFrame:
     The sources are paths, open files or DataFrames.
     """
     table = Table(frame := read_files(sources, options))
-    for header in find_roles(table, dict.fromkeys((AGE, SEX, SITE))).values():
-        table[header]  # Files that disagree on one of these are refused at once.
+    if table.in_doubt:
+        for header in find_roles(table, dict.fromkeys((AGE, SEX, SITE))).values():
+            table[header]  # Files that disagree on one of these are refused at once.
     return frame
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, cast, get_args
 
 from cyclopts import Group, Parameter
 
@@ -66,7 +66,7 @@ _FORMS: dict[Form | None, tuple[Any, Callable[[Any], Any] | None]] = {
 
 def derived(kind: type[Options], run: Command) -> Command:
     """`run` takes the options as keywords. Those that it names come first, as it declares them."""
-    declared, parameters = declared_options(kind), {}
+    declared, parameters = declared_options(cast(Any, kind)), {}
     for name, parameter in inspect.signature(run).parameters.items():
         if parameter.kind is not parameter.VAR_KEYWORD:
             parameters[name] = _described(parameter, declared.get(name))

@@ -7,11 +7,9 @@ import numpy as np
 
 from centile.arrays import Array
 from centile.data.cells import Labels, numbers, relabelled, unreadable
-from centile.data.dates import (
-    OF_THE_SCAN,
-)
+from centile.data.dates import OF_THE_SCAN
 from centile.data.elapsed import Visits, find_elapsed, is_elapsed, read_elapsed
-from centile.data.headers import AGE_HEADER_UNITS, PER_YEAR, says, unit_in, usual_form, words_of
+from centile.data.headers import PER_YEAR, age_unit_in, says, unit_in, words_of
 from centile.data.roles import NO_COLUMN
 from centile.data.subjects import Subjects, years_in_labels
 from centile.data.table import Table
@@ -40,7 +38,7 @@ class VisitAges(NamedTuple):
 def age_unit_of(header: str, declared: str | None) -> str:
     """The declared unit, or the one in a header such as age_months."""
     if declared is None:
-        return AGE_HEADER_UNITS.get(usual_form(header) or "", "years")
+        return age_unit_in(header, usual_only=True)
     return one_of("age unit", declared.lower(), PER_YEAR)
 
 
@@ -61,8 +59,12 @@ def read_ages(table: Table, header: str, schema: Schema, subjects: Subjects) -> 
         return VisitAges(
             _of_single_visits(table, header, in_view, subjects.visits.take(table.rows))
         )
-    typed = numbers(table.whole(header)) if header in table else table.everyone().numbers(header)
-    ages, undated = typed / per_year, np.zeros(len(typed), dtype=bool)
+    ages = in_view
+    if len(table) < len(subjects.person):
+        ages = (
+            numbers(table.whole(header) if header in table else table.everyone()[header]) / per_year
+        )
+    undated = np.zeros(len(ages), dtype=bool)
     for rows in _cohorts(subjects):
         labels = relabelled(*subjects.visits.take(rows))
         visits = Visits(ages[rows], subjects.person[rows], labels, subjects.runs[rows])
@@ -136,7 +138,7 @@ def _other_ages(table: Table, header: str, visits: Visits) -> tuple[str, Array] 
     for name in table.usable(table.usual_columns(AGE)):
         if name == header or not table.holds_numbers(name):
             continue
-        years = table.numbers(name) / PER_YEAR[unit_in(name) or age_unit_of(name, None)]
+        years = table.numbers(name) / PER_YEAR[age_unit_in(name)]
         if np.mean(visits.span(years)[visits.later] > 0) > 0.5:
             return name, years
         rows = np.array([*number, None])[visits.labels.codes] == words_of(name)[-1].lstrip("0")

@@ -12,11 +12,10 @@ from centile.arrays import Array
 from centile.checkpoints import fingerprint
 from centile.data.ages import VisitAges, read_ages
 from centile.data.cells import Labels, labels, relabelled, row_names
-from centile.data.headers import ID, ROW_INDEX, VISIT, usual_role
+from centile.data.headers import ID, ROW_INDEX, usual_role
 from centile.data.regions import is_brain_measure
 from centile.data.roles import role_lines, set_aside
 from centile.data.selection import Column, Selection, role_columns
-from centile.data.sexes import decoded, parse_codes
 from centile.data.subjects import Subjects, visit_order
 from centile.data.table import Table
 from centile.errors import listing
@@ -217,7 +216,7 @@ def make_dataset(
                 if name not in roles.values():
                     level = warn if usual_role(name) in {SEX, SITE} - {*roles} else inform
                     level("roles", f"Set aside '{name}', whose values do not suit its header.")
-        subjects = _subjects(selection)
+        subjects = selection.subjects()
         columns = dict.fromkeys([*role_columns(roles).values(), *covariates])
         ages = (
             read_ages(table, roles[AGE], schema, subjects)
@@ -255,29 +254,3 @@ def _read(table: Table, column: Column) -> Array | Labels:
         # The lifespan charts have both custom and Custom.
         return labels(table[column.header], keep_case=True)
     return labels(table[column.header]) if column.kind == "factor" else table.numbers(column.header)
-
-
-def _subjects(selection: Selection) -> Subjects:
-    table, roles = selection.table, selection.roles
-
-    def columns(role: str) -> list[pd.Series]:
-        """That in the role, and then the others with its usual headers."""
-        usual = [name for name in table.usual_columns(role) if name not in roles.values()]
-        named = [roles[role]] if role in roles else []
-        return [table.whole(name) for name in table.unambiguous(named + usual)]
-
-    sex, site, visit = (next(iter(columns(role)), None) for role in (SEX, SITE, VISIT))
-    if ID in roles:
-        table[roles[ID]]  # An ID column that is in doubt is refused.
-    ids = columns(ID) if ID in roles else []
-    typed = next(iter(ids), None)
-    other_ids = [column for column in ids[1:] if usual_role(str(column.name)) == ID]
-    return Subjects(
-        typed,
-        other_ids,
-        visit,
-        None if sex is None else decoded(labels(sex), parse_codes(selection.schema.sex_codes)),
-        None if site is None else labels(site),
-        table.sources,
-        table.rows,
-    )

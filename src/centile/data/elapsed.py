@@ -76,8 +76,12 @@ def read_elapsed(table: Table, name: str, unit: str | None, visits: Visits) -> A
                 f"Say what '{name}' is in, with --elapsed-unit years, months, weeks or days."
             )
         return table.numbers(name) / PER_YEAR[one_of("elapsed unit", unit.lower(), PER_YEAR)]
+    return _from_dates(table, name, date_readings(table[name]), visits)
+
+
+def _from_dates(table: Table, name: str, readings: list[Array], visits: Visits) -> Array:
     # Without the first visit's date, nothing says how much later the others are.
-    dated = (days + 0 * days[visits.first] for days in date_readings(table[name]))
+    dated = (days + 0 * days[visits.first] for days in readings)
     return one_reading(table, name, [d - visits.each(d, "min") for d in dated]) / PER_YEAR["days"]
 
 
@@ -88,10 +92,14 @@ def find_elapsed(table: Table, visits: Visits) -> tuple[str, Array] | None:
     dates = [name for name in dates if says(OF_THE_SCAN, name)] or dates
     found = []
     for name in table.usable(n for n in [*timed, *dates] if not says(OF_SOMETHING_ELSE, n)):
-        if name in dates and len(date_readings(table[name])) == 0:
+        readings = date_readings(table[name]) if name in dates else []
+        if name in dates and not readings:
             continue
         try:
-            years = read_elapsed(table, name, None, visits)
+            if readings:
+                years = _from_dates(table, name, readings, visits)
+            else:
+                years = read_elapsed(table, name, None, visits)
         except InputError:  # Dates that are unclear matter only where the ages are of no use.
             if visits.same:
                 raise

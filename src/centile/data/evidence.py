@@ -7,12 +7,13 @@ values, such as words for female and male, speak for themselves.
 import re
 from collections.abc import Callable
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from centile.data.cells import Labels, holds_numbers, labels, numbers
-from centile.data.headers import DIAGNOSIS, ID, VISIT, plain, says, usual_role, words_of
+from centile.data.headers import DIAGNOSIS, ID, VISIT, plain, says, usual_role
 from centile.data.regions import is_brain_measure
 from centile.data.sexes import MAX_STRAYS, decoded
 from centile.terms.variables import AGE, SEX, SITE
@@ -71,11 +72,10 @@ def role_by_evidence(
         return DIAGNOSIS, Strength.VALUES
     if role and _fits(role, header, column, ids, near=False):
         return role, Strength.USUAL
-    words = " ".join(words_of(header))
-    if _ABOUT_SOMETHING_ELSE.search(words) or (is_brain_measure(header) and holds_numbers(column)):
+    if says(_ABOUT_SOMETHING_ELSE, header) or (is_brain_measure(header) and holds_numbers(column)):
         return None
     for role, sign in _NEAR.items():
-        if sign.search(words) and _fits(role, header, column, ids, near=True):
+        if says(sign, header) and _fits(role, header, column, ids, near=True):
             return role, Strength.NEAR
     if column.dtype.kind in "fiu" or column.iloc[:200].nunique() > MAX_CATEGORIES:
         return None
@@ -85,7 +85,7 @@ def role_by_evidence(
     plainly = {"F", "M"} <= {*sexes.names} or any(len(name) > 1 for name in cells.names[:1])
     if plainly and _share(sexes, lambda name: name in ("F", "M")) >= 1 - MAX_STRAYS / 2:
         return SEX, Strength.VALUES
-    grouping = bool(_GROUPING.search(words))
+    grouping = says(_GROUPING, header)
     if any(is_healthy(name, grouping) for name in cells.names):
         return DIAGNOSIS, Strength.VALUES
     return None
@@ -110,36 +110,81 @@ def _share(cells: Labels, wanted: Callable[[str], bool]) -> float:
 
 def _fits(role: str, header: str, column: pd.Series, ids: pd.Series | None, near: bool) -> bool:
     if role == AGE:
-        other = near and _NOT_AGE_AT_SCAN.search(" ".join(words_of(header)))
-        if other or not holds_numbers(column) or np.isnan(ages := numbers(column)).all():
-            return False
-        # Such as a rating, or ages that were centred.
-        return not near or (np.nanmedian(ages) > 0 and (len(ages) < 20 or column.nunique() > 2))
+        return _fits_age(header, column, near)
     if column.dtype.kind == "f" and column.nunique() > 8 and np.nanmean(column % 1 > 0) > 0.5:
         return role == VISIT and not near
-    counts = np.sort((cells := labels(column)).counts())[::-1]
-    if not (filled := counts.sum() / max(len(column), 1)):
+    cells = labels(column)
+    filled = cells.counts().sum() / max(len(column), 1)
+    return bool(
+        filled and _FITS[role](_Categories(plain(header), column, cells, filled, ids), near)
+    )
+
+
+def _fits_age(header: str, column: pd.Series, near: bool) -> bool:
+    other = near and says(_NOT_AGE_AT_SCAN, header)
+    if other or not holds_numbers(column) or np.isnan(ages := numbers(column)).all():
         return False
-    # A person has a few rows, where a site or a diagnosis has many.
-    people = len(counts) > 2 and len(counts) > len(column) / (5 if "hos" in plain(header) else 15)
-    if role == ID:
-        return people and filled > 0.9 and not any(map(is_healthy, cells.names[:MAX_CATEGORIES]))
-    if role == DIAGNOSIS and plain(header) == "patient" and people and len(counts) > 8:
-        return False
-    if role == SEX:
-        main = decoded(cells, {}).counts()
-        two = np.sort(main)[-2:].sum() >= (1 - MAX_STRAYS) * main.sum()
-        return bool(two and filled > 0.5) if near else len(counts) <= MAX_CATEGORIES
-    if role == SITE:
-        few = len(counts) <= max(MAX_CATEGORIES, len(column) / 2)
-        return bool(few and (not near or (filled > 0.9 and (counts[0] > 1 or len(column) < 20))))
-    if role == VISIT:
-        # SES is a class as often as a session, and a class stays the same within a person.
-        unsure = near or (plain(header) == "ses" and not cells.names[0].lower().startswith("ses"))
-        return not unsure or (ids is not None and _varies_within(cells, ids))
+    # Such as a rating, or ages that were centred.
+    return not near or (np.nanmedian(ages) > 0 and (len(ages) < 20 or column.nunique() > 2))
+
+
+class _Categories(NamedTuple):
+    """A column whose cells are taken as labels."""
+
+    name: str
+    column: pd.Series
+    cells: Labels
+    filled: float
+    ids: pd.Series | None
+
+    @property
+    def levels(self) -> int:
+        return len(self.cells.names)
+
+    @property
+    def like_people(self) -> bool:
+        """A person has a few rows, where a site or a diagnosis has many."""
+        return self.levels > max(2, len(self.column) / (5 if "hos" in self.name else 15))
+
+
+def _fits_id(it: _Categories, near: bool) -> bool:
+    groups = any(map(is_healthy, it.cells.names[:MAX_CATEGORIES]))
+    return it.like_people and it.filled > 0.9 and not groups
+
+
+def _fits_sex(it: _Categories, near: bool) -> bool:
+    if not near:
+        return it.levels <= MAX_CATEGORIES
+    counts = decoded(it.cells, {}).counts()
+    return np.sort(counts)[-2:].sum() >= (1 - MAX_STRAYS) * counts.sum() and it.filled > 0.5
+
+
+def _fits_site(it: _Categories, near: bool) -> bool:
+    few = it.levels <= max(MAX_CATEGORIES, len(it.column) / 2)
+    shared = it.cells.counts().max() > 1 or len(it.column) < 20
+    return few and (not near or (it.filled > 0.9 and shared))
+
+
+def _fits_visit(it: _Categories, near: bool) -> bool:
+    # SES is a class as often as a session, and a class stays the same within a person.
+    unsure = near or (it.name == "ses" and not it.cells.names[0].lower().startswith("ses"))
+    return not unsure or (it.ids is not None and _varies_within(it.cells, it.ids))
+
+
+def _fits_diagnosis(it: _Categories, near: bool) -> bool:
+    people = it.name == "patient" and it.like_people and it.levels > 8
     # Numbered groups that most people are in none of are a study's own subsamples.
-    subsamples = plain(header) == "group" and filled < 0.5 and holds_numbers(column)
-    return not subsamples and (not near or len(counts) <= MAX_CATEGORIES)
+    subsamples = it.name == "group" and it.filled < 0.5 and holds_numbers(it.column)
+    return not (people or subsamples) and (not near or it.levels <= MAX_CATEGORIES)
+
+
+_FITS = {
+    ID: _fits_id,
+    SEX: _fits_sex,
+    SITE: _fits_site,
+    VISIT: _fits_visit,
+    DIAGNOSIS: _fits_diagnosis,
+}
 
 
 def _varies_within(cells: Labels, ids: pd.Series) -> bool:

@@ -18,7 +18,7 @@ _UNIT_OF = {word: unit for unit in PER_YEAR for word in (unit, unit[:-1])}
 _UNIT_OF |= {"yr": "years", "yrs": "years", "mo": "months", "mos": "months", "wks": "weeks"}
 _UNIT_SIGN = re.compile("yr|year|mo|w[ek]|day", re.IGNORECASE)
 # interview_age is the NIMH Data Archive's name for age in months.
-AGE_HEADER_UNITS = {"interviewage": "months", "agemo": "months", "agemos": "months"} | {
+_AGE_HEADER_UNITS = {"interviewage": "months", "agemo": "months", "agemos": "months"} | {
     f"age{middle}{unit}": unit for unit in list(PER_YEAR)[1:] for middle in ("", "in", "atscan")
 }
 
@@ -28,7 +28,7 @@ USUAL_HEADERS = {
         personid person scanid fileid ptid rid srcsubjectid subjectkey""".split(),
     AGE: """ageatscan scanage ageatmri ageatscanyears age ageyears ageinyears ageyrs agey
         ageatvisit""".split()
-    + list(AGE_HEADER_UNITS),
+    + list(_AGE_HEADER_UNITS),
     SEX: "sex gender sexatbirth biologicalsex".split(),
     SITE: """site siteid sitename scansite scanner scannerid scannerserialnumber centre center
         batch dataset study sitenum""".split(),
@@ -81,6 +81,12 @@ def unit_in(header: str) -> str | None:
     """The unit of time that a header names."""
     words = words_of(header) if _UNIT_SIGN.search(header) else []
     return next(filter(None, map(_UNIT_OF.get, words)), None)
+
+
+def age_unit_in(header: str, usual_only: bool = False) -> str:
+    """The unit that a header of ages implies. With `usual_only`, other headers imply years."""
+    usual = _AGE_HEADER_UNITS.get(usual_form(header) or "")
+    return usual or (None if usual_only else unit_in(header)) or "years"
 
 
 def is_not_brain(header: str) -> bool:

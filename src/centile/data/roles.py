@@ -7,7 +7,7 @@ import pandas as pd
 
 from centile.data.cells import holds_numbers, labels, numbers
 from centile.data.evidence import Strength
-from centile.data.headers import ID, PER_YEAR, meaning, unit_in, usual_role
+from centile.data.headers import ID, PER_YEAR, age_unit_in, meaning, usual_role
 from centile.data.regions import region
 from centile.data.table import Table
 from centile.errors import InputError, listing
@@ -78,9 +78,7 @@ def refuse_unclear(table: Table, role: str, header: str) -> None:
 
 def _agree(table: Table, role: str, header: str, rival: str) -> bool:
     if role == AGE:
-        a, b = (
-            numbers(table[name]) / PER_YEAR[unit_in(name) or "years"] for name in (header, rival)
-        )
+        a, b = (numbers(table[name]) / PER_YEAR[age_unit_in(name)] for name in (header, rival))
         return bool(np.mean(np.abs(a - b) > 1) < 0.05)
     cells = pd.DataFrame({k: labels(table[name]).codes for k, name in enumerate((header, rival))})
     cells = cells[(cells >= 0).all(axis=1)]

@@ -6,8 +6,11 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from centile.arrays import Array
+from centile.data.ages import read_ages
 from centile.data.cells import Labels, labels
 from centile.data.dates import ages_from_birth, is_date
 from centile.data.elapsed import is_elapsed
@@ -18,6 +21,7 @@ from centile.data.headers import (
     ROW_INDEX,
     VISIT,
     Headers,
+    age_unit_in,
     is_not_brain,
     meaning,
     unit_in,
@@ -26,10 +30,13 @@ from centile.data.headers import (
 )
 from centile.data.regions import ICV, STIV, is_brain_measure, region
 from centile.data.roles import find_roles, named_roles, refuse_unclear
+from centile.data.sexes import decoded, parse_codes
 from centile.data.sides import is_derived
+from centile.data.subjects import Subjects
 from centile.data.table import Table
-from centile.data.where import EVERY_VALUE, pairs, select_rows
-from centile.errors import InputError, listing, with_counts
+from centile.data.where import EVERY_VALUE, AgeColumn, pairs, select_rows
+from centile.errors import InputError, counted, listing, with_counts
+from centile.notes import muted, warn
 from centile.options import Schema, Where, as_list
 from centile.terms.variables import AGE, SEX, SITE
 
@@ -80,6 +87,31 @@ class Selection:
         categories = header in self.table and self.table.whole(header).dtype == "category"
         return Column(header, "factor" if categories else "number")
 
+    def subjects(self) -> Subjects:
+        table, roles = self.table, self.roles
+
+        def columns(role: str) -> list[pd.Series]:
+            """That in the role, and then the others with its usual headers."""
+            usual = [name for name in table.usual_columns(role) if name not in roles.values()]
+            named = [roles[role]] if role in roles else []
+            return [table.whole(name) for name in table.unambiguous(named + usual)]
+
+        sex, site, visit = (next(iter(columns(role)), None) for role in (SEX, SITE, VISIT))
+        if ID in roles:
+            table[roles[ID]]  # An ID column that is in doubt is refused.
+        ids = columns(ID) if ID in roles else []
+        typed = next(iter(ids), None)
+        other_ids = [column for column in ids[1:] if usual_role(str(column.name)) == ID]
+        return Subjects(
+            typed,
+            other_ids,
+            visit,
+            None if sex is None else decoded(labels(sex), parse_codes(self.schema.sex_codes)),
+            None if site is None else labels(site),
+            table.sources,
+            table.rows,
+        )
+
     def refuse_mixed_diagnoses(self, covariates: Collection[str] = ()) -> None:
         """Unless the user has shown that they know of the groups, by naming their column."""
         columns = [
@@ -112,8 +144,9 @@ def select_table(
     where: Where | None = None,
     earlier: Mapping[str, str] | None = None,
     needs_age: bool = True,
+    earlier_units: Mapping[str, str | None] | None = None,
 ) -> Selection:
-    """`earlier` are the headers that a model insists on."""
+    """`earlier` are the headers that a model insists on, and `earlier_units` its ages' unit."""
     if not len(table):
         raise InputError("The table has no rows.")
     table, earlier, named = table.view(table.rows, None), earlier or {}, named_roles(schema)
@@ -133,15 +166,35 @@ def select_table(
             f"The table has no age column; it has {listing(table.names)}. Name the column with "
             "--age (age= in Python), or add the file that has it."
         )
-    rows, filters = select_rows(table, where)
-    table, schema = table.view(rows, roles.get(ID)), Schema.of(schema)
+    schema, header = Schema.of(schema), roles.get(AGE)
     guessed = [role for role in (AGE, SEX, SITE) if role in roles and not named[role]]
+    if header and not schema.age_unit and unit_in(header):
+        # An unusual header's unit counts if the column was found by it, or if a model went by it.
+        unit = age_unit_in(header)
+        found = AGE in guessed and not usual_role(header) and header != earlier.get(AGE)
+        if found or (earlier_units or {}).get(header) == unit:
+            schema = replace(schema, age_unit=unit)
+
+    def ages_of(rows: Array) -> Array:
+        return _years(Selection(table.view(rows, roles.get(ID)), schema, roles, ()))
+
+    rows, filters = select_rows(table, where, AgeColumn(header, ages_of) if header else None)
+    table = table.view(rows, roles.get(ID))
     for role in guessed:
         if roles[role] in table.evidence and roles[role] != earlier.get(role):
             refuse_unclear(table, role, roles[role])
-    if AGE in guessed and not usual_role(roles[AGE]) and roles[AGE] != earlier.get(AGE):
-        schema = replace(schema, age_unit=schema.age_unit or unit_in(roles[AGE]))
     return Selection(table, schema, roles, filters)
+
+
+def _years(selection: Selection) -> Array:
+    """The ages that rows are chosen by. How they were worked out is told when they are read."""
+    table = selection.table
+    with muted():
+        ages = read_ages(table, selection.roles[AGE], selection.schema, selection.subjects())
+    if len(unknown := np.flatnonzero(np.isnan(ages.years))):
+        text = f"--where leaves out {counted(len(unknown), 'row')} with no age"
+        warn("undated", f"{text}: {table.naming(unknown)}. {ages.undated}".strip())
+    return ages.years
 
 
 def select_measures(

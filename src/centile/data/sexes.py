@@ -44,8 +44,13 @@ def reference_sexes(header: str, cells: Labels, codes: Mapping[str, str]) -> Lab
     counts = cells.counts()
     kept = [name for name in cells.names if name in ("F", "M")]
     kept = kept or sorted(cells.names[k] for k in np.argsort(-counts, kind="stable")[:2])
+    return without_strays(header, typed, cells, kept)
+
+
+def without_strays(header: str, typed: Collection[str], cells: Labels, kept: list[str]) -> Labels:
+    """The cells with any other code become missing, if they are few."""
     sexes = positions_in(kept, cells)
-    if np.count_nonzero(sexes.codes >= 0) < (1 - MAX_STRAYS) * counts.sum():
+    if np.count_nonzero(sexes.codes >= 0) < (1 - MAX_STRAYS) * cells.counts().sum():
         raise InputError(
             f"The sex column '{header}' has the codes {listing(typed)}. Say what they all "
             "mean, such as --sex-codes 1=M,2=F (sex_codes= in Python), or use --sex none."

@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from centile.data.cells import Labels, labels, numbers
+from centile.data.cells import labels, numbers
 from centile.data.dataset import make_dataset
 from centile.data.elapsed import is_elapsed
 from centile.data.headers import ID, VISIT, usual_role
 from centile.data.selection import Selection
-from centile.data.sexes import MAX_STRAYS, in_words, parse_codes
+from centile.data.sexes import in_words, parse_codes, without_strays
 from centile.data.table import with_sources
-from centile.errors import InputError, listing
 from centile.terms.variables import AGE, SEX, SITE
 
 
@@ -27,7 +26,9 @@ def standard_table(selection: Selection) -> pd.DataFrame:
     ):
         columns[AGE] = dataset.ages
     if SEX in roles and dataset.sex and (selection.schema.sex_codes or in_words(dataset.sex)):
-        _require_declared(selection, dataset.sex)
+        if codes := parse_codes(selection.schema.sex_codes):
+            typed = labels(table[roles[SEX]]).names
+            without_strays(roles[SEX], typed, dataset.sex, [*{*codes.values(), "F", "M"}])
         columns[SEX] = pd.array([*dataset.sex.names, None], "string").take(dataset.sex.codes)
     rest = frame.set_axis(table.names, axis=1).drop(
         columns=[*roles.values(), *table.ignored - {*roles.values()}]
@@ -42,17 +43,3 @@ def standard_table(selection: Selection) -> pd.DataFrame:
     order = [role for role in (ID, VISIT, AGE, SEX, SITE) if role in columns]
     standard = pd.concat([pd.DataFrame(columns, rest.index)[order], rest], axis=1)
     return with_sources(standard, dataset.source)
-
-
-def _require_declared(selection: Selection, sexes: Labels) -> None:
-    declared = {*parse_codes(selection.schema.sex_codes).values(), "F", "M"}
-    counts = sexes.counts()
-    if (
-        selection.schema.sex_codes
-        and counts[[n not in declared for n in sexes.names]].sum() > MAX_STRAYS * counts.sum()
-    ):
-        typed = labels(selection.table[selection.roles[SEX]]).names
-        raise InputError(
-            f"The sex column '{selection.roles[SEX]}' has the codes {listing(typed)}, some of "
-            "which --sex-codes does not name."
-        )

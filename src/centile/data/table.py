@@ -69,6 +69,7 @@ class Table(Headers):
         self._frame = frame
         self._positions = {name: index for index, name in enumerate(self.names)}
         self._repeated = {name for name, n in Counter(self.names).items() if n > 1}
+        self._holds_numbers: dict[str, bool] = {}  # Every view shares it.
         self.rows: Array = np.arange(len(frame))
         """The positions, in the table as read, of those in view."""
         self.id_column: str | None = None
@@ -187,8 +188,10 @@ class Table(Headers):
     def holds_numbers(self, header: str) -> bool:
         if header not in self:
             return bool(self._sides_of_total(header))
-        plain = self._plain_numbers[self._positions[header]]
-        return plain or cells.holds_numbers(self.whole(header))
+        if header not in self._holds_numbers:
+            plain = self._plain_numbers[self._positions[header]]
+            self._holds_numbers[header] = plain or cells.holds_numbers(self.whole(header))
+        return self._holds_numbers[header]
 
     def numbers(self, header: str) -> Array:
         """A fresh array. Cells that hold text are missing, and named."""
@@ -206,6 +209,11 @@ class Table(Headers):
         text = np.flatnonzero(~np.array(self._plain_numbers, dtype=bool)[positions]).tolist()
         converted = {k: self.numbers(headers[k]) for k in text}
         return NumberColumns(self._frame, self.rows, positions, converted)
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether any column is ambiguous, in whole or in part."""
+        return bool(self._repeated or self.origin.conflicts)
 
     def unambiguous(self, headers: Sequence[str]) -> list[str]:
         doubtful = self._repeated | {n for n, (_, ids) in self.origin.conflicts.items() if not ids}

@@ -3,7 +3,8 @@
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,17 @@ from centile.data.table import Table
 from centile.errors import InputError, listing
 from centile.notes import warn
 from centile.options import Where, as_list
+from centile.terms.variables import AGE
 
 EVERY_VALUE = "*"
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _SIGN = re.compile(r"[<>!=]=|[<>=]")
+
+
+class AgeColumn(NamedTuple):
+    header: str
+    years: Callable[[Array], Array]
+    """The age at the visit, for some rows."""
 
 
 def pairs(given: Where | None, option: str) -> dict[str, object]:
@@ -49,16 +57,23 @@ def with_settings(table: Table, settings: Where | None) -> Table:
     return changed
 
 
-def select_rows(table: Table, where: Where | None) -> tuple[Array, list[str]]:
+def select_rows(
+    table: Table, where: Where | None, ages: AgeColumn | None
+) -> tuple[Array, list[str]]:
     """The rows that meet every condition, and the columns that they were chosen by."""
     wanted: dict[tuple[str, str], list[object]] = defaultdict(list)
-    for header, sign, value in _conditions(table, where):
+    age_limits = []
+    for name, sign, value in _conditions(table, where):
+        if ages and sign in _COMPARISONS and _means_age(table, name, ages.header):
+            age_limits.append((sign, _limit(name, sign, value)))
+            continue
+        header = table.require(name, "named in --where")
         wanted[header, sign] += list(value) if isinstance(value, list | tuple | set) else [value]
     keep, headers = np.ones(len(table), dtype=bool), []
     for (header, sign), values in wanted.items():
         if sign in _COMPARISONS:
             for value in values:
-                keep &= _compared(table, header, sign, str(value).strip())
+                keep &= _compared(table, header, sign, value)
         else:
             marked, absent = _among(table, header, values, sign)
             keep &= marked if sign == "=" else ~marked
@@ -66,6 +81,11 @@ def select_rows(table: Table, where: Where | None) -> tuple[Array, list[str]]:
                 # Leaving out blanks, or a mistyped value, is not knowing of the column's groups.
                 continue
         headers.append(header)
+    # Ages come last, so that those of the rows that are already out can stop nothing.
+    if ages and age_limits and keep.any():
+        years = ages.years(np.flatnonzero(keep))
+        keep[keep.copy()] = np.all([_COMPARISONS[sign](years, x) for sign, x in age_limits], axis=0)
+        headers.append(ages.header)
     if not keep.any():
         raise InputError("No row meets all the conditions of --where.")
     return np.flatnonzero(keep), headers
@@ -73,7 +93,7 @@ def select_rows(table: Table, where: Where | None) -> tuple[Array, list[str]]:
 
 def _conditions(table: Table, where: Where | None) -> Iterator[tuple[str, str, object]]:
     if isinstance(where, Mapping):
-        yield from ((table.require(k, "named in --where"), "=", v) for k, v in where.items())
+        yield from ((name, "=", value) for name, value in where.items())
         return
     for text in as_list(where):
         signs = [sign for sign in _SIGN.finditer(text) if text[: sign.start()].strip()]
@@ -84,18 +104,27 @@ def _conditions(table: Table, where: Where | None) -> Iterator[tuple[str, str, o
             )
         # A header such as 'Sex (1=M)' has a sign of its own.
         sign = next((s for s in signs[::-1] if text[: s.start()].strip() in table), signs[0])
-        header = table.require(text[: sign.start()].strip(), "named in --where")
-        yield header, sign[0].replace("==", "="), text[sign.end() :].strip()
+        yield text[: sign.start()].strip(), sign[0].replace("==", "="), text[sign.end() :].strip()
 
 
-def _compared(table: Table, header: str, sign: str, value: str) -> Array:
+def _means_age(table: Table, name: str, header: str) -> bool:
+    """As in a formula, the name of the role stands for it, unless another column has that name."""
+    return name.casefold() == AGE and table.find(name) in (None, header)
+
+
+def _compared(table: Table, header: str, sign: str, value: object) -> Array:
     """A blank cell meets no comparison."""
-    if not re.fullmatch(NUMBER, value) or not table.holds_numbers(header):
+    limit = _limit(header, sign, value, table.holds_numbers(header))
+    return _COMPARISONS[sign](table.numbers(header), limit)
+
+
+def _limit(header: str, sign: str, value: object, of_numbers: bool = True) -> float:
+    if not re.fullmatch(NUMBER, str(value)) or not of_numbers:
         raise InputError(
             f"--where {header}{sign}{value} needs numbers on both sides. Give each condition as a "
             "--where of its own."
         )
-    return _COMPARISONS[sign](table.numbers(header), float(value))
+    return float(str(value))
 
 
 def _among(table: Table, header: str, values: list[object], sign: str) -> tuple[Array, bool]:

@@ -7,15 +7,7 @@ import pandas as pd
 
 from centile.arrays import Array, correlation
 from centile.data.cells import exact_labels, identifiers, labels, numbers
-from centile.data.headers import (
-    AGE_HEADER_UNITS,
-    DIAGNOSIS,
-    ID,
-    VISIT,
-    meaning,
-    unit_in,
-    usual_form,
-)
+from centile.data.headers import DIAGNOSIS, ID, VISIT, age_unit_in, meaning
 from centile.data.ids import ScanIds
 from centile.data.regions import ICV, is_brain_measure
 from centile.data.roles import find_roles
@@ -36,10 +28,7 @@ def _columns(part: Part, by_header: bool = False) -> dict[Hashable, str]:
     roles = found | {ID: part.id, VISIT: part.visit}
     meanings: dict[str, Hashable] = {name: (role,) for role, name in roles.items() if name}
     if age := roles.get(AGE):
-        meanings[age] = (
-            AGE,
-            AGE_HEADER_UNITS.get(usual_form(age) or "") or unit_in(age) or "years",
-        )
+        meanings[age] = AGE, age_unit_in(age)
     # A cohort that was cut down to one of its own codes says nothing of another cohort's.
     if by_header and (header := roles.get(DIAGNOSIS)):
         groups = labels(table.whole(header)).names
@@ -94,32 +83,27 @@ def _belong_together(a: Part, b: Part) -> bool:
     link = find_link(a, b)
     if link is None or link.share <= 0.5:
         return True
-    if cohorts and (SEX,) in shared and _strangers(a, b, link, ours[SEX,], theirs[SEX,]):
+    rows, others = _matched(a, b, link)
+
+    def differ(key: Hashable) -> Array:
+        return disagreements(a.frame[ours[key]][rows], b.frame[theirs[key]][others])
+
+    # Cohorts often number their people alike, and then the sexes agree only by chance.
+    if cohorts and (SEX,) in shared and differ((SEX,)).sum() > max(2, len(rows) / 4):
         return True
     one_has_visits = (a.visits(link.left) is None) != (b.visits(link.right) is None)
     if one_has_visits or len(shared) <= max(sizes) / 2:
         return False
     # The same people again: another visit if the values differ, or else more columns about them.
-    rows, others = _matched(a, b, link)
     if not len(rows) or len(shared) == max(sizes):
         return True
-    columns = ((a.frame[ours[key]][rows], b.frame[theirs[key]][others]) for key in shared)
-    return sum(disagreements(*pair).mean() > 0.5 for pair in columns) > len(shared) / 3
+    return sum(differ(key).mean() > 0.5 for key in shared) > len(shared) / 3
 
 
 def _matched(a: Part, b: Part, link: Link) -> tuple[pd.Index, pd.Index]:
     left, right = (keys.drop_duplicates() for keys in row_keys(a, b, link)[:2])
     match = pd.Index(right).get_indexer(left)
     return left.index[match >= 0], right.index[match[match >= 0]]
-
-
-def _strangers(a: Part, b: Part, link: Link, *sexes: str) -> bool:
-    """Cohorts often number their people alike, and then the sexes agree only by chance."""
-    rows, others = _matched(a, b, link)
-    return bool(
-        disagreements(a.frame[sexes[0]][rows], b.frame[sexes[1]][others]).sum()
-        > max(2, len(rows) / 4)
-    )
 
 
 def _stacked(parts: Sequence[Part]) -> Part:

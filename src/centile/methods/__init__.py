@@ -12,6 +12,8 @@ from centile.methods.gpr import Gpr
 from centile.methods.mfp import Mfp
 from centile.methods.ols import Ols
 from centile.methods.windows import FixedWindow, GaussianWindow, ShareWindow
+from centile.terms.term import TermSpec
+from centile.terms.variables import SITE
 
 METHODS: dict[str, type[Method[Any]]] = {
     "auto": Auto,
@@ -46,4 +48,19 @@ def method_for(name: str | None, request: Request) -> tuple[str, Method[Any]]:
             raise InputError(f"The method '{name}' takes no {option}; {', '.join(takers[:4])} can.")
     if fractional and kind is not Mfp:
         raise InputError("fp() terms are chosen by the closed test, and need the method 'mfp'.")
-    return name, kind(request)
+    return name, kind(_with_site_effect(request))
+
+
+def _with_site_effect(request: Request) -> Request:
+    """A formula for mu gains the site term that was asked for, unless it has its own."""
+    effect, mu = request.site_effect, request.formulas.get("mu")
+    if mu is None or effect not in ("fixed", "random") or SITE not in request.roles:
+        return request
+    own = {"random" if spec.kind == "random" else "fixed" for spec in mu if spec.column == SITE}
+    if own - {effect}:
+        raise InputError(
+            f"--site-effect is {effect}, but the formula for mu treats sites the other way. Leave "
+            "out the option, or the term."
+        )
+    added = [] if own else [TermSpec("random" if effect == "random" else "column", SITE)]
+    return replace(request, formulas={**request.formulas, "mu": [*mu, *added]})

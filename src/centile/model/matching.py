@@ -8,7 +8,7 @@ import numpy as np
 from centile.arrays import Array
 from centile.data.ages import age_unit_of
 from centile.data.dataset import Dataset, make_dataset
-from centile.data.headers import unit_in, usual_role
+from centile.data.headers import usual_role
 from centile.data.namesakes import clearer_names
 from centile.data.roles import ROLES, find_roles, named_roles
 from centile.data.selection import Column, Selection, role_columns, select_table
@@ -27,11 +27,8 @@ def select_for(
     submodels: Sequence[Submodel], table: Table, schema: Schema, where: Where | None = None
 ) -> Selection:
     earlier = {k: v for each in submodels[::-1] for k, v in _insisted(each, table).items()}
-    selection, first = select_table(table, schema, where, earlier), submodels[0]
-    header, unit = selection.roles[AGE], first.coding.age_unit
-    if not schema.age_unit and header == first.headers[AGE] and unit and unit == unit_in(header):
-        return replace(selection, schema=replace(selection.schema, age_unit=unit))
-    return selection
+    units = {submodels[0].headers[AGE]: submodels[0].coding.age_unit}
+    return select_table(table, schema, where, earlier, earlier_units=units)
 
 
 def _insisted(submodel: Submodel, table: Table) -> dict[str, str]:

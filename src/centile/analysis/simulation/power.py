@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 from centile.analysis.simulation.study import named_methods, sample_sizes
 from centile.analysis.simulation.trials import Scenario, Trial, run_trials
 from centile.analysis.simulation.truths import SHAPES, ModelTruth, Truth, age_design
-from centile.arrays import Array, centile_list
+from centile.arrays import Array, centile_list, number_list
 from centile.checkpoints import Checkpoints
 from centile.distributions.base import INTERVAL_Z
 from centile.errors import InputError
@@ -45,6 +45,9 @@ class PowerAnswer:
 
 def held_out_size(centile: float, margin: float) -> int:
     """The people it takes to measure a centile's share to one standard error of `margin` points."""
+    (centile,), (margin,) = centile_list([centile]), number_list([margin], "margin")
+    if not margin > 0:
+        raise InputError(f"The margin is in points, and must be above 0, not {margin:g}.")
     return ceil(round(centile * (100 - centile) / margin**2, 6))
 
 

@@ -1,10 +1,14 @@
 """A synthetic multi-site cohort with a known truth."""
 
 from collections.abc import Sequence
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+
+from centile.errors import InputError, counted
+from centile.options import as_list
 
 TYPICAL_VOLUMES = {"Hippocampus": 4100, "Thalamus": 7600, "Amygdala": 1650, "Putamen": 5200}
 REGIONS = tuple(f"{side}-{name}" for name in TYPICAL_VOLUMES for side in ("Left", "Right"))
@@ -24,8 +28,21 @@ def synthetic_cohort(
     seed: int = 0,
 ) -> pd.DataFrame:
     """Volumes that grow and then shrink with age, with sex, head size, site and skew effects."""
+    for name, count in {
+        "people": people,
+        "sites": sites,
+        "patients": patients,
+        "seed": seed,
+    }.items():
+        if not isinstance(count, Integral) or count < 0:
+            raise InputError(f"{name} must be a whole number that is not negative, not {count!r}.")
     rng, n = np.random.default_rng(seed), people + patients
-    names = [f"region{k}" for k in range(measures)] if isinstance(measures, int) else measures
+    if not 0 < sites <= n:
+        given = f"{counted(n, 'person', 'people')} and {counted(sites, 'site')}"
+        raise InputError(f"A cohort needs a site, and someone at each; not {given}.")
+    names = (
+        [f"region{k}" for k in range(measures)] if isinstance(measures, int) else as_list(measures)
+    )
     site = rng.choice(sites, n, p=rng.dirichlet(np.full(sites, 3.0)))
     site[:sites] = np.arange(sites)
     # Each site recruits its own stretch of the lifespan.

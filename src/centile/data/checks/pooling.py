@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from centile.arrays import Array, sorted_quantiles, spaced
+from centile.arrays import Array, sorted_quantiles, spaced, split_by
 from centile.data.ages import NOT_YEARS
 from centile.data.cells import Labels, missing
 from centile.data.checks.residuals import Residuals
@@ -33,11 +33,6 @@ def _parts(dataset: Dataset) -> Iterator[tuple[str, Labels]]:
             yield noun, cells
 
 
-def _members(cells: Labels) -> list[Array]:
-    order = np.argsort(cells.codes, kind="stable")
-    return np.split(order, np.searchsorted(cells.codes[order], range(len(cells.names))))[1:]
-
-
 def lacking_roles(dataset: Dataset) -> Iterator[str]:
     """A whole cohort must not drop out for want of one column."""
     files = dataset.source
@@ -54,8 +49,11 @@ def lacking_roles(dataset: Dataset) -> Iterator[str]:
 
 def other_units(dataset: Dataset) -> Iterator[str]:
     for noun, cells in _parts(dataset):
-        members = dict(zip(cells.names, _members(cells), strict=True))
-        members = {name: rows for name, rows in members.items() if len(rows) >= MIN_PEOPLE}
+        members = {
+            cells.names[code]: rows
+            for rows in split_by(np.argsort(cells.codes, kind="stable"), cells.codes)
+            if len(rows) >= MIN_PEOPLE and (code := cells.codes[rows[0]]) >= 0
+        }
         if len(members) < 2:
             continue
         rows = np.array([np.resize(spaced(each, SAMPLE), SAMPLE) for each in members.values()])

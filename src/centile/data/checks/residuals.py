@@ -26,9 +26,7 @@ class Residuals:
 
     @cached_property
     def dataset(self) -> Dataset:
-        rows = (
-            np.flatnonzero(~np.isnan(self.whole.ages)) if self.whole.ages.size else np.zeros(0, int)
-        )
+        rows = np.flatnonzero(~np.isnan(self.whole.ages))
         return self.whole.take(spaced(rows[self.whole.one_visit_each(rows)], MAX_PEOPLE))
 
     @cached_property
@@ -56,7 +54,7 @@ class Residuals:
     def adjusted(self, groups: Array, with_sex: bool = True) -> "Adjustment":
         dataset, ages = self.dataset, self.dataset.ages
         knots = np.quantile(ages, np.linspace(0, 1, min(len(ages) // 25, 8) + 1, endpoint=False))
-        known: list[Array | Labels] = [*(np.maximum(ages - knot, 0) for knot in knots)]
+        known: list[Array | Labels] = [np.maximum(ages - knot, 0) for knot in knots]
         if with_sex and dataset.sex:
             known += [dataset.sex, (dataset.sex.codes == 0) * (ages - ages.mean())]
         roles = set(dataset.roles.values())
