@@ -119,7 +119,11 @@ def identifiers(column: pd.Series) -> pd.Series:
     """IDs as text. Whole numbers that an empty cell turned into floats lose their '.0'."""
     if column.dtype.kind == "f" and np.all(column.dropna() % 1 == 0) and column.abs().max() < 2**53:
         column = column.astype("Int64")
-    return column.astype("string[pyarrow]").fillna("").astype(str)
+    text = column.astype("string[pyarrow]").fillna("")
+    # The file may have been saved from such floats.
+    if text.str.endswith(".0").any() and text.str.fullmatch(r"(\d+\.0)?").all():
+        text = text.str.removesuffix(".0")
+    return text.astype(str)
 
 
 def missing(column: Labels | Array) -> Array:

@@ -21,8 +21,10 @@ OF_SOMETHING_ELSE = re.compile(
     r"\b(onset|diagnos\w*|dx|death|injury|edu\w*|school|age|unused|last|prev\w*|prior|interval|gap"
     r"|between|until|updat\w*|process\w*|analys\w*|qc|export\w*|download\w*|upload\w*|consent)\b"
 )
+_LIKE_A_DATE = r".*\w+[-/. ]\w+[-/. ,]+\w+.*|\d{8}|\d{4}-\d\d|\d\d?/\d{4}"
 YEARS = 1880, 2200
 """Dates outside these are codes, such as 9999-12-31."""
+MAX_UNREAD = 0.05
 
 
 def is_date(header: str) -> bool:
@@ -34,23 +36,40 @@ def date_readings(column: pd.Series) -> list[Array]:
     text = identifiers(column).str.strip()
     text = text.where(~text.str.lower().isin(MISSING_WORDS))
     codes, distinct = pd.factorize(text)
-    if not distinct.str.fullmatch(
-        r".*\w+[-/. ]\w+[-/. ,]+\w+.*|\d{8}|\d{4}-\d\d|\d\d?/\d{4}"
-    ).any():
+    if not (like_dates := distinct.str.fullmatch(_LIKE_A_DATE)).any():
         return []
-    year_first = distinct.str.match(r"\d{4}").all()
-    readings = []
-    for day_first in [False] if year_first else [False, True]:
-        with warnings.catch_warnings(action="ignore"):
-            form = "ISO8601" if year_first else guess_datetime_format(distinct[0], day_first)
-            dates = pd.to_datetime(
-                distinct, format=form or "mixed", dayfirst=day_first, errors="coerce", utc=True
-            )
-        if len(dates) and (dates.notna() | distinct.str.startswith("9999")).mean() > 0.95:
-            dates = dates.where((dates.year > YEARS[0]) & (dates.year < YEARS[1])).tz_localize(None)
-            days = (dates.to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-            readings.append((dates.notna().sum(), np.append(days, np.nan)[codes]))
-    return [days for count, days in readings if count == max(count for count, _ in readings)]
+    # Files that were stacked may each have their own way of writing a date.
+    separators = distinct.str.replace(r"[^-/.]", "", regex=True)
+    shapes = separators.where(~distinct.str.match(r"\d{4}"), "year first")
+    days, read = np.full((2, len(distinct) + 1), np.nan), np.array(distinct.str.startswith("9999"))
+    for shape in shapes[like_dates].unique():
+        alike = np.flatnonzero(shapes == shape)
+        options = [_parsed(distinct[alike], day_first) for day_first in (False, True)]
+        most = max(dates.count() for dates in options)
+        best = [dates for dates in options if dates.count() == most]
+        # A few odd cells that are unclear are missing, and put no doubt on the rest.
+        if len(alike) > MAX_UNREAD * len(distinct) or best[0].equals(best[-1]):
+            days[:, alike] = _days(best[0]), _days(best[-1])
+            read[alike] |= best[0].notna().to_numpy()
+    if not read.mean() > 1 - MAX_UNREAD:
+        return []
+    first, last = days[:, codes]
+    return [first] if np.array_equal(first, last, equal_nan=True) else [first, last]
+
+
+def _parsed(texts: pd.Index, day_first: bool) -> pd.Series:
+    """Of dates that are all written alike."""
+    with warnings.catch_warnings(action="ignore"):
+        year_first = re.match(r"\d{4}", texts[0])
+        form = "ISO8601" if year_first else guess_datetime_format(texts[0], day_first)
+        return pd.to_datetime(
+            pd.Series(texts), format=form or "mixed", dayfirst=day_first, errors="coerce", utc=True
+        )
+
+
+def _days(dates: pd.Series) -> Array:
+    dates = dates.where(dates.dt.year.between(*YEARS, "neither")).dt.tz_localize(None)
+    return (dates.to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "D")
 
 
 def one_reading(table: Table, name: str, readings: list[Array]) -> Array:

@@ -204,7 +204,10 @@ def join_all(parts: Sequence[Part]) -> pd.DataFrame:
 
 
 def _examples(part: Part) -> str:
-    return f"'{part.frame[part.id].iloc[0]}'" if part.id and len(part.frame) else "nothing"
+    if part.id is None or not len(part.frame):
+        return f"nothing ({part.name} has no {'ID column' if len(part.frame) else 'rows'})"
+    ids = part.frame[part.id].dropna()
+    return f"'{ids.iloc[0]}'" if len(ids) else f"nothing ('{part.id}' is empty)"
 
 
 def disagreements(ours: pd.Series, theirs: pd.Series) -> Array:

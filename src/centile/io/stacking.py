@@ -10,7 +10,7 @@ from centile.data.cells import exact_labels, identifiers, labels, numbers
 from centile.data.headers import DIAGNOSIS, ID, VISIT, age_unit_in, meaning
 from centile.data.ids import ScanIds
 from centile.data.regions import ICV, is_brain_measure
-from centile.data.roles import find_roles
+from centile.data.roles import find_roles, set_aside
 from centile.data.sexes import decoded
 from centile.data.table import Origin, with_sources
 from centile.errors import InputError, counted, listing
@@ -111,8 +111,11 @@ def _stacked(parts: Sequence[Part]) -> Part:
         return parts[0]
     names: dict[Hashable, str] = {}
     frames, origin = [], Origin()
+    with_roles = {name for part in parts for name in part.table.evidence}
     for part in parts:
-        columns = _columns(part, by_header=True)
+        # An empty column has no role, but it is no rival to another file's of the same name.
+        empty = {n for n in set_aside(part.table) if part.table.whole(n).isna().all()} & with_roles
+        columns = {k: n for k, n in _columns(part, by_header=True).items() if n not in empty}
         for key, name in columns.items():
             if key not in names:
                 names[key] = name if name not in names.values() else f"{name} ({part.name})"
