@@ -93,3 +93,12 @@ def test_a_full_disk_is_an_ordinary_error(tmp_path, people, model):
     assert done.stderr.count("Cannot write") == 10
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m", "o.xlsx", "t.csv"]
     assert (tmp_path / "o.xlsx").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("site", ["Oslo", "Oslo, east"])
+def test_a_long_table_is_written_as_a_short_one_is(tmp_path, site):
+    short = pd.DataFrame({"age": [0.1 + 0.2, None, -0.0, 0.0, 61.0, 1e-30], "site": site})
+    centile.write(short, tmp_path / "short.csv")
+    centile.write(pd.concat([short] * 4_000), tmp_path / "long.csv")
+    header, *rows = (tmp_path / "short.csv").read_text().splitlines()
+    assert (tmp_path / "long.csv").read_text().splitlines() == [header, *rows * 4_000]

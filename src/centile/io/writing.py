@@ -23,6 +23,9 @@ from centile.options import File
 
 SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+CELLS_AT_ONCE = 100_000
+SAMPLE = 2_000
+"""So many rows show whether a column repeats its values."""
 
 
 def table_format(file: File, format: str | None = None) -> tuple[str, bool]:
@@ -103,13 +106,28 @@ def _write_text(table: pd.DataFrame, stream: Any, separator: str) -> None:
     names = _defused(pa.array([str(name) for name in table.columns])).to_pylist()
     special = f'["\r\n{separator}]'
     quoted = any(_is_text(column) and _any_match(column, special) for column in columns)
+    if not quoted:  # Or numbers that are made text here would get quotes too.
+        columns = list(map(_formatted_once, columns))
     options = pa.csv.WriteOptions(
-        include_header=False, delimiter=separator, quoting_style="needed" if quoted else "none"
+        include_header=False,
+        delimiter=separator,
+        quoting_style="needed" if quoted else "none",
+        batch_size=max(1024, CELLS_AT_ONCE // max(len(columns), 1)),
     )
     header = io.StringIO()
     csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
     stream.write(header.getvalue().encode())
     pa.csv.write_csv(pa.table(columns, names=names), stream, options)
+
+
+def _formatted_once(column: pa.Array) -> pa.Array:
+    """Formatting floats takes most of the time, and a long table repeats its ages and the like."""
+    if not pa.types.is_float64(column.type) or len(column) < 10 * SAMPLE:
+        return column
+    if len(pc.unique(column[:SAMPLE])) > SAMPLE / 4:
+        return column
+    distinct = pc.unique(column)
+    return distinct.cast(pa.large_string()).take(pc.index_in(column, distinct))
 
 
 def _is_text(column: pa.Array) -> bool:
