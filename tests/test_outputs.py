@@ -4,6 +4,7 @@ import subprocess
 import sys
 import zipfile
 
+import pandas as pd
 import pytest
 from samples import put
 
