@@ -22,9 +22,10 @@ from centile.model.change import change_scores
 from centile.model.curves import Grid, charts, curves, parameters, settings
 from centile.model.file import StoredBlocks, read_model, write_submodels
 from centile.model.fitting import all_left_out
+from centile.model.harmonizing import prepared_values
 from centile.model.matching import cells_of, match_table, select_for
 from centile.model.sampling import sample
-from centile.model.scoring import prepared_values, score, wide_scores, with_carried
+from centile.model.scoring import score, wide_scores, with_carried
 from centile.model.submodel import Submodel, select
 from centile.model.summary import describe, summary_table
 from centile.notes import Note

@@ -22,9 +22,9 @@ from centile.io.reading import as_table
 from centile.io.writing import table_format, write
 from centile.model.file import StoredBlocks, read_model
 from centile.model.fitting import fit_plans
+from centile.model.harmonizing import prepared_values
 from centile.model.matching import cells_of
 from centile.model.planning import plan_fit
-from centile.model.scoring import prepared_values
 from centile.model.sex_codes import with_sex_codes
 from centile.model.submodel import Submodel, combined
 from centile.norms.lifespan import lifespan_chart

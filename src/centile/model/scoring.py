@@ -14,12 +14,11 @@ from centile.data.headers import ID, usual_role
 from centile.data.sexes import decoded
 from centile.distributions.base import INTERVAL_Z, PredictiveDistribution
 from centile.errors import InputError, listing
-from centile.methods.screening import STATUS_MEANINGS
-from centile.model.cells import CODES, Cells, sex_codes, status_names
+from centile.model.cells import Cells, sex_codes, status_names
 from centile.notes import warn
 from centile.options import Threshold
 from centile.parallel import Workers
-from centile.terms.variables import AGE, AVERAGE, SEX, SITE, take
+from centile.terms.variables import AGE, SEX, SITE
 
 NUMBER_COLUMNS = (
     *("value", "z", "centile", "centile_low", "centile_high"),
@@ -126,25 +125,3 @@ def wide_scores(located: Sequence[Cells], workers: Workers) -> pd.DataFrame:
     dataset = located[0].dataset
     z = [pd.DataFrame(cells.z(workers), columns=cells.names, copy=False) for cells in located]
     return pd.concat([pd.DataFrame({"row": dataset.rows, "id": dataset.ids}), *z], axis=1)
-
-
-def prepared_values(located: Sequence[Cells]) -> pd.DataFrame:
-    """A measure that could not be fitted, such as a constant one, is passed on all the same."""
-    blocked = [code for name, code in CODES.items() if name not in ("ok", *STATUS_MEANINGS)]
-    values = [
-        np.where(np.isin(cells.status, blocked), np.nan, _harmonised(cells)) for cells in located
-    ]
-    return pd.DataFrame(np.hstack(values), columns=[n for cells in located for n in cells.names])
-
-
-def _harmonised(cells: Cells) -> Array:
-    """At an adapted site, that is the value with the same z at the average site."""
-    submodel, prepared = cells.submodel, cells.prepared()
-    if submodel.adaptation.sites and submodel.preparation.harmonised:
-        rows = np.flatnonzero(cells.covariates[SITE] >= len(submodel.reference_sites))
-        people = take(cells.covariates, rows)
-        average = people | {SITE: np.full(len(rows), AVERAGE)}
-        z = submodel.plain_z(people, cells.measures, cells.values[rows])
-        moved = submodel.plain_quantile(average, cells.measures, z)
-        prepared[rows] = submodel.prepared(average, cells.measures, moved)
-    return prepared

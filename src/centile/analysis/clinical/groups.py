@@ -26,8 +26,9 @@ from centile.data.sides import side_pairs
 from centile.errors import InputError, counted, listing
 from centile.model.cells import locate, whole_match
 from centile.model.fitting import fit_plans
+from centile.model.harmonizing import prepared_values
 from centile.model.planning import plan_on
-from centile.model.scoring import prepared_values, threshold_z
+from centile.model.scoring import threshold_z
 from centile.notes import muted, warn
 from centile.options import ModelSpec, Threshold
 from centile.parallel import Workers
