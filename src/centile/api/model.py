@@ -22,7 +22,7 @@ from centile.model.change import change_scores
 from centile.model.curves import Grid, charts, curves, parameters, settings
 from centile.model.file import StoredBlocks, read_model, write_submodels
 from centile.model.fitting import all_left_out
-from centile.model.harmonizing import prepared_values
+from centile.model.harmonizing import prepared_table
 from centile.model.matching import cells_of, match_table, select_for
 from centile.model.sampling import sample
 from centile.model.scoring import score, wide_scores, with_carried
@@ -165,11 +165,10 @@ class Model:
     def prepare(self, options: Prepare) -> pd.DataFrame:
         """A copy of the table, with the model's head-size adjustment and ComBat applied.
 
-        A cell that could not be scored is blank.
+        A value is blank only if what a step takes out of it is unknown, as at a new site.
         """
         table = as_table(options.data, options)
-        located = cells_of(submodels_of(self), table, Scoring.of(options))
-        return table.with_columns(prepared_values(located))
+        return prepared_table(submodels_of(self), table, Scoring.of(options))
 
     @method(Curves)
     def curves(self, options: Curves) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, cast
@@ -22,13 +23,13 @@ from centile.io.reading import as_table
 from centile.io.writing import table_format, write
 from centile.model.file import StoredBlocks, read_model
 from centile.model.fitting import fit_plans
-from centile.model.harmonizing import prepared_values
-from centile.model.matching import cells_of
+from centile.model.harmonizing import prepared_table, with_typed_ages
 from centile.model.planning import plan_fit
 from centile.model.sex_codes import with_sex_codes
 from centile.model.submodel import Submodel, combined
 from centile.norms.lifespan import lifespan_chart
 from centile.norms.lms import lms_submodels
+from centile.notes import muted
 from centile.options import (
     Combine,
     CvScores,
@@ -79,21 +80,25 @@ def cv_scores(options: CvScores) -> pd.DataFrame:
 def harmonize(options: Harmonize) -> pd.DataFrame:
     """A copy of the table with each site's shift and scale taken out of the measures.
 
-    ComBat is learnt on the rows that `where` picks, and applied to all rows.
+    ComBat is learnt on every scan that `where` picks, and applied to all rows.
     """
     # The straight-line fit gives the guards something to check the other table against.
     combat: dict[str, Any] = {"harmonize": options.method, "harmonize_by": options.by}
     spec = replace(ModelSpec.of(options), method="ols", by=None, **combat)
     selection = selected(options)
-    submodels, _ = fit_plans(*plan_fit(selection, spec, options.guards), Workers())
+    # The table's ages are announced once, when it is harmonised.
+    with muted() if options.apply is None else nullcontext():
+        selection = with_typed_ages(selection)
+    dataset, plans = plan_fit(selection, spec, options.guards)
+    plans = [replace(plan, each_person_once=False) for plan in plans]
+    submodels, _ = fit_plans(dataset, plans, Workers())
     table = (
         selection.everyone().table if options.apply is None else as_table(options.apply, options)
     )
     scoring = replace(Scoring.of(options), guards=options.guards and options.apply is not None)
     if options.apply is not None:  # Its headers may differ, so the roles are found afresh.
         scoring = replace(scoring, id=None, age=None, sex=None, site=None, ignore=None)
-    values = prepared_values(cells_of(submodels, table, scoring))
-    return saved(table.with_columns(values), options.output)
+    return saved(prepared_table(submodels, table, scoring), options.output)
 
 
 def load(path: File) -> Model:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from centile.arrays import Array, PerMeasure
+from centile.distributions.rescaling import Rescaling
 from centile.parallel import Workers
 from centile.terms.variables import Covariates
 
@@ -50,30 +51,30 @@ class PredictiveDistribution(ABC):
 
 @dataclass(frozen=True)
 class Rescaled(PredictiveDistribution):
-    """The distribution of prepared values, (y - shift) / scale, seen in the original units."""
+    """The distribution of prepared values, seen in the original units."""
 
     inner: PredictiveDistribution
-    shift: Array
-    scale: Array
+    rescaling: Rescaling
 
     def fitted_z(self, y: Array) -> Array:
-        return self.inner.fitted_z((y - self.shift) / self.scale)
+        return self.inner.fitted_z(self.rescaling.forward(y))
 
     def z(self, y: Array) -> Array:
-        return self.inner.z((y - self.shift) / self.scale)
+        return self.inner.z(self.rescaling.forward(y))
 
     def fitted_quantile(self, z: Array) -> Array:
-        return self.shift + self.scale * self.inner.fitted_quantile(z)
+        return self.rescaling.backward(self.inner.fitted_quantile(z))
 
     def quantile(self, z: Array) -> Array:
-        return self.shift + self.scale * self.inner.quantile(z)
+        return self.rescaling.backward(self.inner.quantile(z))
 
     def standard_error(self, z: Array) -> Array:
         return self.inner.standard_error(z)
 
     def evaluate(self, y: Array) -> Evaluated:
-        placed = self.inner.evaluate((y - self.shift) / self.scale)
-        return placed._replace(log_density=placed.log_density - np.log(self.scale))
+        placed = self.inner.evaluate(prepared := self.rescaling.forward(y))
+        log_slope = self.rescaling.log_slope(y, prepared)
+        return placed._replace(log_density=placed.log_density + log_slope)
 
 
 Tiles = Callable[[Array], Iterator[tuple[slice, PredictiveDistribution]]]

@@ -1,6 +1,7 @@
 """ComBat (Johnson et al. 2007) and ComBat-GAM (Pomponio et al. 2020).
 
-Each site's shift and scale are shrunk towards that site's mean over all the measures.
+On positive measures of an ordinary spread, with one scan a person and three or more people a site,
+they are the published methods. The files combat_*.py see to the rest.
 """
 
 from collections.abc import Collection, Sequence
@@ -10,8 +11,12 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from centile.arrays import Array, PerMeasure
+from centile.distributions.rescaling import Rescaling
 from centile.methods.base import Training
-from centile.terms.groups import Groups, within_sums
+from centile.methods.combat_people import Attendance
+from centile.methods.combat_pooling import SMALL_SITE, shrunk
+from centile.methods.combat_scale import working_values
+from centile.terms.groups import within_sums
 from centile.terms.shapes import Levels, Powers, Spline
 from centile.terms.structure import Predictor
 from centile.terms.term import Term, unit_interval
@@ -24,7 +29,6 @@ from centile.terms.variables import (
     Numeric,
     Variables,
     levels_of,
-    take,
 )
 
 PENALTIES = 10 ** np.linspace(0, 7, 11)
@@ -35,7 +39,7 @@ MIN_VALUES = 10
 
 @dataclass(frozen=True)
 class SiteEffects(PerMeasure):
-    """In the measure's units. The second axis is the level of `by`."""
+    """In the measure's units, once it is bent at its knee. The second axis is the level of `by`."""
 
     intercept: Array
     slopes: Array
@@ -50,22 +54,38 @@ class Combat:
     """The covariates whose effects stay in the data."""
     by: str | None
     effects: SiteEffects
+    knee: Array | None = None
+    """For each measure. Files of format 1 have neither this nor `people`."""
+    people: Array | None = None
+    """(measures, levels of `by`, sites): what the scans were worth in people, up to SMALL_SITE."""
 
-    def affine(self, covariates: Covariates, measures: Array) -> tuple[Array, Array]:
+    def rescaling(self, covariates: Covariates, measures: Array) -> Rescaling:
         x = _columns(self.kept, covariates, self.variables)
         site = covariates[SITE]
         effects = self.effects[measures]
-        level = covariates[self.by] if self.by else np.zeros(len(x), dtype=np.intp)
+        level = self._level(covariates)
         expected = np.empty((len(x), len(measures)))
         for k in np.unique(level):
             expected[level == k] = effects.intercept[:, k] + x[level == k] @ effects.slopes[:, k].T
         known = (site != AVERAGE)[:, None]
         scale = np.where(known, effects.scale[:, level, site].T, 1)
-        return known * effects.shift[:, level, site].T + expected * (1 - scale), scale
+        shift = known * effects.shift[:, level, site].T + expected * (1 - scale)
+        return Rescaling(shift, scale, None if self.knee is None else self.knee[measures])
+
+    def unlearnt(self, covariates: Covariates, measures: Array) -> Array:
+        """The cells whose site had no value to learn from, though others had."""
+        site, level = covariates[SITE], self._level(covariates)
+        learnt = (self.effects.shift if self.people is None else self.people)[measures] != 0
+        absent = ~learnt & learnt.any(axis=2, keepdims=True)
+        return absent[:, level, site].T & (site != AVERAGE)[:, None]
+
+    def _level(self, covariates: Covariates) -> Array:
+        return covariates[self.by] if self.by else np.zeros(len(covariates[SITE]), dtype=np.intp)
 
 
 def learn_combat(
     training: Training,
+    person: Array,
     names: Sequence[str],
     smooth: Collection[str],
     by: str | None,
@@ -74,24 +94,36 @@ def learn_combat(
     """`penalty` fixes each measure's alpha, which is otherwise chosen by GCV."""
     covariates, variables, values, _ = training
     kept, roughness = _kept([n for n in names if n != by], smooth, covariates, variables)
-    strata, count = [], len(levels_of(variables, SITE))
-    for rows in training.strata(by):
-        people, parts = take(covariates, rows), []
-        x, sites = _columns(kept, people, variables), Groups(people[SITE], count)
-        usual = PENALTIES[:, None] if smooth else np.zeros((1, 1))
-        for block in training.blocks():
-            choices = usual if penalty is None else penalty[None, block]
-            parts.append(_regress(x, values(block)[rows], sites, roughness, choices))
+    site, count = covariates[SITE], len(levels_of(variables, SITE))
+    x, usual = _columns(kept, covariates, variables), PENALTIES if smooth else np.zeros(1)
+    strata = [(rows, Attendance(person[rows], site[rows], count)) for rows in training.strata(by)]
+    knees, blocks = [], []
+    for block in training.blocks():
+        y, knee = working_values(values(block), site)
+        choices = usual[:, None] if penalty is None else penalty[None, block]
+        knees.append(knee)
+        blocks.append([_regress(x[rows], y[rows], who, roughness, choices) for rows, who in strata])
+    levels = []
+    for parts in zip(*blocks, strict=True):
         joined = map(np.concatenate, zip(*parts, strict=True))
-        intercept, slopes, spread, mean, variance, counts = joined
-        mean, variance = _shrunk(mean, variance, counts)
-        strata.append((intercept, slopes, mean * spread[:, None], np.sqrt(variance)))
-    effects = SiteEffects(*(np.stack(part, axis=1) for part in zip(*strata, strict=True)))
-    return Combat(variables, kept, by, effects)
+        intercept, slopes, spread, mean, variance, counts, worth = joined
+        # A measure that only one site has is left as it is.
+        compared = np.count_nonzero(counts, axis=1, keepdims=True) > 1
+        mean, variance = shrunk(mean, variance, counts * compared, worth * compared)
+        people = np.minimum(worth, SMALL_SITE).astype(np.int8)
+        levels.append((intercept, slopes, mean * spread[:, None], np.sqrt(variance), people))
+    *effects, people = (np.stack(part, axis=1) for part in zip(*levels, strict=True))
+    return Combat(variables, kept, by, SiteEffects(*effects), np.concatenate(knees), people)
 
 
 def _columns(kept: Predictor, covariates: Covariates, variables: Variables) -> Array:
-    return kept.basis(covariates, variables).matrix() @ kept.transform
+    """Beyond the reference, a covariate's effect stays as it is at the edge."""
+    nearest = {
+        name: np.clip(covariates[name], variable.low, variable.high)
+        for name, variable in variables.items()
+        if isinstance(variable, Numeric) and name in covariates
+    }
+    return kept.basis({**covariates, **nearest}, variables).matrix() @ kept.transform
 
 
 def _kept(
@@ -125,10 +157,10 @@ def _quantile_spline(values: Array, variable: Numeric) -> Spline:
 
 
 def _regress(
-    x: Array, y: Array, sites: Groups, roughness: Array, choices: Array
+    x: Array, y: Array, who: Attendance, roughness: Array, choices: Array
 ) -> tuple[Array, ...]:
     """The covariate effects, and each site's mean and variance of the standardised residuals."""
-    gram, right, total, counts = within_sums(x, y, sites)
+    gram, right, total, counts = within_sums(x, y, sites := who.sites)
     n, measures = counts.sum(axis=0), y.shape[1]
     best, slopes = np.full(measures, np.inf), np.zeros(right.shape)
     for alpha in choices:
@@ -141,40 +173,19 @@ def _regress(
         slopes[score < best], best = trial[score < best], np.minimum(score, best)
     present = ~np.isnan(y)
     residuals = np.where(present, y - x @ slopes.T, 0)
-    means = sites.sums(residuals) / np.maximum(counts, 1)
-    squares = sites.sums(((residuals - means[sites.codes]) * present) ** 2)
-    intercept = np.vecdot(means.T, counts.T) / np.maximum(n, 1)
-    spread = np.sqrt(squares.sum(axis=0) / np.maximum(n, 1))
+    weights = who.weights(present)
+    counts = sites.sums(weights).round()
+    people, df = np.maximum(counts.sum(axis=0), 1), np.maximum(counts - 1, 0).sum(axis=0)
+    means = sites.sums(weights * residuals) / np.maximum(counts, 1)
+    squares = sites.sums(weights * (residuals - means[sites.codes]) ** 2)
+    spread = np.sqrt(squares.sum(axis=0) / people)
     # A measure with nothing left to standardise takes no part, and is left as it is.
     size = np.sqrt(np.sum(np.where(present, y, 0) ** 2, axis=0) / np.maximum(n, 1))
-    counts = counts * ((spread > 1e-7 * size) & (n >= MIN_VALUES))
-    spread = np.where(counts.any(axis=0), spread, 1)
+    varies = (spread > 1e-7 * size) & (n >= MIN_VALUES) & (df > 0)
+    spread = np.where(varies, spread, 1)
+    within = spread**2 * people / np.maximum(df, 1)
+    means, worth = who.site_means(residuals, weights, means, counts, within)
+    intercept = np.vecdot(means.T, counts.T) / people
     variance = squares / np.maximum(counts - 1, 1) / spread**2
-    return intercept, slopes, spread, ((means - intercept) / spread).T, variance.T, counts.T
-
-
-@np.errstate(all="ignore")
-def _shrunk(mean: Array, variance: Array, n: Array) -> tuple[Array, Array]:
-    """Empirical Bayes over measures. Arrays are (measures, sites)."""
-
-    def moments(values: Array, known: Array) -> tuple[Array, Array]:
-        centre = np.where(known, values, 0).sum(axis=0) / known.sum(axis=0)
-        squares = np.where(known, (values - centre) ** 2, 0)
-        return centre, squares.sum(axis=0) / (known.sum(axis=0) - 1)
-
-    varies = (n > 1) & (variance > 1e-12)
-    centre, between = moments(mean, n > 0)
-    typical, scatter = moments(variance, varies)
-    # One measure gives no prior, and one person no variance.
-    pools_means, pools_variances = between > 1e-12, scatter > 1e-12
-    shape, rate = 2 + typical**2 / scatter, typical + typical**3 / scatter
-    new_mean, new_variance = mean, np.where(varies, variance, 1)
-    for _ in range(200):
-        weighted = (n * between * mean + new_variance * centre) / (n * between + new_variance)
-        earlier, new_mean = new_mean, np.where(pools_means, weighted, mean)
-        squares = (n - 1) * variance + n * (mean - new_mean) ** 2
-        pooled = (rate + squares / 2) / (n / 2 + shape - 1)
-        new_variance = np.where(pools_variances & (n > 0), pooled, new_variance)
-        if not np.any(np.abs(new_mean - earlier) > 1e-11):
-            break
-    return np.where(n > 0, new_mean, 0), new_variance
+    by_site = (means - intercept) / spread, variance, counts * varies, worth * varies
+    return intercept, slopes, spread, *(part.T for part in by_site)

@@ -10,7 +10,7 @@ from centile.arrays import Array
 from centile.errors import InputError
 from centile.methods.base import FitStatistics, Measures, Method, Setup, Stratum, Training
 from centile.methods.coverage import Coverage
-from centile.methods.preparation import Preparation, Steps, learn_preparation
+from centile.methods.preparation import Preparation, Scans, Steps, learn_preparation
 from centile.methods.screening import MeasureSummary, summarise
 from centile.parallel import Workers, slices, tuned_for_small_arrays
 from centile.terms.groups import Groups
@@ -42,7 +42,12 @@ class Fitted(NamedTuple):
 
 
 def run_method(
-    method: Method[Any], steps: Steps, by: str | None, training: Training, workers: Workers
+    method: Method[Any],
+    steps: Steps,
+    by: str | None,
+    training: Training,
+    workers: Workers,
+    scans: Scans | None = None,
 ) -> Fitted:
     covariates, variables, values, measures = training
     if len(levels := training.strata(by)) > MAX_STRATA:
@@ -51,14 +56,9 @@ def run_method(
         name: variables[name] for name in method.columns() if name in variables and name != by
     }
 
-    def screened(block: slice) -> Array:
-        """A degenerate measure must not reach ComBat, which would pool it with the others."""
-        y = values(block)
-        return np.where(summarise(y, 0).status == "ok", y, np.nan)
-
     strata, cells = [], list[LeftOut]()
     with tuned_for_small_arrays():
-        preparation = learn_preparation(steps, training._replace(values=screened))
+        preparation = learn_preparation(steps, training, scans)
         for rows in levels:
             setup = method.set_up(stratum := take(covariates, rows), modelled)
             job = _Job(method, setup, preparation, stratum, variables, values, rows)

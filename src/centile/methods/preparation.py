@@ -1,13 +1,17 @@
 """What is done to values before a method sees them: fences, then head size, then ComBat."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from centile.arrays import Array, sorted_quantiles
+from centile.distributions.base import PredictiveDistribution, Rescaled
+from centile.distributions.rescaling import Rescaling
 from centile.errors import InputError, one_of
 from centile.methods.base import Training
 from centile.methods.combat import Combat, learn_combat
+from centile.methods.screening import summarise
 from centile.terms.groups import Groups
 from centile.terms.variables import AGE, SITE, Covariates, Factor, row_count
 
@@ -56,8 +60,8 @@ class Proportion:
     column: str
     mean: float
 
-    def affine(self, covariates: Covariates, measures: Array) -> tuple[Array, Array]:
-        return np.zeros((1, 1)), covariates[self.column][:, None] / self.mean
+    def rescaling(self, covariates: Covariates, measures: Array) -> Rescaling:
+        return Rescaling(np.zeros((1, 1)), covariates[self.column][:, None] / self.mean)
 
 
 @dataclass(frozen=True)
@@ -69,10 +73,11 @@ class Residual:
     slopes: Array
     """(measures, sites + 1)"""
 
-    def affine(self, covariates: Covariates, measures: Array) -> tuple[Array, Array]:
+    def rescaling(self, covariates: Covariates, measures: Array) -> Rescaling:
         icv = covariates[self.column]
         site = covariates[SITE] if len(self.means) > 1 else np.zeros(len(icv), dtype=np.intp)
-        return self.slopes[measures].T[site] * (icv - self.means[site])[:, None], np.ones((1, 1))
+        shift = self.slopes[measures].T[site] * (icv - self.means[site])[:, None]
+        return Rescaling(shift, np.ones((1, 1)))
 
 
 def learn_head_size(rule: str, column: str, training: Training) -> Proportion | Residual:
@@ -153,16 +158,36 @@ class Preparation:
     steps: tuple[Proportion | Residual | Combat, ...] = ()
 
     @property
-    def harmonised(self) -> bool:
-        return any(isinstance(step, Combat) for step in self.steps)
+    def combat(self) -> Combat | None:
+        return next((step for step in self.steps if isinstance(step, Combat)), None)
 
-    def affine(self, covariates: Covariates, measures: Array) -> tuple[Array, Array]:
-        """The shift and scale for which a prepared value is (y - shift) / scale."""
-        shift, scale = np.zeros((1, 1)), np.ones((1, 1))
+    @property
+    def harmonised(self) -> bool:
+        return self.combat is not None
+
+    def needs(self) -> set[str]:
+        """The covariates without which a row cannot be prepared."""
+        names = set()
         for step in self.steps:
-            step_shift, step_scale = step.affine(covariates, measures)
-            shift, scale = shift + scale * step_shift, scale * step_scale
-        return shift, scale
+            if isinstance(step, Combat):
+                names |= {SITE, step.by or SITE}
+            else:
+                by_site = isinstance(step, Residual) and len(step.means) > 1
+                names |= {step.column, SITE} if by_site else {step.column}
+        return names
+
+    def applied(self, covariates: Covariates, measures: Array, y: Array) -> Array:
+        for step in self.steps:
+            y = step.rescaling(covariates, measures).forward(y)
+        return y
+
+    def in_units(
+        self, prepared: PredictiveDistribution, covariates: Covariates, measures: Array
+    ) -> PredictiveDistribution:
+        """The distribution of the values, from that of the prepared values."""
+        for step in reversed(self.steps):
+            prepared = Rescaled(prepared, step.rescaling(covariates, measures))
+        return prepared
 
     def reference_values(
         self, covariates: Covariates, block: slice, y: Array
@@ -170,16 +195,31 @@ class Preparation:
         """Prepared values, with NaN beyond the fences, and the log of the scale taken out."""
         if self.fences is not None:
             y = np.where(self.fences.outside(covariates, block, y), np.nan, y)
-        shift, scale = self.affine(covariates, np.arange(block.start, block.stop))
-        return (y - shift) / scale if self.steps else y.copy(), np.log(scale)
+        log_scale = np.zeros((1, 1))
+        for step in self.steps:
+            rescaling = step.rescaling(covariates, np.arange(block.start, block.stop))
+            before, y = y, rescaling.forward(y)
+            log_scale = log_scale - rescaling.log_slope(before, y)
+        return y if self.steps else y.copy(), log_scale
 
 
-def learn_preparation(asked: Steps, raw: Training) -> Preparation:
-    """Each step is learnt on the values that the earlier ones leave."""
+class Scans(NamedTuple):
+    """What a preparation is learnt on, which may have several rows for a person."""
+
+    training: Training
+    person: Array
+
+
+def learn_preparation(asked: Steps, raw: Training, scans: Scans | None = None) -> Preparation:
+    """Each step is learnt on the values that the earlier ones leave; on `scans`, if given."""
+    raw, person = scans or (raw, np.arange(row_count(raw.covariates)))
     learnt = Preparation()
 
     def prepared(block: slice) -> Array:
-        return learnt.reference_values(raw.covariates, block, raw.values(block))[0]
+        # A degenerate measure must not reach ComBat, which would pool it with the others.
+        y = raw.values(block)
+        y = np.where(summarise(y, 0).status == "ok", y, np.nan)
+        return learnt.reference_values(raw.covariates, block, y)[0]
 
     so_far = raw._replace(values=prepared)
     if asked.outliers is not None:
@@ -191,6 +231,6 @@ def learn_preparation(asked: Steps, raw: Training) -> Preparation:
     if asked.harmonize:
         keep = [name for name in asked.keep if name in raw.variables]
         smooth = asked.smooth if asked.harmonize == "combat-gam" else ()
-        combat = learn_combat(so_far, keep, smooth, asked.harmonize_by, asked.penalty)
+        combat = learn_combat(so_far, person, keep, smooth, asked.harmonize_by, asked.penalty)
         learnt = replace(learnt, steps=(*learnt.steps, combat))
     return learnt

@@ -15,6 +15,7 @@ from centile.data.sexes import decoded
 from centile.data.where import pairs
 from centile.distributions.base import PredictiveDistribution, Rescaled, Tiled
 from centile.distributions.regression import Parametric
+from centile.distributions.rescaling import Rescaling
 from centile.errors import InputError, listing
 from centile.families import FAMILIES, PARAMETERS
 from centile.model.cells import CODES, MAX_CELLS, Cells, cell_status, status_names
@@ -159,13 +160,19 @@ def parameters(grid: Grid) -> pd.DataFrame:
     family = FAMILIES[norm.family_name]
 
     def in_units(tile: PredictiveDistribution) -> list[Array]:
-        rescaled = tile if isinstance(tile, Rescaled) else Rescaled(tile, np.zeros(1), np.ones(1))
-        tile, shift, scale = rescaled.inner, rescaled.shift, rescaled.scale
+        steps: list[Rescaling] = []
+        while isinstance(tile, Rescaled):
+            steps.insert(0, tile.rescaling)
+            tile = tile.inner
         assert isinstance(tile, Parametric)
         links = zip(family.links, tile.eta, strict=True)
         mu, sigma, *shape = (np.exp(eta) if link == "log" else eta for link, eta in links)
-        mu = shift + scale * tile.scale.backward(mu)
-        if family.positive and np.any(np.abs(shift) > 1e-6 * mu):
+        mu, scale, undescribed = tile.scale.backward(mu), np.ones(1), False
+        for step in steps:
+            prepared, mu, scale = mu, step.backward(mu), scale * step.scale
+            shifted = family.positive & (np.abs(step.shift) > 1e-6 * mu)
+            undescribed |= bool(np.any(shifted | step.bends(mu, prepared)))
+        if undescribed:
             raise InputError(
                 f"The model's preparation shifts the values, and no '{family.name}' parameters "
                 "describe the result. Use its curves, or fit with covariates in its place."

@@ -73,7 +73,7 @@ _TAGS: dict[str, tuple[type, str]] = {
     "fences": (Fences, "by limits"),
     "proportion": (Proportion, "column mean"),
     "residual": (Residual, "column means slopes"),
-    "combat": (Combat, "variables kept by effects"),
+    "combat": (Combat, "variables kept by effects knee people"),
     "site-effects": (SiteEffects, "intercept slopes shift scale"),
     "voxel-layout": (VoxelLayout, "geometry column voxels ends status"),
     "geometry": (Geometry, "suffix shape affine space layout"),

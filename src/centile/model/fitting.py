@@ -19,6 +19,9 @@ from centile.data.sexes import parse_codes
 from centile.errors import InputError, counted, listing
 from centile.methods.base import Training
 from centile.methods.engine import LeftOut, run_method
+from centile.methods.preparation import Scans
+from centile.model.coded import coded
+from centile.model.combat_notes import announce_combat
 from centile.model.planning import FitPlan
 from centile.model.submodel import Demographics, Submodel
 from centile.model.summary import failure_notes
@@ -58,7 +61,9 @@ def fit_submodel(
     steps = replace(plan.steps, penalty=_penalties(plan.spec.penalty, dataset.measures))
     values = partial(dataset.block, rows=reference.rows)
     training = Training(reference.covariates, reference.variables, values, len(dataset.measures))
-    fitted = run_method(plan.method, steps, plan.by, training, workers)
+    fitted = run_method(
+        plan.method, steps, plan.by, training, workers, _scans(dataset, plan, reference)
+    )
     headers = {**dataset.roles, **{name: column.header for name, column in plan.columns.items()}}
     headers = {
         name: header for name, header in headers.items() if name in (ID, *reference.variables)
@@ -87,6 +92,19 @@ def fit_submodel(
     return submodel, fitted.left_out._replace(rows=reference.rows[fitted.left_out.rows])
 
 
+def _scans(dataset: Dataset, plan: FitPlan, reference: Reference) -> Scans | None:
+    """ComBat learns from every visit, even where the norm takes one for each person."""
+    if not plan.steps.harmonize:
+        return None
+    found = coded(dataset, plan.columns, reference.variables, parse_codes(dataset.schema.sex_codes))
+    unknown = np.any([gaps for _, gaps in found.values()], axis=0)
+    rows = np.concatenate([reference.rows, reference.repeats[~unknown[reference.repeats]]])
+    covariates = {name: values[rows] for name, (values, _) in found.items()}
+    values = partial(dataset.block, rows=rows)
+    training = Training(covariates, reference.variables, values, len(dataset.measures))
+    return Scans(training, dataset.person[rows])
+
+
 def fit_plans(
     dataset: Dataset, plans: Sequence[FitPlan], workers: Workers, note: str | None = None
 ) -> tuple[list[Submodel], list[pd.DataFrame]]:
@@ -97,6 +115,7 @@ def fit_plans(
         submodel, cells = fit_submodel(chosen, plan, reference, workers, note)
         for text in failure_notes(submodel):
             warn("not_fitted", text)
+        announce_combat(submodel, reference.covariates)
         submodels.append(submodel)
         left_out += rows_left_out(dataset, plan, reference)
         for reason in np.unique(cells.reasons).tolist():

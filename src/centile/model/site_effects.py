@@ -15,7 +15,6 @@ from centile.distributions.base import (
     Norm,
     PredictiveDistribution,
     Predicts,
-    Rescaled,
     Tiles,
 )
 from centile.distributions.regression import Estimates, Regression, predict_panels
@@ -231,7 +230,7 @@ def _measured(
     def prepared(
         tile: PredictiveDistribution, covariates: Covariates, rows: slice
     ) -> PredictiveDistribution:
-        return Rescaled(tile, *preparation.affine(take(covariates, rows), measures))
+        return preparation.in_units(tile, take(covariates, rows), measures)
 
     z = np.empty((3, count, len(seen)))
     tilers = [norm.predict(people, uncertain=False)[0](measures) for people in (each, everywhere)]

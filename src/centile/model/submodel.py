@@ -13,7 +13,7 @@ from centile.data.ages import age_unit_of
 from centile.data.headers import Headers, meaning
 from centile.data.reference import Coding
 from centile.data.selection import matching
-from centile.distributions.base import Predicts, Rescaled, Strip, Tiled, Tiles
+from centile.distributions.base import Predicts, Strip, Tiled, Tiles
 from centile.distributions.regression import Regression
 from centile.errors import InputError, listing
 from centile.methods.base import Stratum
@@ -110,7 +110,7 @@ class Submodel:
         def prepared(tiles: Tiles, people: Covariates, some: Array) -> Iterator[Any]:
             for run, tile in tiles(some):
                 if self.preparation.steps:
-                    tile = Rescaled(tile, *self.preparation.affine(take(people, run), some))
+                    tile = self.preparation.in_units(tile, take(people, run), some)
                 yield run, tile
 
         strips = []
@@ -221,8 +221,7 @@ class Submodel:
         """The values that the norm describes. A new site's effects are still in them."""
         prepared = np.empty(y.shape)
         for *_, rows, people, _ in self.split(covariates):
-            shift, scale = self.preparation.affine(people, measures)
-            prepared[rows] = (y[rows] - shift) / scale
+            prepared[rows] = self.preparation.applied(people, measures, y[rows])
         return prepared
 
     @cached_property

@@ -24,7 +24,7 @@ from centile.data.dataset import Dataset
 from centile.data.selection import Column
 from centile.data.sides import side_pairs
 from centile.errors import InputError, counted, listing
-from centile.model.cells import locate, whole_match
+from centile.model.cells import whole_match
 from centile.model.fitting import fit_plans
 from centile.model.harmonizing import prepared_values
 from centile.model.planning import plan_on
@@ -201,8 +201,7 @@ def _harmonised(dataset: Dataset, groups: Labels, covariates: Sequence[Column]) 
     controls = dataset.take(np.flatnonzero(groups.codes == 0))
     with muted():
         (submodel,), _ = fit_plans(controls, [plan], Workers())
-        cells = locate(whole_match(submodel, plan.columns), dataset)
-    return prepared_values([cells]).to_numpy()
+        return prepared_values(whole_match(submodel, plan.columns), dataset)
 
 
 @np.errstate(all="ignore")
