@@ -1,7 +1,6 @@
 """The scale on which ComBat sees each measure, and the values that it should not learn from."""
 
 import numpy as np
-import pandas as pd
 
 from centile.arrays import Array, sorted_quantiles
 from centile.distributions.rescaling import bent
@@ -42,7 +41,10 @@ def _quantiles(y: Array, *shares: float) -> Array:
 
 
 def _site_medians(y: Array, site: Array) -> Array:
-    return pd.DataFrame(y).groupby(site).transform("median").to_numpy()
+    medians, order = np.empty(y.shape), np.argsort(site)
+    for rows in np.split(order, np.flatnonzero(np.diff(site[order])) + 1):
+        medians[rows] = _quantiles(y[rows], 0.5)
+    return medians
 
 
 def _gross(deviations: Array, site: Array) -> Array:

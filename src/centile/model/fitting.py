@@ -19,9 +19,8 @@ from centile.data.sexes import parse_codes
 from centile.errors import InputError, counted, listing
 from centile.methods.base import Training
 from centile.methods.engine import LeftOut, run_method
-from centile.methods.preparation import Scans
-from centile.model.coded import coded
 from centile.model.combat_notes import announce_combat
+from centile.model.combat_scans import combat_scans
 from centile.model.planning import FitPlan
 from centile.model.submodel import Demographics, Submodel
 from centile.model.summary import failure_notes
@@ -62,7 +61,7 @@ def fit_submodel(
     values = partial(dataset.block, rows=reference.rows)
     training = Training(reference.covariates, reference.variables, values, len(dataset.measures))
     fitted = run_method(
-        plan.method, steps, plan.by, training, workers, _scans(dataset, plan, reference)
+        plan.method, steps, plan.by, training, workers, combat_scans(dataset, plan, reference)
     )
     headers = {**dataset.roles, **{name: column.header for name, column in plan.columns.items()}}
     headers = {
@@ -90,19 +89,6 @@ def fit_submodel(
         note=note or "",
     )
     return submodel, fitted.left_out._replace(rows=reference.rows[fitted.left_out.rows])
-
-
-def _scans(dataset: Dataset, plan: FitPlan, reference: Reference) -> Scans | None:
-    """ComBat learns from every visit, even where the norm takes one for each person."""
-    if not plan.steps.harmonize:
-        return None
-    found = coded(dataset, plan.columns, reference.variables, parse_codes(dataset.schema.sex_codes))
-    unknown = np.any([gaps for _, gaps in found.values()], axis=0)
-    rows = np.concatenate([reference.rows, reference.repeats[~unknown[reference.repeats]]])
-    covariates = {name: values[rows] for name, (values, _) in found.items()}
-    values = partial(dataset.block, rows=rows)
-    training = Training(covariates, reference.variables, values, len(dataset.measures))
-    return Scans(training, dataset.person[rows])
 
 
 def fit_plans(
