@@ -64,9 +64,8 @@ def main() -> None:
             f"{(after <= 0).sum().sum()} not above zero"
         )
     after = centile.harmonize(heads, measures=names)
-    print(
-        f"Scanners: {between_scanners(heads, heads):.2f} SD, {between_scanners(after, heads):.2f} after"
-    )
+    spreads = (between_scanners(table, heads) for table in (heads, after))
+    print("Between scanners: {:.2f} SD before, and {:.2f} after".format(*spreads))
     found = []
     for _ in range(10):
         # Each scanner keeps five of the ten people, and is judged on all ten.
