@@ -27,9 +27,7 @@ def tidy(table: pd.DataFrame, healthy: object = True, **roles: str) -> pd.DataFr
     people = pd.DataFrame({role: table[header] for role, header in roles.items()})
     people = people.assign(id=range(len(table)), healthy=healthy)
     if "sex" in people:
-        people["sex"] = people["sex"].map(
-            dict(zip(sorted(people["sex"].dropna().unique()), "FM", strict=False))
-        )
+        people["sex"] = people["sex"].map(dict(zip(sorted(people["sex"].dropna().unique()), "FM", strict=False)))
     return people.join(table[measures].apply(pd.to_numeric, errors="coerce")).dropna(subset="age")
 
 
@@ -60,9 +58,7 @@ def statuses(folder: Path) -> None:
         everyone = centile.fit(controls, **options).score(table)
         both = {"everyone": everyone, "folds": centile.cv_scores(controls, **options)}
         scores = pd.concat(both, names=["how"]).reset_index("how")
-        scores[["how", "id", "measure", "value", "z", "status"]].to_feather(
-            file.with_suffix(f".{sys.argv[2]}")
-        )
+        scores[["how", "id", "measure", "value", "z", "status"]].to_feather(file.with_suffix(f".{sys.argv[2]}"))
 
 
 def main() -> None:
@@ -72,22 +68,16 @@ def main() -> None:
             table.to_parquet(folder / f"{cohort}.parquet")
             names.append(cohort)
         for version, path in (("then", {"PYTHONPATH": sys.argv[1]}), ("now", {})):
-            subprocess.run(
-                [sys.executable, __file__, name, version], env=os.environ | path, check=True
-            )
+            subprocess.run([sys.executable, __file__, name, version], env=os.environ | path, check=True)
         for cohort in names:
             then, now = (pd.read_feather(folder / f"{cohort}.{k}") for k in ("then", "now"))
-            both = then[then["status"] == "ok"].merge(
-                now, "left", ["how", "id", "measure"], suffixes=("", "_now")
-            )
+            both = then[then["status"] == "ok"].merge(now, "left", ["how", "id", "measure"], suffixes=("", "_now"))
             for how, cells in both.groupby("how"):
                 lost = cells[cells["status_now"] != "ok"]
                 print(f"{cohort}, {how}: {1 - len(lost) / len(cells):.2%} of {len(cells):,} kept")
                 for reason, some in lost.groupby("status_now", dropna=False):
                     examples = some.sample(min(len(some), 3), random_state=0)
-                    shown = "; ".join(
-                        f"{r.measure} = {r.value:g} (z {r.z:.1f})" for r in examples.itertuples()
-                    )
+                    shown = "; ".join(f"{r.measure} = {r.value:g} (z {r.z:.1f})" for r in examples.itertuples())
                     print(f"    {reason}: {len(some):,} of {some['id'].nunique()} scans. {shown}")
 
 

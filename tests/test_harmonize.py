@@ -140,6 +140,19 @@ def test_a_tiny_value_of_an_ordinary_measure_stays_positive_and_in_order(two_sit
     assert after.m0.iloc[-1] < 87
 
 
+def test_zeros_come_back_even_where_a_site_has_nothing_else(skewed):
+    table = stacked(skewed, skewed[:5].assign(id=[*"abcde"], site="R", m0=0.0))
+    assert list(centile.harmonize(table).m0[160:]) == [0] * 5
+
+
+def test_combat_gam_passes_a_constant_measure_on_whatever_the_span_of_ages(two_sites):
+    for years in (1, 3, 10, 30):
+        table = two_sites.assign(age=20 + (two_sites.age - 25) / 45 * years, m7=0.0)
+        after = centile.harmonize(table, method="combat-gam", measures=Y)
+        assert (after.m7 == 0).all()
+        assert "Left as they are" in said(after)
+
+
 def test_signed_measures_are_shifted_across_zero(two_sites):
     signed = two_sites.assign(**two_sites[Y] - 95)
     np.testing.assert_allclose(centile.harmonize(signed)[Y] + 95, centile.harmonize(two_sites)[Y])

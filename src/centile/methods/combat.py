@@ -1,6 +1,6 @@
 """ComBat (Johnson et al. 2007) and ComBat-GAM (Pomponio et al. 2020).
 
-On positive measures of an ordinary spread, with one scan a person and three or more people a site,
+On measures of an ordinary spread, with one scan a person and three or more people a site,
 they are the published methods. The files combat_*.py see to the rest.
 """
 
@@ -72,12 +72,13 @@ class Combat:
         shift = known * effects.shift[:, level, site].T + expected * (1 - scale)
         return Rescaling(shift, scale, None if self.knee is None else self.knee[measures])
 
-    def unlearnt(self, covariates: Covariates, measures: Array) -> Array:
+    def unlearnt(self, covariates: Covariates, measures: Array, y: Array) -> Array:
         """The cells whose site had no value to learn from, though others had."""
         site, level = covariates[SITE], self._level(covariates)
         learnt = (self.effects.shift if self.people is None else self.people)[measures] != 0
         absent = ~learnt & learnt.any(axis=2, keepdims=True)
-        return absent[:, level, site].T & (site != AVERAGE)[:, None]
+        fixed = (y <= 0) & (self.knee is not None and self.knee[measures] > 0)
+        return absent[:, level, site].T & (site != AVERAGE)[:, None] & ~fixed
 
     def _level(self, covariates: Covariates) -> Array:
         return covariates[self.by] if self.by else np.zeros(len(covariates[SITE]), dtype=np.intp)
@@ -164,7 +165,10 @@ def _regress(
     n, measures = counts.sum(axis=0), y.shape[1]
     best, slopes = np.full(measures, np.inf), np.zeros(right.shape)
     for alpha in choices:
-        ridge = 2 * alpha[:, None, None] * roughness + 1e-9 * np.eye(len(roughness))
+        ridge = 2 * alpha[:, None, None] * roughness
+        # Enough to survive rounding beside the penalty, where a measure has no values.
+        least = 1e-9 + 1e-14 * ridge.max(axis=(1, 2), keepdims=True)
+        ridge = ridge + least * np.eye(len(roughness))
         inverse = np.linalg.inv(gram + ridge)
         trial = (inverse @ right[..., None])[..., 0]
         left = total - np.vecdot(trial, right + (ridge @ trial[..., None])[..., 0])

@@ -5,8 +5,8 @@ import numpy as np
 from centile.arrays import Array
 from centile.terms.groups import Groups
 
-LEAST_NOISE = 1e-4
-"""The share of the variance that lies within people is taken to be at least this."""
+USUAL_NOISE, LEAST_NOISE = 0.1, 1e-4
+"""Shares of the variance that lie within people. The first is about ON-Harmony's."""
 
 
 class Attendance:
@@ -57,7 +57,7 @@ class Attendance:
         left -= np.vecdot(right, (inverse @ right[..., None])[..., 0])
         df = np.maximum(places - 1, 0).sum(axis=(1, 2)) - np.sum(inverse * gram, axis=(1, 2))
         # One made-up repeat keeps the share sane when there are hardly any real ones.
-        noise = np.clip((left / variance + 0.25) / (df + 1), LEAST_NOISE, 1)[:, None, None]
+        noise = np.clip((left / variance + USUAL_NOISE) / (df + 1), LEAST_NOISE, 1)[:, None, None]
         gram, right = normal_equations((1 - noise) / (noise + places * (1 - noise)))
         gram = gram / noise + (people.T - there.sum(axis=1))[..., None] * identity
         right = right / noise[:, 0] + (people * means).T - values.sum(axis=1)

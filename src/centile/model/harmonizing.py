@@ -60,7 +60,7 @@ def prepared_values(match: Match, dataset: Dataset) -> Array:
     if combat := submodel.preparation.combat:
         for *_, rows, people, known in submodel.split(covariates):
             if known is None:
-                unlearnt[rows] = combat.unlearnt(people, measures)
+                unlearnt[rows] = combat.unlearnt(people, measures, y[rows])
             else:
                 moved = _at_average_site(submodel, take(covariates, rows), measures, y[rows])
                 prepared[rows] = moved
