@@ -312,6 +312,7 @@ FILES = "people.xlsx volumes.tsv"
 READING = {"id": "code", "visit": "round", "decimal": ".", "sheet": "final"}
 AWKWARD = READING | {"age": "t", "age_unit": "months", "sex": "g", "sex_codes": "1=M,2=F"}
 AWKWARD |= {"site": "place", "elapsed": "lag", "elapsed_unit": "days", "ignore": ("dx", "Right-*")}
+SEVERAL_SITES = dict(AWKWARD)  # With one, there is nothing to harmonise.
 AWKWARD |= {"set": {"place": "site01"}}
 # Scoring takes every role from these, and so has nothing to ignore.
 SCORED = {name: value for name, value in AWKWARD.items() if name != "ignore"}
@@ -419,7 +420,8 @@ CASES = [
     ),
     Case(sample, "sample norms.centile", "people.csv"),
     Case(sample, "sample norms.centile", "people.csv", people=20, at={"sex": "F"}, seed=1),
-    Case(harmonize, f"harmonize {FILES}", "table.csv", **AWKWARD, **CHOSEN),
+    Case(harmonize, f"harmonize {FILES}", "table.csv", **SEVERAL_SITES, **CHOSEN),
+    Case(harmonize, "harmonize controls.csv", "table.csv", ONE, set={"site": "site01"}),
     Case(
         harmonize, "harmonize controls.csv", "table.csv", method="combat-gam", by="sex", **PREPARING
     ),
