@@ -19,6 +19,8 @@ from centile.data.sexes import parse_codes
 from centile.errors import InputError, counted, listing
 from centile.methods.base import Training
 from centile.methods.engine import LeftOut, run_method
+from centile.model.combat_notes import announce_combat
+from centile.model.combat_scans import combat_scans
 from centile.model.planning import FitPlan
 from centile.model.site_ages import SiteAges
 from centile.model.submodel import Demographics, Submodel
@@ -59,7 +61,9 @@ def fit_submodel(
     steps = replace(plan.steps, penalty=_penalties(plan.spec.penalty, dataset.measures))
     values = partial(dataset.block, rows=reference.rows)
     training = Training(reference.covariates, reference.variables, values, len(dataset.measures))
-    fitted = run_method(plan.method, steps, plan.by, training, workers)
+    fitted = run_method(
+        plan.method, steps, plan.by, training, workers, combat_scans(dataset, plan, reference)
+    )
     headers = {**dataset.roles, **{name: column.header for name, column in plan.columns.items()}}
     headers = {
         name: header for name, header in headers.items() if name in (ID, *reference.variables)
@@ -109,6 +113,7 @@ def fit_plans(
         submodel, cells = fit_submodel(chosen, plan, reference, workers, note)
         for text in failure_notes(submodel):
             warn("not_fitted", text)
+        announce_combat(submodel, reference.covariates)
         submodels.append(submodel)
         left_out += rows_left_out(dataset, plan, reference)
         for reason in np.unique(cells.reasons).tolist():
