@@ -2,6 +2,7 @@
 
 import logging
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,17 @@ import centile
 
 CONTROLS = (0, 2, 5, 25)
 LARGER_SITE, DRAWS = 28, 10
+NAMES = ["lh_cuneus_thickness", "lh_cuneus_area", "Left-Hippocampus", "3rd-Ventricle", "unknown"]
+REFERENCES = {
+    "6 sites differ": (6, 1.2, {}),
+    **{f"{sites} sites agree": (sites, 0, {}) for sites in (2, 6, 40)},
+    "harmonised before": (6, 1.2, {}),
+    "harmonised in the fit": (6, 1.2, {"harmonize": "combat"}),
+    "one site": (1, 0, {}),
+    "no site": (1, 0, {"site": "none"}),
+    **{name: (6, 0, {"method": name}) for name in "ols gamlss hbr lms mfp window-fixed".split()},
+}
+"""How many sites, the largest shift among them, and the options of the fit."""
 
 
 def described(z: pd.Series) -> dict[str, float]:
@@ -63,6 +75,43 @@ def coverage(count: int, seeds: int = 10, measures: int = 100) -> float:
     return 100 * float(np.mean(hits))
 
 
+def low_scanners(seeds: int = 3, scanners: int = 100) -> pd.DataFrame:
+    """Synthetic scanners that read 1.5 SD low, each with five controls, for each reference."""
+
+    def cohort(rng: np.random.Generator, site: np.ndarray, shift: np.ndarray) -> pd.DataFrame:
+        age, z = rng.uniform(20, 80, len(site)), rng.standard_normal((len(site), len(NAMES)))
+        values = 4000 * (1 - 5e-5 * (age[:, None] - 20) ** 2 + 0.07 * (z + shift[:, None]))
+        sex = rng.choice(["F", "M"], len(site))
+        return pd.DataFrame(values, columns=NAMES).assign(age=age, sex=sex, site=site)
+
+    rows = []
+    for (case, (sites, reach, options)), seed in product(REFERENCES.items(), range(seeds)):
+        rng, site = np.random.default_rng(seed), np.arange(600) % sites
+        reference = cohort(rng, site, np.linspace(-reach, reach, sites)[site])
+        reference = centile.harmonize(reference) if case == "harmonised before" else reference
+        model = centile.fit(reference, measures=NAMES, workers=1, **options)
+        controls, others = (
+            cohort(rng, 100 + np.arange(size) % scanners, np.full(size, -1.5))
+            for size in (5 * scanners, 30 * scanners)
+        )
+        z = scores_with(model, controls, others).dropna(subset="z").set_index("measure")["z"]
+        rows.append({"reference": case, **100 * (z < -1.96).groupby("measure").mean()})
+    return pd.DataFrame(rows).groupby("reference", sort=False).mean()
+
+
+def honest_errors(count: int, spread: float, scanners: int = 200) -> float:
+    """The percent of synthetic scanners whose shift is within 1.96 `shift_se` of its estimate."""
+    rng, site = np.random.default_rng(count), np.repeat(np.arange(scanners), count)
+    site = np.append(-1 - np.arange(1200) % 6, site)
+    true = rng.normal(0, spread, (scanners, 10))
+    values = rng.standard_normal((len(site), 10)) + np.where(site[:, None] < 0, 0, true[site])
+    table = pd.DataFrame(20 + values).add_prefix("m")
+    table = table.assign(age=rng.uniform(20, 80, len(site)), site=[f"s{k}" for k in site])
+    found = centile.fit(table[site < 0]).adapt(table[site >= 0], guards=False).sites.dropna()
+    true = true[found["site"].str[1:].astype(int), found["measure"].str[1:].astype(int)]
+    return 100 * float(np.mean(np.abs(found["shift"] - true) < 1.96 * found["shift_se"]))
+
+
 def main() -> None:
     logging.disable()
     fcon1000, folder = centile.read(FCON1000), SHARED / "data/cohorts/openneuro_transfer"
@@ -81,6 +130,10 @@ def main() -> None:
     for name, table in (("fcon1000", fcon1000), ("ABIDE", healthy)):
         print(name, leave_sites_out(table).round(3), sep="\n")
     print("Coverage:", {count: round(coverage(count), 1) for count in CONTROLS})
+    print("Percent low:", low_scanners().round(1).to_string(), sep="\n")
+    for spread in (0.3, 0.6, 1.5):
+        covered = {count: round(honest_errors(count, spread), 1) for count in CONTROLS[1:]}
+        print(f"Shifts covered, if scanners differ by {spread} SD:", covered)
 
 
 if __name__ == "__main__":

@@ -172,7 +172,6 @@ def test_bad_requests_are_named(model, split):
         (lambda: model.adapt(new.assign(dx=new.sex)), "several groups"),
         (lambda: model.adapt(new.assign(**{n: new[n] / 1000 for n in NAMES})), "another unit"),
         (lambda: model.score(new, new_sites="any"), "population, average"),
-        (lambda: centile.fit(new).score(reference, new_sites="population"), "fewer than two"),
         (lambda: centile.combine(model, model), "More than one"),
     ]:
         with pytest.raises(centile.InputError, match=cause):

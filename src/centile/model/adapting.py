@@ -20,7 +20,8 @@ from centile.model.cells import Cells, Match, require_movable
 from centile.model.dependence import dependence, shape_p
 from centile.model.guards import guarded
 from centile.model.scoring import score, with_carried
-from centile.model.site_effects import Adaptation, Offsets, base_of, estimate_offsets, link_per_sd
+from centile.model.site_effects import Adaptation, Offsets, base_of, estimate_offsets
+from centile.model.site_prior import link_per_sd
 from centile.model.submodel import Submodel
 from centile.notes import inform, warn
 from centile.options import USUAL_THRESHOLD, Scoring

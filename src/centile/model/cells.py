@@ -158,7 +158,7 @@ def sex_codes(submodel: Submodel, dataset: Dataset) -> dict[str, str]:
 
 def unseen_sites(submodels: Sequence[Submodel]) -> str | None:
     """A site that a fold lacks is scored as a user with no controls would score it."""
-    able = all(len(each.reference_sites) > 1 and each.takes_new_sites for each in submodels)
+    able = all(each.reference_sites and each.takes_new_sites for each in submodels)
     return "population" if able else None
 
 
@@ -180,6 +180,7 @@ def _covariates(
         else:
             found = _match_numeric(dataset, column, variable)
         covariates[name], row_status = found[0], np.where(row_status == 0, found[1], row_status)
+    covariates |= {n: np.full(len(dataset), c) for n, c in chosen_site.items() if n not in covariates}
     if submodel.by and submodel.reference_sites:
         _mark_sites_new_to_their_level(submodel, covariates, row_status, chosen_site.get(SITE))
     return covariates, row_status
@@ -229,11 +230,6 @@ def _new_site_code(submodel: Submodel, choice: str | None) -> dict[str, int]:
     if choice is None:
         return {}
     one_of("new_sites rule", choice, NEW_SITE_CODES)
-    if choice == "population" and len(submodel.reference_sites) < 2:
-        raise InputError(
-            "The model has fewer than two sites, so it does not know how much sites differ. "
-            "Adapt it on controls from the new site, with `centile adapt`."
-        )
     require_movable(submodel)
     return {SITE: NEW_SITE_CODES[choice]}
 

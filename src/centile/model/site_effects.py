@@ -1,13 +1,14 @@
 """Sites that were not in the reference, as random effects on top of the average site.
 
-Here are the effects, their prior from how the reference's sites differ, and their estimate from
-controls, with the rest of the model held as it is. It sees arrays only.
+Here are the effects, and their estimate from controls, with the rest of the model held as it is. It
+sees arrays only.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
 from centile.arrays import Array, PerMeasure, sorted_quantiles
 from centile.distributions.base import (
@@ -15,29 +16,24 @@ from centile.distributions.base import (
     Norm,
     PredictiveDistribution,
     Predicts,
-    Rescaled,
     Tiles,
 )
-from centile.distributions.regression import Estimates, Regression, predict_panels
+from centile.distributions.regression import Estimates, Regression
 from centile.families.base import HALF_LOG_2PI
 from centile.methods.auto import GROSS_Z
-from centile.methods.preparation import Preparation
 from centile.methods.regression import MIN_TO_KEEP
 from centile.solver.arrow import Covariance
 from centile.solver.design import Design
 from centile.terms.groups import Groups
 from centile.terms.structure import Predictor, Structure
-from centile.terms.variables import AVERAGE, NEW_SITE, SITE, Covariates, Factor, take
+from centile.terms.variables import NEW_SITE, SITE, Covariates, Factor, take
 
 SHIFT, SCALE = (0, None), (1, None)
-UNSEEN_SHIFT = 1.0
-"""In SDs of the measure, when the reference has only one site."""
-UNSEEN_SCALE = 0.12
-"""For methods that give all sites one spread. Real cohorts' sites differ by about this much."""
-LEAST_SHIFT, LEAST_SCALE = 0.1, 0.04
-"""An estimate of no spread at all would leave a new site nothing to adapt."""
+WIDE_ODDS, SHIFT_WIDTHS = 1 / 9, np.array([0.9, 4.5])
+"""A shift's prior is two normals, with these multiples of the spread of sites as SDs. The
+wide one is for other software or sequences, so controls that clearly disagree prevail."""
 PRIOR_DF = 4
-"""The prior is Student's t, so controls that clearly disagree with it prevail."""
+"""The prior of any other effect is Student's t, for the same reason."""
 MAX_STEPS, TOLERANCE = 100, 3e-3
 
 
@@ -177,73 +173,6 @@ class _Composed(PredictiveDistribution):
 
 
 @np.errstate(all="ignore")
-def site_spread(preparation: Preparation, norm: Norm, typical: Covariates, seen: Array) -> Array:
-    """(measures, kinds of effect): SDs on the link scale.
-
-    `typical` is one row, and `seen` is (measures, sites): where each measure had values.
-    """
-    base, sites = base_of(norm), seen.sum(axis=1)
-    average = {**typical, SITE: np.array([AVERAGE])}
-    per_sd = link_per_sd(base, average)
-
-    spreads = {}
-    if base.structure.group == SITE:
-        spreads = dict(zip(base.structure.grouped, base.estimates.group_sd.T, strict=True))
-    if not spreads.keys() >= {SHIFT, SCALE}:
-        shift, scale = _measured(norm, preparation, average, seen)
-        # A shift alone moves the spread of z a little, in a family that is not normal.
-        varies = preparation.harmonised or _has_site(base, parameter=1)
-        spreads = {
-            SHIFT: shift * per_sd,
-            SCALE: scale if varies else UNSEEN_SCALE + 0 * scale,
-        } | spreads
-    # A spread that was estimated from a few sites is itself uncertain.
-    allowance = np.sqrt((sites + 1) / np.maximum(sites - 1, 1))
-    seen_spread = np.maximum(spreads[SHIFT] * allowance, LEAST_SHIFT * per_sd)
-    spreads[SHIFT] = np.where(sites > 1, seen_spread, UNSEEN_SHIFT * per_sd)
-    spreads[SCALE] = np.where(sites > 1, np.maximum(spreads[SCALE], LEAST_SCALE), UNSEEN_SCALE)
-    sd = np.column_stack([spreads[kind] for kind in kinds_of(base)])
-    return np.where(np.isfinite(sd) & (sd > 0), sd, 1.0)
-
-
-def link_per_sd(base: Regression, row: Covariates) -> Array:
-    """For each measure, the change in mu, on its link scale, that moves the median by one SD."""
-    design = Design(base.structure, row, with_products=False)
-    ((_, tile),) = predict_panels(base.family, design, base.estimates, "none", uncertain=False)
-    median = base.family.quantile(np.zeros(()), tile.eta)
-    return 1 / np.abs(base.family.z_gradient(median, tile.eta)[0][0])
-
-
-def _has_site(base: Regression, parameter: int) -> bool:
-    return any(term.column == SITE for term in base.structure.predictors[parameter].terms)
-
-
-def _measured(
-    norm: Norm, preparation: Preparation, average: Covariates, seen: Array
-) -> tuple[Array, Array]:
-    """The SDs over sites of their median and log spread, in the average site's z."""
-    measures, count = np.arange(len(seen)), seen.shape[1]
-    if count < 2:
-        return np.zeros(len(seen)), np.zeros(len(seen))
-    everywhere = take(average, np.zeros(count, dtype=np.intp))
-    each = everywhere | {SITE: np.arange(count)}
-
-    def prepared(
-        tile: PredictiveDistribution, covariates: Covariates, rows: slice
-    ) -> PredictiveDistribution:
-        return Rescaled(tile, *preparation.affine(take(covariates, rows), measures))
-
-    z = np.empty((3, count, len(seen)))
-    tilers = [norm.predict(people, uncertain=False)[0](measures) for people in (each, everywhere)]
-    for (rows, site), (_, usual) in zip(*tilers, strict=True):
-        for k, level in enumerate((-1.0, 0.0, 1.0)):
-            value = prepared(site, each, rows).fitted_quantile(np.array(level))
-            z[k, rows] = prepared(usual, everywhere, rows).fitted_z(value)
-    shift, scale = (np.ma.masked_where(~seen.T, part) for part in (z[1], np.log(z[2] - z[0])))
-    return shift.std(axis=0, ddof=1).filled(0), scale.std(axis=0, ddof=1).filled(0)
-
-
-@np.errstate(all="ignore")
 def estimate_offsets(
     base: Regression, sd: Array, y: Array, sites: int, covariates: Covariates, typical: Covariates
 ) -> tuple[Offsets, Array]:
@@ -280,18 +209,24 @@ def estimate_offsets(
         _, score, observed = family.derivatives(standard, eta)
         floors = {0: least[0] * np.exp(-2 * each[1]), 1: least[1]}
         weights = {k: np.maximum(observed[k, k], floors.get(k, 1.0)) for k in set(parameters)}
-        precision = (PRIOR_DF + 1) / (PRIOR_DF * sd[:, None] ** 2 + effects**2 + variance)
-        gradient, curvature = -precision * effects, precision[..., None] * np.eye(r)
+        gradient, curvature = np.zeros((m, sites, r)), np.zeros((m, sites, r, r))
         for j, k in enumerate(parameters):
             gradient[..., j] += total(loadings[j] * score[k])
             for i in (i for i in range(r) if parameters[i] == k):
                 curvature[..., j, i] += total(loadings[j] * loadings[i] * weights[k])
+        precision = (PRIOR_DF + 1) / (PRIOR_DF * sd[:, None] ** 2 + effects**2 + variance)
+        information = np.maximum(curvature[..., 0, 0], 1e-12)
+        unshrunk = effects[..., 0] + gradient[..., 0] / information
+        kept, doubt = shrinkage(unshrunk * np.sqrt(information), sd[:, :1] ** 2 * information)
+        precision[..., 0] = information * (1 / kept - 1)
+        gradient -= precision * effects
+        curvature += precision[..., None] * np.eye(r)
+        # As in REML, the scale allows for what the shift uses up.
+        gradient[..., 1] += doubt
         broken = ~np.isfinite(curvature.sum(axis=(2, 3)) + gradient.sum(axis=2))
         curvature[broken], gradient[broken] = np.eye(r), 0
         inverse = np.linalg.inv(curvature)
         variance = np.einsum("mgrr->mgr", inverse)
-        # As in REML, the scale allows for what the shift uses up.
-        gradient[..., 1] += 1 - precision[..., 0] * variance[..., 0]
         step = (inverse @ gradient[..., None])[..., 0]
         step /= np.maximum(np.abs(step / (3 * sd[:, None])).max(axis=2, keepdims=True), 1)
         effects += step
@@ -299,6 +234,8 @@ def estimate_offsets(
         if np.all(settled | broken):
             break
 
+    # The one normal prior that would leave the shift as uncertain as the two do.
+    precision[..., 0] = information * (1 / doubt - 1)
     counts = groups.counts(used).T
     known = settled & (counts > 0)
     effects = np.where(known[..., None], effects, 0).swapaxes(1, 2)
@@ -308,6 +245,20 @@ def estimate_offsets(
     few = np.bincount(groups.codes, minlength=sites)[groups.codes] < MIN_TO_KEEP
     masked = {n: np.where(few, typical[n], v) if n in typical else v for n, v in covariates.items()}
     return _with_uncertainty(base, offsets, precision, masked, used & known.T[groups.codes]), used
+
+
+def shrinkage(estimate: Array, prior_variance: Array) -> tuple[Array, Array]:
+    """A shift's posterior mean, as a share of its unshrunk estimate, and its posterior variance.
+
+    All are in units of that estimate's standard error, and the variance is held to at most 1.
+    The posterior can have two modes, so neither a mode nor its curvature would do.
+    """
+    lost = 1 / (1 + np.multiply.outer(SHIFT_WIDTHS**2, prior_variance))
+    narrow, wide = (np.log(lost) - estimate**2 * lost) / 2
+    chance = expit(wide - narrow + np.log(WIDE_ODDS))
+    gap = lost[0] - lost[1]
+    kept = 1 - lost[0] + chance * gap
+    return kept, np.minimum(kept + chance * (1 - chance) * (gap * estimate) ** 2, 1)
 
 
 def _plausible(z: Array, site: Array) -> Array:

@@ -18,7 +18,9 @@ from centile.distributions.regression import Regression
 from centile.errors import InputError, listing
 from centile.methods.base import Stratum
 from centile.methods.preparation import Preparation
-from centile.model.site_effects import Adaptation, Offsets, at_new_sites, base_of, site_spread
+from centile.model.scanners import usual_spreads
+from centile.model.site_effects import Adaptation, Offsets, at_new_sites, base_of
+from centile.model.site_prior import site_spread
 from centile.options import as_list
 from centile.parallel import Workers, slices
 from centile.terms.variables import (
@@ -169,7 +171,8 @@ class Submodel:
         """For each stratum, the prior SDs of a new site's effects."""
         rows, seen = map(self.typical_row, range(len(self.strata))), self.sites_seen()
         norms = (stratum.norm for stratum in self.strata)
-        return list(map(partial(site_spread, self.preparation), norms, rows, seen))
+        spread = partial(site_spread, self.preparation, usual_spreads(self.measures))
+        return list(map(spread, norms, rows, seen))
 
     def sites_seen(self) -> list[Array]:
         """For each stratum, (measures, sites): where each measure had values."""
