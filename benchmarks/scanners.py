@@ -24,6 +24,12 @@ def logs(table: pd.DataFrame) -> pd.DataFrame:
     return np.log(values.where(values > 0)).dropna(axis=1, thresh=0.95 * len(table))
 
 
+def excess(estimates: np.ndarray, weights: np.ndarray) -> float:
+    """DerSimonian and Laird's variance between sites, in which small sites count for little."""
+    scatter = weights @ (estimates - np.average(estimates, weights=weights)) ** 2
+    return (scatter - len(weights) + 1) / (weights.sum() - weights @ weights / weights.sum())
+
+
 def between_sites(table: pd.DataFrame, icv: str | None = None) -> Iterator[dict]:
     """The variances of sites' shifts and log scales, less what sampling alone would give."""
     if icv:
@@ -38,7 +44,9 @@ def between_sites(table: pd.DataFrame, icv: str | None = None) -> Iterator[dict]
             rows, inverse = used, np.linalg.pinv(x[used].T @ x[used])
             effects = inverse @ x[rows].T @ y[rows]
             residual = y - x @ effects
-            used = np.abs(residual) < GROSS * stats.median_abs_deviation(residual[rows], scale="normal")
+            used = np.abs(residual) < GROSS * stats.median_abs_deviation(
+                residual[rows], scale="normal"
+            )
         df = np.maximum(np.bincount(site[rows], minlength=count) - 1, 1)
         variances = np.bincount(site[rows], residual[rows] ** 2, count) / df
         pooled, noise = np.average(variances, weights=df), inverse[:count, :count]
@@ -46,13 +54,16 @@ def between_sites(table: pd.DataFrame, icv: str | None = None) -> Iterator[dict]
         log_sd = (np.log(variances * df / 2) - special.digamma(df / 2)) / 2
         standard = residual[rows] / np.sqrt(variances[site[rows]])
         sampling = special.polygamma(1, df / 2) / 4 * max(1 + stats.kurtosis(standard) / 2, 1)
-        weights = 1 / sampling
-        scatter = weights @ (log_sd - np.average(log_sd, weights=weights)) ** 2
+        cells = pd.Series(residual[rows] / np.sqrt(pooled)).groupby(
+            [site[rows], x[rows, count + 2]]
+        )
+        gaps = cells.mean().unstack().diff(axis=1)[1].dropna()
+        errors = (1 / cells.size().unstack()).sum(axis=1)[gaps.index]
         yield {
             "measure": name,
+            "gap between the sexes": excess(gaps, 1 / errors),
             "shift": shifts.var(ddof=1) - (noise.trace() - noise.sum() / count) / (count - 1),
-            # DerSimonian and Laird's estimate, since small sites say little about a scale.
-            "scale": (scatter - count + 1) / (weights.sum() - weights @ weights / weights.sum()),
+            "scale": excess(log_sd, 1 / sampling),
         }
 
 
@@ -72,7 +83,7 @@ def within_people(scans: pd.DataFrame) -> Iterator[dict]:
         noise = (y - y.mean(axis=0) - y.mean(axis=1, keepdims=True)).var() * y.size
         noise /= (people - 1) * (y.shape[1] - 1)
         shift = (y.mean(axis=0).var(ddof=1) - noise / people) / np.mean(sd**2)
-        yield {"measure": name, "shift": shift, "scale": np.nan}
+        yield {"measure": name, "shift": shift}
 
 
 def between_programs(first: pd.DataFrame, second: pd.DataFrame) -> pd.Series:
@@ -101,7 +112,7 @@ def main() -> None:
     }
     table = pd.DataFrame(row | {"cohort": name} for name, rows in found.items() for row in rows)
     table["kind"] = table["measure"].map(kind_of)
-    for effect in ("shift", "scale"):
+    for effect in ("shift", "scale", "gap between the sexes"):
         variances = table.pivot_table(effect, "kind", "cohort", sort=False)
         variances["all"] = variances.mean(axis=1)
         variances.loc[OTHER, "all"] = variances["all"].mean()

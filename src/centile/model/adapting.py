@@ -20,8 +20,14 @@ from centile.model.cells import Cells, Match, require_movable
 from centile.model.dependence import dependence, shape_p
 from centile.model.guards import guarded
 from centile.model.scoring import score, with_carried
-from centile.model.site_effects import Adaptation, Offsets, base_of, estimate_offsets
-from centile.model.site_prior import link_per_sd
+from centile.model.site_effects import (
+    Adaptation,
+    Evidence,
+    Offsets,
+    base_of,
+    estimate_offsets,
+    link_per_sd,
+)
 from centile.model.submodel import Submodel
 from centile.notes import inform, warn
 from centile.options import USUAL_THRESHOLD, Scoring
@@ -200,8 +206,9 @@ def estimate(controls: Controls, marked: Array, workers: Workers) -> tuple[Submo
     old, start = submodel.adaptation, controls.first - len(submodel.reference_sites)
     count, used = len(old.sites) - start, np.zeros(cells.values.shape, dtype=bool)
     values = np.where(cells.status == 0, cells.prepared(), np.nan)
-    strata = []
-    for level, stratum in enumerate(submodel.strata):
+
+    def at_level(level: int, elsewhere: Evidence) -> tuple[Offsets, Evidence]:
+        stratum, evidence = submodel.strata[level], Evidence.none(len(submodel.measures), count)
         inside = cells.covariates[submodel.by] == level if submodel.by else True
         rows = np.flatnonzero(marked & inside)
         codes = {SITE: np.full(len(rows), AVERAGE), NEW_SITE: controls.sites[rows]}
@@ -213,17 +220,30 @@ def estimate(controls: Controls, marked: Array, workers: Workers) -> tuple[Submo
             with tuned_for_small_arrays():
                 if not isinstance(stratum.norm, Regression):
                     y = submodel.plain_z(covariates, cells.measures, cells.values[rows]) + 0 * y
-                people = count, covariates, submodel.typical_row(level) | {SITE: codes[SITE][:1]}
+                people = covariates, submodel.typical_row(level) | {SITE: codes[SITE][:1]}
                 jobs = [
-                    (replace(base, estimates=base.estimates[k]), sd[k], y[:, block], *people)
+                    (
+                        replace(base, estimates=base.estimates[k]),
+                        sd[k],
+                        elsewhere[k],
+                        y[:, block],
+                        *people,
+                    )
                     for block in slices(y.shape[1], max(BLOCK_CELLS // len(rows), 16))
                     for k in [cells.measures[block]]
                 ]
-            found, marks = zip(*workers.map(lambda job: estimate_offsets(*job), jobs), strict=True)
+            done = workers.map(lambda job: estimate_offsets(*job), jobs)
+            found, said, marks = zip(*done, strict=True)
             offsets[cells.measures], used[rows] = Offsets.concatenate(found), np.hstack(marks)
-        strata.append(
-            old.offsets[level].of_sites(np.arange(start)).beside(offsets) if start else offsets
-        )
+            evidence[cells.measures] = Evidence.concatenate(said)
+        if start:
+            offsets = old.offsets[level].of_sites(np.arange(start)).beside(offsets)
+        return offsets, evidence
+
+    nothing = Evidence.none(len(submodel.measures), count)
+    strata, alone = zip(*(at_level(k, nothing) for k in range(len(submodel.strata))), strict=True)
+    if len(strata) > 1:
+        strata = tuple(at_level(k, own.from_others(alone))[0] for k, own in enumerate(alone))
     sizes = np.bincount(controls.sites[used.any(axis=1)], minlength=count).tolist()
     adaptation = Adaptation(old.sites, (*old.controls[:start], *sizes), tuple(strata))
     return _adapted(submodel, adaptation), used

@@ -180,7 +180,9 @@ def _covariates(
         else:
             found = _match_numeric(dataset, column, variable)
         covariates[name], row_status = found[0], np.where(row_status == 0, found[1], row_status)
-    covariates |= {n: np.full(len(dataset), c) for n, c in chosen_site.items() if n not in covariates}
+    covariates |= {
+        n: np.full(len(dataset), c) for n, c in chosen_site.items() if n not in covariates
+    }
     if submodel.by and submodel.reference_sites:
         _mark_sites_new_to_their_level(submodel, covariates, row_status, chosen_site.get(SITE))
     return covariates, row_status

@@ -4,7 +4,7 @@ Here are the effects, and their estimate from controls, with the rest of the mod
 sees arrays only.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +18,7 @@ from centile.distributions.base import (
     Predicts,
     Tiles,
 )
-from centile.distributions.regression import Estimates, Regression
+from centile.distributions.regression import Estimates, Regression, predict_panels
 from centile.families.base import HALF_LOG_2PI
 from centile.methods.auto import GROSS_Z
 from centile.methods.regression import MIN_TO_KEEP
@@ -34,6 +34,8 @@ WIDE_ODDS, SHIFT_WIDTHS = 1 / 9, np.array([0.9, 4.5])
 wide one is for other software or sequences, so controls that clearly disagree prevail."""
 PRIOR_DF = 4
 """The prior of any other effect is Student's t, for the same reason."""
+LEVEL_GAP = 0.15
+"""In SDs: how much a site's shift differs between levels of `by`, as it does between the sexes."""
 MAX_STEPS, TOLERANCE = 100, 3e-3
 
 
@@ -172,14 +174,50 @@ class _Composed(PredictiveDistribution):
         )
 
 
+def link_per_sd(base: Regression, row: Covariates) -> Array:
+    """For each measure, the change in mu, on its link scale, that moves the median by one SD."""
+    design = Design(base.structure, row, with_products=False)
+    ((_, tile),) = predict_panels(base.family, design, base.estimates, "none", uncertain=False)
+    median = base.family.quantile(np.zeros(()), tile.eta)
+    return 1 / np.abs(base.family.z_gradient(median, tile.eta)[0][0])
+
+
+@dataclass(frozen=True)
+class Evidence(PerMeasure):
+    """What controls say of each site's shift with no prior, in SDs. Both are (measures, sites)."""
+
+    information: Array
+    total: Array
+    """The estimate, times its information."""
+
+    @classmethod
+    def none(cls, measures: int, sites: int) -> "Evidence":
+        return cls(*np.zeros((2, measures, sites)))
+
+    def from_others(self, levels: Sequence["Evidence"]) -> "Evidence":
+        """What the other levels of `by` say of this one, since they were on the same scanner."""
+        parts = np.array([(each.information, each.total) for each in levels if each is not self])
+        information, total = parts.sum(axis=0)
+        discount = 1 + information * LEVEL_GAP**2
+        return Evidence(information / discount, total / discount)
+
+
 @np.errstate(all="ignore")
 def estimate_offsets(
-    base: Regression, sd: Array, y: Array, sites: int, covariates: Covariates, typical: Covariates
-) -> tuple[Offsets, Array]:
-    """The sites' effects, and the cells that were used. `y` has NaN where there is no value.
+    base: Regression,
+    sd: Array,
+    elsewhere: Evidence,
+    y: Array,
+    covariates: Covariates,
+    typical: Covariates,
+) -> tuple[Offsets, Evidence, Array]:
+    """The sites' effects, what these controls say alone, and the cells that were used.
 
-    `sd` is the prior's scale for each kind of effect, and `typical` one made-up person.
+    `sd` is the prior's scale for each kind of effect, and `typical` one made-up person. `y` has
+    NaN where there is no value.
     """
+    sites, per_sd = elsewhere.total.shape[1], link_per_sd(base, typical)[:, None]
+    lent, lent_total = elsewhere.information / per_sd**2, elsewhere.total / per_sd
     moved = with_offsets(base, Offsets.prior(base, sd, sites))
     family, structure, estimates = moved.family, moved.structure, moved.estimates
     groups, design = Groups(covariates[NEW_SITE], sites), Design(structure, covariates, False)
@@ -215,14 +253,16 @@ def estimate_offsets(
             for i in (i for i in range(r) if parameters[i] == k):
                 curvature[..., j, i] += total(loadings[j] * loadings[i] * weights[k])
         precision = (PRIOR_DF + 1) / (PRIOR_DF * sd[:, None] ** 2 + effects**2 + variance)
-        information = np.maximum(curvature[..., 0, 0], 1e-12)
-        unshrunk = effects[..., 0] + gradient[..., 0] / information
-        kept, doubt = shrinkage(unshrunk * np.sqrt(information), sd[:, :1] ** 2 * information)
-        precision[..., 0] = information * (1 / kept - 1)
+        own = np.maximum(curvature[..., 0, 0], 1e-12)
+        own_total, information = own * effects[..., 0] + gradient[..., 0], own + lent
+        unshrunk = (own_total + lent_total) / np.sqrt(information)
+        kept, doubt = shrinkage(unshrunk, sd[:, :1] ** 2 * information)
+        precision[..., 0], doubt = information / kept - own, doubt * own / information
         gradient -= precision * effects
+        gradient[..., 0] += lent_total
         curvature += precision[..., None] * np.eye(r)
         # As in REML, the scale allows for what the shift uses up.
-        gradient[..., 1] += doubt
+        gradient[..., 1] += np.minimum(doubt, 1)
         broken = ~np.isfinite(curvature.sum(axis=(2, 3)) + gradient.sum(axis=2))
         curvature[broken], gradient[broken] = np.eye(r), 0
         inverse = np.linalg.inv(curvature)
@@ -235,7 +275,7 @@ def estimate_offsets(
             break
 
     # The one normal prior that would leave the shift as uncertain as the two do.
-    precision[..., 0] = information * (1 / doubt - 1)
+    precision[..., 0] = own * np.maximum(1 / doubt - 1, 0)
     counts = groups.counts(used).T
     known = settled & (counts > 0)
     effects = np.where(known[..., None], effects, 0).swapaxes(1, 2)
@@ -244,21 +284,24 @@ def estimate_offsets(
     # How a site's effects depend on the curves would give away the ages of a few controls.
     few = np.bincount(groups.codes, minlength=sites)[groups.codes] < MIN_TO_KEEP
     masked = {n: np.where(few, typical[n], v) if n in typical else v for n, v in covariates.items()}
-    return _with_uncertainty(base, offsets, precision, masked, used & known.T[groups.codes]), used
+    offsets = _with_uncertainty(base, offsets, precision, masked, used & known.T[groups.codes])
+    # Torn between the two, a shift is less certain than under no prior at all.
+    offsets.conditional[:, 0, 0] *= np.where(known, np.maximum(doubt, 1), 1)
+    return offsets, Evidence(*np.where(known, [own * per_sd**2, own_total * per_sd], 0)), used
 
 
 def shrinkage(estimate: Array, prior_variance: Array) -> tuple[Array, Array]:
     """A shift's posterior mean, as a share of its unshrunk estimate, and its posterior variance.
 
-    All are in units of that estimate's standard error, and the variance is held to at most 1.
-    The posterior can have two modes, so neither a mode nor its curvature would do.
+    All are in units of that estimate's standard error. The posterior can have two modes, so
+    neither a mode nor its curvature would do.
     """
     lost = 1 / (1 + np.multiply.outer(SHIFT_WIDTHS**2, prior_variance))
     narrow, wide = (np.log(lost) - estimate**2 * lost) / 2
     chance = expit(wide - narrow + np.log(WIDE_ODDS))
     gap = lost[0] - lost[1]
     kept = 1 - lost[0] + chance * gap
-    return kept, np.minimum(kept + chance * (1 - chance) * (gap * estimate) ** 2, 1)
+    return kept, kept + chance * (1 - chance) * (gap * estimate) ** 2
 
 
 def _plausible(z: Array, site: Array) -> Array:

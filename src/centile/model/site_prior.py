@@ -4,10 +4,9 @@ import numpy as np
 
 from centile.arrays import Array
 from centile.distributions.base import Norm, PredictiveDistribution, Rescaled
-from centile.distributions.regression import Regression, predict_panels
+from centile.distributions.regression import Regression
 from centile.methods.preparation import Preparation
-from centile.model.site_effects import SCALE, SHIFT, base_of, kinds_of
-from centile.solver.design import Design
+from centile.model.site_effects import SCALE, SHIFT, base_of, kinds_of, link_per_sd
 from centile.terms.variables import AVERAGE, SITE, Covariates, take
 
 USUAL_WEIGHT = 4
@@ -52,14 +51,6 @@ def _pooled(own: Array, usual: Array, sites: Array) -> Array:
     """
     variance = (USUAL_WEIGHT * usual**2 + (sites - 1) * own**2) / (USUAL_WEIGHT + sites - 1)
     return np.fmax(np.sqrt(variance), usual)
-
-
-def link_per_sd(base: Regression, row: Covariates) -> Array:
-    """For each measure, the change in mu, on its link scale, that moves the median by one SD."""
-    design = Design(base.structure, row, with_products=False)
-    ((_, tile),) = predict_panels(base.family, design, base.estimates, "none", uncertain=False)
-    median = base.family.quantile(np.zeros(()), tile.eta)
-    return 1 / np.abs(base.family.z_gradient(median, tile.eta)[0][0])
 
 
 def _has_site(base: Regression, parameter: int) -> bool:
