@@ -14,6 +14,7 @@ import centile
 CONTROLS = (0, 2, 5, 25)
 LARGER_SITE, DRAWS = 28, 10
 NAMES = ["lh_cuneus_thickness", "lh_cuneus_area", "Left-Hippocampus", "3rd-Ventricle", "unknown"]
+OTHER_METHODS = "ols mfp gamlss blr wblr gpr hbr lms window-fixed window-share window-gaussian"
 REFERENCES = {
     "6 sites differ": (6, 1.2, {}),
     **{f"{sites} sites agree": (sites, 0, {}) for sites in (2, 6, 40)},
@@ -21,7 +22,8 @@ REFERENCES = {
     "harmonised in the fit": (6, 1.2, {"harmonize": "combat"}),
     "one site": (1, 0, {}),
     "no site": (1, 0, {"site": "none"}),
-    **{name: (6, 0, {"method": name}) for name in "ols gamlss hbr lms mfp window-fixed".split()},
+    "by sex": (6, 0, {"by": "sex"}),
+    **{name: (6, 0, {"method": name}) for name in OTHER_METHODS.split()},
 }
 """How many sites, the largest shift among them, and the options of the fit."""
 

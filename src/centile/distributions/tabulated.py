@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import exprel, ndtr, ndtri
 
 from centile.arrays import Array, PerMeasure
 from centile.distributions.base import Evaluated, PredictiveDistribution, Tiles
@@ -62,6 +62,21 @@ class StoredCurves:
                 yield rows, _Interpolated(blended[:-1], blended[-1], *usual.T / 2)
 
         return tiles_of, 16
+
+    @np.errstate(all="ignore")
+    def smoothed(self) -> "StoredCurves":
+        """Shifted log-normal curves through the 15th and 85th centiles, of one skew at all ages."""
+        values, people = self.estimates.values, self.estimates.people
+        low, median, high = (values[..., CENTILES == centile] for centile in (15, 50, 85))
+        below, above = (
+            np.sum(people[..., None] * half / (high - low), axis=1, keepdims=True)
+            for half in (median - low, high - median)
+        )
+        skew = np.log(above / below) / ndtri(0.85)
+        shape = KNOTS * exprel(skew * KNOTS)
+        start, end = (shape[..., CENTILES == centile] for centile in (15, 85))
+        smooth = low + (high - low) * (shape - start) / (end - start)
+        return StoredCurves(self.ages, CurveValues(smooth, people))
 
     def describe(self, measure: int) -> list[str]:
         people = self.estimates.people[measure]

@@ -27,6 +27,7 @@ from centile.model.site_effects import (
     base_of,
     estimate_offsets,
     link_per_sd,
+    ruler_of,
 )
 from centile.model.submodel import Submodel
 from centile.notes import inform, warn
@@ -206,6 +207,8 @@ def estimate(controls: Controls, marked: Array, workers: Workers) -> tuple[Submo
     old, start = submodel.adaptation, controls.first - len(submodel.reference_sites)
     count, used = len(old.sites) - start, np.zeros(cells.values.shape, dtype=bool)
     values = np.where(cells.status == 0, cells.prepared(), np.nan)
+    rulers = (replace(stratum, norm=ruler_of(stratum.norm)) for stratum in submodel.strata)
+    ruled = replace(submodel, strata=tuple(rulers))
 
     def at_level(level: int, elsewhere: Evidence) -> tuple[Offsets, Evidence]:
         stratum, evidence = submodel.strata[level], Evidence.none(len(submodel.measures), count)
@@ -219,7 +222,7 @@ def estimate(controls: Controls, marked: Array, workers: Workers) -> tuple[Submo
         if len(rows):
             with tuned_for_small_arrays():
                 if not isinstance(stratum.norm, Regression):
-                    y = submodel.plain_z(covariates, cells.measures, cells.values[rows]) + 0 * y
+                    y = ruled.plain_z(covariates, cells.measures, cells.values[rows]) + 0 * y
                 people = covariates, submodel.typical_row(level) | {SITE: codes[SITE][:1]}
                 jobs = [
                     (

@@ -19,6 +19,7 @@ from centile.distributions.base import (
     Tiles,
 )
 from centile.distributions.regression import Estimates, Regression, predict_panels
+from centile.distributions.tabulated import StoredCurves
 from centile.families.base import HALF_LOG_2PI
 from centile.methods.auto import GROSS_Z
 from centile.methods.regression import MIN_TO_KEEP
@@ -34,7 +35,7 @@ WIDE_ODDS, SHIFT_WIDTHS = 1 / 9, np.array([0.9, 4.5])
 wide one is for other software or sequences, so controls that clearly disagree prevail."""
 PRIOR_DF = 4
 """The prior of any other effect is Student's t, for the same reason."""
-LEVEL_GAP = 0.15
+LEVEL_GAP = 0.2
 """In SDs: how much a site's shift differs between levels of `by`, as it does between the sexes."""
 MAX_STEPS, TOLERANCE = 100, 3e-3
 
@@ -121,25 +122,70 @@ def with_offsets(base: Regression, offsets: Offsets) -> Regression:
     return replace(base, structure=structure, widening="full", estimates=estimates)
 
 
+def ruler_of(norm: Norm) -> Norm:
+    """For a norm that is no regression, the one in whose z a site's effects are measured.
+
+    A window's own z is ragged in the tails, which is where a shifted site's people lie.
+    """
+    return norm.smoothed() if isinstance(norm, StoredCurves) else norm
+
+
 def at_new_sites(norm: Norm, offsets: Offsets) -> Predicts:
     moved = with_offsets(base_of(norm), offsets)
-    return moved if isinstance(norm, Regression) else _Restandardised(norm, moved)
+    return moved if isinstance(norm, Regression) else _Restandardised(norm, ruler_of(norm), moved)
 
 
 @dataclass(frozen=True)
 class _Restandardised:
     inner: Norm
+    ruler: Norm
     outer: Regression
 
     def predict(self, covariates: Covariates, uncertain: bool) -> tuple[Tiles, int]:
         inner, size = self.inner.predict(covariates, uncertain)
+        rulers, _ = self.ruler.predict(covariates, False)
 
         def tiles_of(measures: Array) -> Iterator[tuple[slice, PredictiveDistribution]]:
-            for rows, tile in inner(measures):
+            for (rows, tile), (_, ruler) in zip(inner(measures), rulers(measures), strict=True):
                 ((_, outer),) = self.outer.predict(take(covariates, rows), uncertain)[0](measures)
-                yield rows, _Composed(tile, outer)
+                moved = tile if self.ruler is self.inner else _Moved(tile, ruler, outer)
+                yield rows, _Composed(moved, outer)
 
         return tiles_of, size
+
+
+@dataclass(frozen=True)
+class _Moved(PredictiveDistribution):
+    """Values are moved along `ruler` to the average site, and `inner` gives their z there.
+
+    That z is then given the site's effects, which `_Composed` takes out with their uncertainty.
+    """
+
+    inner: PredictiveDistribution
+    ruler: PredictiveDistribution
+    site: PredictiveDistribution
+
+    def _at_average(self, y: Array) -> Array:
+        return self.ruler.fitted_quantile(self.site.fitted_z(self.ruler.fitted_z(y)))
+
+    def fitted_z(self, y: Array) -> Array:
+        return self.site.fitted_quantile(self.inner.fitted_z(self._at_average(y)))
+
+    def fitted_quantile(self, z: Array) -> Array:
+        at_average = self.inner.fitted_quantile(self.site.fitted_z(z))
+        return self.ruler.fitted_quantile(
+            self.site.fitted_quantile(self.ruler.fitted_z(at_average))
+        )
+
+    def standard_error(self, z: Array) -> Array:
+        return self.inner.standard_error(self.site.fitted_z(z))
+
+    def evaluate(self, y: Array) -> Evaluated:
+        moved = self._at_average(y)
+        steps = self.ruler.evaluate(y), self.ruler.evaluate(moved), self.inner.evaluate(moved)
+        there, back, own = (step.log_density + step.z**2 / 2 for step in steps)
+        z = self.site.fitted_quantile(steps[2].z)
+        return Evaluated(z, there - back + own - z**2 / 2, z, steps[2].standard_error)
 
 
 @dataclass(frozen=True)
