@@ -67,14 +67,14 @@ class StoredCurves:
     def smoothed(self) -> "StoredCurves":
         """Shifted log-normal curves through the 15th and 85th centiles, of one skew at all ages."""
         values, people = self.estimates.values, self.estimates.people
-        low, median, high = (values[..., CENTILES == centile] for centile in (15, 50, 85))
+        low, median, high = (values[..., centile == CENTILES] for centile in (15, 50, 85))
         below, above = (
             np.sum(people[..., None] * half / (high - low), axis=1, keepdims=True)
             for half in (median - low, high - median)
         )
         skew = np.log(above / below) / ndtri(0.85)
         shape = KNOTS * exprel(skew * KNOTS)
-        start, end = (shape[..., CENTILES == centile] for centile in (15, 85))
+        start, end = (shape[..., centile == CENTILES] for centile in (15, 85))
         smooth = low + (high - low) * (shape - start) / (end - start)
         return StoredCurves(self.ages, CurveValues(smooth, people))
 
