@@ -36,6 +36,8 @@ class CurveValues(PerMeasure):
 class StoredCurves:
     ages: Array
     estimates: CurveValues
+    moves_values: bool = False
+    """Whether a new site's effects act on values. In files of format 1, they act on z."""
     family_name = "empirical"
     positive = False
 

@@ -100,7 +100,7 @@ class Window(Method[_Years]):
         return CurveValues(np.tile(KNOTS, (*shape, 1)), np.ones(shape))
 
     def norm(self, setup: _Years, estimates: CurveValues) -> StoredCurves:
-        return StoredCurves(setup.centres, estimates)
+        return StoredCurves(setup.centres, estimates, moves_values=True)
 
     def describe(self, setup: _Years, headers: Mapping[str, str]) -> list[str]:
         size = self.words.format(self.size)

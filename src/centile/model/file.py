@@ -71,7 +71,7 @@ _TAGS: dict[str, tuple[type, str]] = {
     "fractional-powers": (FractionalPowers, "start span floor"),
     "powers-of-log": (PowersOfLog, "start span powers"),
     "products": (Products, "degrees"),
-    "stored-curves": (StoredCurves, "ages estimates"),
+    "stored-curves": (StoredCurves, "ages estimates moves_values"),
     "curve-values": (CurveValues, "values people"),
     "lms-table": (LmsTable, "ages estimates"),
     "lms-values": (LmsValues, "values"),

@@ -6,12 +6,14 @@ sees arrays only.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
 
 from centile.arrays import Array, PerMeasure, sorted_quantiles
 from centile.distributions.base import (
+    INTERVAL_Z,
     Evaluated,
     Norm,
     PredictiveDistribution,
@@ -127,7 +129,7 @@ def ruler_of(norm: Norm) -> Norm:
 
     A window's own z is ragged in the tails, which is where a shifted site's people lie.
     """
-    return norm.smoothed() if isinstance(norm, StoredCurves) else norm
+    return norm.smoothed() if isinstance(norm, StoredCurves) and norm.moves_values else norm
 
 
 def at_new_sites(norm: Norm, offsets: Offsets) -> Predicts:
@@ -165,14 +167,19 @@ class _Moved(PredictiveDistribution):
     ruler: PredictiveDistribution
     site: PredictiveDistribution
 
+    @cached_property
+    def _widening(self) -> Array:
+        """A window's outer centiles are uncertain, and lie too far in."""
+        return np.hypot(1, self.inner.standard_error(np.array(INTERVAL_Z)))
+
     def _at_average(self, y: Array) -> Array:
         return self.ruler.fitted_quantile(self.site.fitted_z(self.ruler.fitted_z(y)))
 
     def fitted_z(self, y: Array) -> Array:
-        return self.site.fitted_quantile(self.inner.fitted_z(self._at_average(y)))
+        return self.site.fitted_quantile(self.inner.fitted_z(self._at_average(y)) / self._widening)
 
     def fitted_quantile(self, z: Array) -> Array:
-        at_average = self.inner.fitted_quantile(self.site.fitted_z(z))
+        at_average = self.inner.fitted_quantile(self.site.fitted_z(z) * self._widening)
         return self.ruler.fitted_quantile(
             self.site.fitted_quantile(self.ruler.fitted_z(at_average))
         )
@@ -184,8 +191,9 @@ class _Moved(PredictiveDistribution):
         moved = self._at_average(y)
         steps = self.ruler.evaluate(y), self.ruler.evaluate(moved), self.inner.evaluate(moved)
         there, back, own = (step.log_density + step.z**2 / 2 for step in steps)
-        z = self.site.fitted_quantile(steps[2].z)
-        return Evaluated(z, there - back + own - z**2 / 2, z, steps[2].standard_error)
+        z = self.site.fitted_quantile(steps[2].z / self._widening)
+        log_density = there - back + own - np.log(self._widening) - z**2 / 2
+        return Evaluated(z, log_density, z, steps[2].standard_error)
 
 
 @dataclass(frozen=True)
