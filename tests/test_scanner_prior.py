@@ -41,8 +41,8 @@ def model(request):
 
 
 def test_five_controls_mend_a_low_scanner(model):
-    low = [-1.5] * 200
-    scores = model.adapt(cohort(1, 1000, low, "new")).score(cohort(2, 3000, low, "new"))
+    low = [-1.5] * 120
+    scores = model.adapt(cohort(1, 600, low, "new")).score(cohort(2, 3000, low, "new"))
     z = scores.dropna(subset="z").set_index("measure").z
     assert len(z) > 0.9 * len(scores)
     assert (z < -1.96).groupby("measure").mean().max() <= 0.08
