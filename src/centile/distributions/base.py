@@ -47,6 +47,11 @@ class PredictiveDistribution(ABC):
     def quantile(self, z: Array) -> Array:
         return self.fitted_quantile(z)
 
+    def band(self, z: Array) -> tuple[Array, Array]:
+        """The 95% interval for the true quantile at `z`."""
+        reach = INTERVAL_Z * self.standard_error(z)
+        return self.fitted_quantile(z - reach), self.fitted_quantile(z + reach)
+
 
 @dataclass(frozen=True)
 class Rescaled(PredictiveDistribution):
@@ -70,6 +75,10 @@ class Rescaled(PredictiveDistribution):
 
     def standard_error(self, z: Array) -> Array:
         return self.inner.standard_error(z)
+
+    def band(self, z: Array) -> tuple[Array, Array]:
+        low, high = self.inner.band(z)
+        return self.shift + self.scale * low, self.shift + self.scale * high
 
     def evaluate(self, y: Array) -> Evaluated:
         placed = self.inner.evaluate((y - self.shift) / self.scale)
@@ -162,6 +171,5 @@ class Tiled(PredictiveDistribution):
 
 
 def _with_band(tile: PredictiveDistribution, z: Array) -> tuple[Array, Array, Array]:
-    value, reach = tile.quantile(z), INTERVAL_Z * tile.standard_error(z)
-    low = np.minimum(tile.fitted_quantile(z - reach), value)
-    return value, low, np.maximum(tile.fitted_quantile(z + reach), value)
+    value, (low, high) = tile.quantile(z), tile.band(z)
+    return value, np.minimum(low, value), np.maximum(high, value)

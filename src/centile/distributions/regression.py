@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from centile.arrays import Array, PerMeasure
-from centile.distributions.base import Evaluated, PredictiveDistribution, Tiles
+from centile.distributions.base import INTERVAL_Z, Evaluated, PredictiveDistribution, Tiles
 from centile.families import ALL_FAMILIES, Eta, Family, Pairs
 from centile.families.base import HALF_LOG_2PI
 from centile.solver.arrow import Covariance
@@ -20,6 +20,7 @@ OUTER_Z = 2.326
 """The widening matches the fit's uncertainty at the median and at the 1st and 99th centiles."""
 FARTHEST_Z = 4.0
 """Beyond this a linearised standard error means little, so it is held at its value here."""
+BAND_ROUNDS = 5
 Widening = Literal["none", "mean", "full", "unknown"]
 """What of the fit's own uncertainty z allows for: nothing, the location's, or all of it. An
 imported model's is unknown, so it has no intervals either."""
@@ -92,6 +93,27 @@ class Parametric(PredictiveDistribution):
 
     def standard_error(self, z: Array) -> Array:
         return np.sqrt(self._variance(self.family.quantile(z, self.eta)))
+
+    def band(self, z: Array) -> tuple[Array, Array]:
+        """The values whose own intervals hold `z`, as in Wilson's interval for a proportion.
+
+        The error grows outwards, so the band reaches farther into the tail than out of it.
+        """
+        if self.widening != "full":
+            return super().band(z)
+        first = self.standard_error(np.clip(z, -FARTHEST_Z, FARTHEST_Z))
+        low, high = (self._band_end(z, first, reach) for reach in (-INTERVAL_Z, INTERVAL_Z))
+        return self.fitted_quantile(low), self.fitted_quantile(high)
+
+    def _band_end(self, z: Array, error: Array, reach: float) -> Array:
+        """Solve end = z + reach * standard_error(end), by the secant method."""
+        last, end = z, z + reach * error
+        for _ in range(BAND_ROUNDS):
+            before, error = error, self.standard_error(np.clip(end, -FARTHEST_Z, FARTHEST_Z))
+            # A slope near 1 would throw the step far beyond the root.
+            slope = np.minimum(reach * (error - before) / (end - last + 1e-12), 0.6)
+            last, end = end, end + (z + reach * error - end) / (1 - slope)
+        return end
 
     def _variance(self, standard: Array) -> Array:
         if self.widening == "unknown":

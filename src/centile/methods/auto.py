@@ -56,6 +56,7 @@ class Auto(RegressionMethod):
     family = ALL_FAMILIES["shash-centred"]
     widening = "full"
     robust = True
+    unconditional = (0, 2, 3)  # Sigma's intervals cover more than enough without it.
     intercept_priors = (None, None, SHAPE, TAIL)
 
     def formulas(self, covariates: Covariates, variables: Variables) -> list[list[TermSpec]]:

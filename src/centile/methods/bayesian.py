@@ -29,7 +29,7 @@ class Blr(Gamlss):
     accepts = frozenset({"covariates", "basis"})
     family = ALL_FAMILIES["normal"]
     widening = "mean"
-    unconditional = False
+    unconditional = ()
     always_restricted = True
 
     def defaults(self) -> Mapping[str, list[TermSpec]]:

@@ -65,7 +65,7 @@ class Problem(Setup):
 class RegressionMethod(Method[Problem]):
     family: Family
     widening: Widening = "none"
-    unconditional = True
+    unconditional: Sequence[int] = range(4)
     intercept_priors: Sequence[Prior | None] = (None,) * 4
     problem_type = Problem
 

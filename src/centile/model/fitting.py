@@ -19,6 +19,7 @@ from centile.data.sexes import parse_codes
 from centile.errors import InputError, counted, listing
 from centile.methods.base import Training
 from centile.methods.engine import LeftOut, run_method
+from centile.methods.without_lumps import SIDES, lump_summary, run_without_lumps
 from centile.model.planning import FitPlan
 from centile.model.submodel import Demographics, Submodel
 from centile.model.summary import failure_notes
@@ -27,6 +28,7 @@ from centile.parallel import Workers
 from centile.terms.variables import AGE, SEX
 
 LEFT_OUT_COLUMNS = ("row", "id", "column", "value", "reason")
+LUMP_LINE = "The fit leaves out "
 _EXPLANATIONS = {
     "gross_covariate": ("row", "with an implausible covariate"),
     "gross_error": ("value", "as gross errors"),
@@ -52,19 +54,27 @@ def reference_for(dataset: Dataset, plan: FitPlan) -> Reference:
 
 
 def fit_submodel(
-    dataset: Dataset, plan: FitPlan, reference: Reference, workers: Workers, note: str | None = None
+    dataset: Dataset,
+    plan: FitPlan,
+    reference: Reference,
+    workers: Workers,
+    note: str | None = None,
+    lumps: bool = True,
 ) -> tuple[Submodel, LeftOut]:
     """Of all of the dataset's measures. The cells that were left out are by its rows."""
     steps = replace(plan.steps, penalty=_penalties(plan.spec.penalty, dataset.measures))
     values = partial(dataset.block, rows=reference.rows)
     training = Training(reference.covariates, reference.variables, values, len(dataset.measures))
-    fitted = run_method(plan.method, steps, plan.by, training, workers)
+    run = partial(run_method, plan.method, steps, plan.by, workers=workers)
+    screened = lumps and plan.method.robust
+    fitted = run_without_lumps(run, training, plan.by) if screened else run(training)
     headers = {**dataset.roles, **{name: column.header for name, column in plan.columns.items()}}
     headers = {
         name: header for name, header in headers.items() if name in (ID, *reference.variables)
     }
     description = [f"Preparation: {'; '.join(words)}"] if (words := steps.summary()) else []
     description += [f"A model of its own for each {headers[plan.by]}"] if plan.by else []
+    description += [LUMP_LINE + s for s, _ in lump_summary(fitted.left_out, dataset.measures)]
     unit, named = (
         dataset.schema.age_unit,
         tuple(r for r in (AGE, SEX) if getattr(dataset.schema, r)),
@@ -99,10 +109,14 @@ def fit_plans(
             warn("not_fitted", text)
         submodels.append(submodel)
         left_out += rows_left_out(dataset, plan, reference)
+        for words, rows in lump_summary(cells, plan.measures):
+            who = listing(dataset.row_names(rows[:6]), total=len(rows))
+            warn("lump", f"Left out {words}. They may be patients or failed scans: {who}.")
         for reason in np.unique(cells.reasons).tolist():
             rows, measures, values, _ = (part[cells.reasons == reason] for part in cells)
             names = pd.Index(plan.measures).take(measures)
-            left_out.append(_announced(dataset, rows, names, values, reason))
+            listed = cell_list if reason in SIDES else _announced
+            left_out.append(listed(dataset, rows, names, values, reason))
     return submodels, left_out
 
 

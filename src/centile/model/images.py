@@ -94,7 +94,9 @@ def fit_images(
 
             def compute() -> dict[str, Array]:
                 voxels = people.with_values(names, InMemory(values))
-                submodel, left_out = fit_submodel(voxels, plan, reference, Workers(), note)
+                submodel, left_out = fit_submodel(
+                    voxels, plan, reference, Workers(), note, lumps=False
+                )
                 write_submodels(path, [submodel])
                 gross = np.bincount(
                     left_out.rows[left_out.reasons == "gross_error"], None, len(rows)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from centile.arrays import Array
 from centile.solver.arrow import Covariance
@@ -16,6 +17,10 @@ FREE_RIDGE = 1e-7
 """Keeps a coefficient that a measure's own rows cannot identify at zero."""
 
 LOG_VARIANCE_LIMITS = (-25.0, 15.0)
+NODES = np.linspace(-3, 3, 25)
+"""Where the prior of a shape's variance is integrated, in its own SDs."""
+WIDEST_SHAPE = 1.5
+"""The largest SD for a shape that is entertained. The likelihood is not quadratic beyond it."""
 
 
 class Proposal(NamedTuple):
@@ -29,10 +34,13 @@ class Proposal(NamedTuple):
 
 class Smoothing:
     def __init__(
-        self, structure: Structure, penalties: Sequence[Penalty], unconditional: bool = True
+        self,
+        structure: Structure,
+        penalties: Sequence[Penalty],
+        unconditional: Sequence[int] = range(4),
     ) -> None:
-        """If `unconditional`, covariances allow for not knowing the variances."""
-        self.penalties, self.unconditional = penalties, unconditional
+        """Covariances allow for not knowing the variances of the `unconditional` parameters."""
+        self.penalties = penalties
         self.dense_size, self.beyond_mu = structure.dense_size, structure.parameter_of > 0
         self.members = np.zeros((structure.size, len(penalties)))
         for index, penalty in enumerate(penalties):
@@ -43,6 +51,9 @@ class Smoothing:
         self.by_df = np.array([penalty.df is not None for penalty in penalties], dtype=bool)
         self.by_reml = (width > 0) & ~self.by_df
         self.strength = 1 / np.where(width > 0, width, np.inf) ** 2
+        parameters = np.array([penalty.parameter for penalty in penalties])
+        self.doubted = self.by_reml & np.isin(parameters, unconditional)
+        self.shapes = np.flatnonzero(self.doubted & (parameters > 1) & (self.members.sum(0) == 1))
 
     def precision(self, log_variance: Array) -> Array:
         return np.exp(-log_variance) @ self.members.T + FREE_RIDGE * self.free
@@ -111,10 +122,35 @@ class Smoothing:
         """Add what not knowing the smoothing variances contributes (Kass and Steffey, 1989)."""
         p = self.dense_size
         pull = (self.precision(log_variance) * coefficients)[:, :p, None] * self.members[:p]
-        spread = (self.by_reml & self.unconditional) / np.sqrt(np.maximum(curvature, 0.25))
+        spread = self.doubted / np.sqrt(np.maximum(curvature, 0.25))
         drift = covariance.dense @ pull * spread[:, None]
+        # That first-order term is nil for a shape that is shrunk to nothing, however unsure it is.
+        for index in self.shapes:
+            k = self.members[:, index].argmax()
+            variance = covariance.dense[:, k, k]
+            marginal = self._marginal_variance(
+                index, coefficients[:, k], variance, log_variance[:, index]
+            )
+            extra = np.sqrt(np.maximum(marginal - variance, 0)) / variance
+            drift[:, :, index] = covariance.dense[:, :, k] * extra[:, None]
         dense = covariance.dense + drift @ drift.mT
         return Covariance(dense, covariance.coupling, covariance.conditional)
+
+    def _marginal_variance(
+        self, index: int, mean: Array, variance: Array, log_variance: Array
+    ) -> Array:
+        """A lone coefficient's posterior variance, with its prior's variance integrated out.
+
+        `mean` and `variance` are its posterior's at `log_variance`, and so give its likelihood.
+        """
+        information = np.maximum(1 / variance - np.exp(-log_variance), 0)[:, None]
+        slope = (mean / variance)[:, None]
+        priors = np.exp(self.centre[index] + NODES / np.sqrt(self.strength[index]))
+        priors = np.minimum(priors, WIDEST_SHAPE**2)
+        variances = 1 / (information + 1 / priors)
+        means = slope * variances
+        weights = softmax((np.log(variances / priors) + slope * means - NODES**2) / 2, axis=1)
+        return np.vecdot(weights, variances + means**2) - np.vecdot(weights, means) ** 2
 
 
 def _log_variance_for(df: float, eigenvalues: Array) -> Array:

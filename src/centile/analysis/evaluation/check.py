@@ -15,7 +15,8 @@ from centile.data.regions import ICV, STIV, region
 from centile.data.roles import role_lines
 from centile.data.selection import Selection, role_columns, select_measures
 from centile.errors import InputError, counted, listing, with_counts
-from centile.model.fitting import all_left_out, fit_plans
+from centile.methods.without_lumps import SIDES
+from centile.model.fitting import LUMP_LINE, all_left_out, fit_plans
 from centile.model.planning import plan_on
 from centile.model.summary import failure_notes
 from centile.notes import muted
@@ -156,7 +157,9 @@ def _suspects(dataset: Dataset) -> tuple[pd.DataFrame, list[str]]:
             (submodel,), left_out = fit_plans(dataset, [plan], Workers(None))
     except InputError as error:
         return all_left_out([]), [f"Values were not screened. {error}"]
-    return all_left_out(left_out), failure_notes(submodel)
+    cells = all_left_out(left_out)
+    lumps = [line for line in submodel.description if line.startswith(LUMP_LINE)]
+    return cells[~cells["reason"].isin(SIDES)], [*failure_notes(submodel), *lumps]
 
 
 def _repeats(dataset: Dataset) -> list[str]:
