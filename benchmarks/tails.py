@@ -6,16 +6,16 @@ Run from the project's root:  python benchmarks/tails.py bands|lumps|healthy|coh
 import logging
 import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import SHARED
 from scipy import special, stats
 
 import centile
 
 fit = partial(centile.fit, workers=1)
-COHORTS = Path(__file__).resolve().parents[2] / "shared/data/cohorts"
+COHORTS = SHARED / "data/cohorts"
 LOW = -1.96
 
 
@@ -69,7 +69,7 @@ def named(model):
 
 def share_low(model, table, measures, shift=0):
     moved = table.assign(**{name: table[name] - shift for name in measures})
-    return (model.score(moved, measures=measures).z.dropna() < LOW).mean()
+    return (model.score(moved, measures=measures, guards=False).z.dropna() < LOW).mean()
 
 
 def lumps(repetitions=20):
@@ -101,7 +101,7 @@ def healthy(repetitions=30):
         "gamma": {"margin": stats.gamma(4)},
         "lognormal": {"margin": stats.lognorm(0.5)},
         "t4": {"margin": stats.t(4)},
-        "exponential tail": {"margin": stats.exponnorm(1)},
+        "one heavy tail": {"margin": stats.johnsonsu(-0.7, 1.5)},
         "skewed factor": {"factor": stats.gamma(3)},
         "heavy-tailed factor": {"factor": stats.t(4)},
     }.items():

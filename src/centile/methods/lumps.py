@@ -121,9 +121,9 @@ def _one_group(x: Array, counts: Array) -> float:
     family, eta = ALL_FAMILIES["shash-centred"], np.array([0, 0, 0.3, -0.5])
     lengths = np.append(0.5 ** np.arange(8), 0)
     for _ in range(30):
-        score = np.array(family.derivatives(x, list(eta)).score)
+        score = np.nan_to_num(family.derivatives(x, list(eta)).score).clip(-1e6, 1e6)
         slope = score @ counts
-        step = np.linalg.lstsq(np.nan_to_num((score * counts) @ score.T), slope)[0]
+        step = np.linalg.lstsq((score * counts) @ score.T, slope)[0]
         trials = eta[:, None] + step[:, None] * lengths
         reached = np.nan_to_num(counts @ family.log_density(x[:, None], list(trials)), nan=-np.inf)
         eta = trials[:, reached.argmax()]
