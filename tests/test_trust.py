@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import centile
-from centile.data.support import isolated
+from centile.terms.support import isolated
 
 HIPPOCAMPUS, VENTRICLE, THICKNESS = (
     "Left-Hippocampus",

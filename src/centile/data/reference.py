@@ -12,10 +12,10 @@ from centile.data.cells import Labels, missing, relabelled
 from centile.data.dataset import Dataset
 from centile.data.selection import Column
 from centile.data.sexes import parse_codes, reference_sexes
-from centile.data.support import isolated
 from centile.errors import InputError, counted
 from centile.notes import warn
 from centile.parallel import slices
+from centile.terms.support import isolated
 from centile.terms.variables import AGE, SEX, SITE, Factor, Numeric, Variable
 
 AGE_MARGIN, OTHER_MARGIN = 0.025, 0.1

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from centile.arrays import UNKNOWN, Array, PerMeasure
-from centile.data.support import supported
 from centile.terms.groups import Groups
+from centile.terms.support import supported
 from centile.terms.variables import AGE, Covariates, Factor, Numeric, Variables, age_of
 
 OwnCurves = tuple[tuple[str, str], ...]
