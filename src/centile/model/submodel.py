@@ -13,14 +13,16 @@ from centile.data.ages import age_unit_of
 from centile.data.headers import Headers, meaning
 from centile.data.reference import Coding
 from centile.data.selection import matching
-from centile.distributions.base import Predicts, Rescaled, Strip, Tiled, Tiles
+from centile.distributions.base import Predicts, Strip, Tiled, Tiles
 from centile.distributions.regression import Regression
 from centile.errors import InputError, listing
 from centile.methods.base import Stratum
 from centile.methods.coverage import AGE_BANDS
 from centile.methods.preparation import Preparation
+from centile.model.scanners import usual_spreads
 from centile.model.site_ages import SiteAges
-from centile.model.site_effects import Adaptation, Offsets, at_new_sites, base_of, site_spread
+from centile.model.site_effects import Adaptation, Offsets, at_new_sites, base_of
+from centile.model.site_prior import site_spread
 from centile.options import as_list
 from centile.parallel import Workers, slices
 from centile.terms.variables import (
@@ -113,7 +115,7 @@ class Submodel:
         def prepared(tiles: Tiles, people: Covariates, some: Array) -> Iterator[Any]:
             for run, tile in tiles(some):
                 if self.preparation.steps:
-                    tile = Rescaled(tile, *self.preparation.affine(take(people, run), some))
+                    tile = self.preparation.in_units(tile, take(people, run), some)
                 yield run, tile
 
         strips = []
@@ -172,7 +174,8 @@ class Submodel:
         """For each stratum, the prior SDs of a new site's effects."""
         rows, seen = map(self.typical_row, range(len(self.strata))), self.sites_seen()
         norms = (stratum.norm for stratum in self.strata)
-        return list(map(partial(site_spread, self.preparation), norms, rows, seen))
+        spread = partial(site_spread, self.preparation, usual_spreads(self.measures))
+        return list(map(spread, norms, rows, seen))
 
     def sites_seen(self) -> list[Array]:
         """For each stratum, (measures, sites): where each measure had values."""
@@ -256,8 +259,7 @@ class Submodel:
         """The values that the norm describes. A new site's effects are still in them."""
         prepared = np.empty(y.shape)
         for *_, rows, people, _ in self.split(covariates):
-            shift, scale = self.preparation.affine(people, measures)
-            prepared[rows] = (y[rows] - shift) / scale
+            prepared[rows] = self.preparation.applied(people, measures, y[rows])
         return prepared
 
     @cached_property
