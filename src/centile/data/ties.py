@@ -7,7 +7,7 @@ from scipy.special import ndtr
 
 from centile.arrays import Array, sorted_quantiles
 from centile.data.regions import is_lesion, region
-from centile.data.support import isolated
+from centile.terms.support import isolated
 
 MIN_AT_AN_END, MIN_SHARE_AT_AN_END = 5, 0.02
 MISSED_BEYOND = 12
