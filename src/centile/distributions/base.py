@@ -78,7 +78,7 @@ class Rescaled(PredictiveDistribution):
 
     def band(self, z: Array) -> tuple[Array, Array]:
         low, high = self.inner.band(z)
-        return self.shift + self.scale * low, self.shift + self.scale * high
+        return self.rescaling.backward(low), self.rescaling.backward(high)
 
     def evaluate(self, y: Array) -> Evaluated:
         placed = self.inner.evaluate(prepared := self.rescaling.forward(y))
