@@ -36,7 +36,9 @@ def warn(kind: str, text: str) -> None:
 
 
 def _record(note: Note) -> None:
-    if (collectors := _collectors.get()) is not None:
+    collectors = _collectors.get()
+    # The parts of one model would each say the same of a table.
+    if collectors is not None and not (collectors and note in collectors[0][-200:]):
         for notes in collectors:
             notes.append(note)
         getattr(log, note.level)(note.text, extra={"kind": note.kind})

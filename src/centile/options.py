@@ -51,6 +51,7 @@ Data: TypeAlias = "Source | Sequence[Source]"
 ModelLike = HasSubmodels | File
 Where = Mapping[str, object] | Sequence[str] | str
 SexCodes = Mapping[str, str] | Mapping[int, str] | Mapping[int, int] | Mapping[str, int] | str
+Ranges = Mapping[str, tuple[float | None, float | None] | str] | Sequence[str] | str
 Threshold = float | tuple[float, float]
 WorkersLike: TypeAlias = "int | str | Client | None"
 
@@ -245,6 +246,11 @@ class Modelling(Preparing):
     title = "The model"
     measures: MeasureNames = None
     covariates: Adjustments = None
+    bounds: Annotated[
+        Ranges | None,
+        Form.REPEATED,
+        "A measure's possible range, as in MMSE=0:30. Either end may be left out.",
+    ] = None
     family: Annotated[
         str | None, "normal, shash, shasho, shasho2, bccg, bct, bcpe or gg. It implies gamlss."
     ] = None

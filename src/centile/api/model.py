@@ -25,8 +25,8 @@ from centile.model.file import StoredBlocks, read_model, write_submodels
 from centile.model.fitting import all_left_out
 from centile.model.harmonizing import prepared_table
 from centile.model.matching import cells_of, match_table, select_for
-from centile.model.scoring import score, wide_scores, with_carried
-from centile.model.submodel import Submodel, select
+from centile.model.scoring import in_order, score, wide_scores, with_carried
+from centile.model.submodel import Submodel, measure_order, select
 from centile.model.summary import describe, summary_table
 from centile.notes import Note
 from centile.options import (
@@ -71,7 +71,7 @@ class Model:
 
     @property
     def measures(self) -> list[str]:
-        return [name for submodel in self.submodels for name in submodel.measures]
+        return measure_order(self.submodels)
 
     @property
     def people(self) -> int:
@@ -84,7 +84,7 @@ class Model:
 
     def summary(self) -> pd.DataFrame:
         """One row for each measure, with its status and a description of its fit."""
-        return _stacked(list(map(summary_table, self.submodels)))
+        return in_order(_stacked(list(map(summary_table, self.submodels))), self.submodels)
 
     @method(Info)
     def info(self, options: Info) -> str:
@@ -116,11 +116,10 @@ class Model:
             self.submodels, as_table(options.data, options), options, options.measures
         )
         if options.wide:
-            return saved(wide_scores(located, workers), options.output)
+            return saved(wide_scores(located, self.submodels, workers), options.output)
         tables = [score(cells, options.threshold, workers) for cells in located]
-        return saved(
-            with_carried(tables, located[0].dataset, self.submodels[0].headers), options.output
-        )
+        table = with_carried(tables, located[0].dataset, self.submodels[0].headers)
+        return saved(in_order(table, self.submodels), options.output)
 
     @method(Adapt)
     def adapt(self, options: Adapt) -> "Model":
@@ -193,6 +192,7 @@ class Model:
         grids, workers = self._grids(options), Workers.of(options)
         centiles = USUAL_CENTILES if given is None else given
         table = _stacked([curves(grid, centiles, workers) for grid in grids])
+        table = in_order(table, self.submodels if isinstance(self.submodels, list | tuple) else ())
         if options.parameters is not None:
             write(_stacked(list(map(parameters, grids))), options.parameters)
         if options.figure is not None:

@@ -55,6 +55,7 @@ _ENDING = re.compile(rf"(_({'|'.join(_KINDS)}))?(\.\d)?$", re.IGNORECASE)
 _LOOKS_LIKE = re.compile(
     r"^(left|right|lh|rh|l|r|ctx|wm|cbm)[\W_]|[\W_](left|right|lh|rh|" + "|".join(_KINDS) + ")$"
 )
+_LESION = re.compile("hypoint|hyperint|wmh|lesion|5th|vessel", re.IGNORECASE)
 ICV = Region("ICV", None, "volume", "global")
 STIV = Region("sTIV", None, "volume", "global")
 """FreeSurfer 8's second head size, which is segmented where eTIV is estimated."""
@@ -107,6 +108,11 @@ def is_brain_measure(name: str) -> bool:
     """A known region other than head size, or a name with a side or a kind in it."""
     known = region(name)
     return known not in (ICV, STIV) and bool(known or _LOOKS_LIKE.search(name.casefold()))
+
+
+def is_lesion(name: str) -> bool:
+    """Something that a healthy brain may lack altogether."""
+    return bool(_LESION.search(name))
 
 
 def tagged(name: str, parcellation: str) -> str:

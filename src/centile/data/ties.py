@@ -29,8 +29,23 @@ class Seen(NamedTuple):
     distinct: int = 0
 
     @property
+    def hurdle(self) -> bool:
+        """Having none of something continuous, such as a lesion, is apart from how much."""
+        return not self.step and self.at_low >= MIN_SHARE_AT_AN_END
+
+    @property
     def anything(self) -> bool:
         return bool(self.step or np.isfinite([self.low, self.high]).any())
+
+    def in_words(self) -> str:
+        words = ["whole numbers" if self.step == 1 else f"steps of {self.step:g}"] * bool(self.step)
+        ends = ("floor", self.low, self.at_low), ("ceiling", self.high, self.at_high)
+        for name, end, share in ends:
+            if np.isfinite(end):
+                words.append(
+                    f"a {name} of {end:g}" + f" ({share:.0%} are at it)" * (share >= 0.005)
+                )
+        return ", ".join(words)
 
 
 def worth_a_look(y: Array) -> Array:

@@ -48,6 +48,10 @@ class PredictiveDistribution(ABC):
     def quantile(self, z: Array) -> Array:
         return self.fitted_quantile(z)
 
+    def z_within(self, y: Array, share: Array, fitted: bool = False) -> Array:
+        """For a tied value, the z at this share of the way through those who have it too."""
+        return self.fitted_z(y) if fitted else self.z(y)
+
     def band(self, z: Array) -> tuple[Array, Array]:
         """The 95% interval for the true quantile at `z`."""
         reach = INTERVAL_Z * self.standard_error(z)
@@ -149,6 +153,11 @@ class Tiled(PredictiveDistribution):
 
     def z(self, y: Array) -> Array:
         return self.map(lambda tile, y: [tile.z(y)], 1, y)[0]
+
+    def drawn_z(self, y: Array, fitted: bool = False, seed: int = 0) -> Array:
+        """Ties are broken at random, so that it is standard normal if the model is right."""
+        shares = np.random.default_rng(seed).random(self.shape)
+        return self.map(lambda tile, y, u: [tile.z_within(y, u, fitted)], 1, y, shares)[0]
 
     def fitted_z(self, y: Array) -> Array:
         return self.map(lambda tile, y: [tile.fitted_z(y)], 1, y)[0]

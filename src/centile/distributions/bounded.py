@@ -109,6 +109,9 @@ class Bounded(PredictiveDistribution):
     def z(self, y: Array) -> Array:
         return between(*self.z_range(y))[0]
 
+    def z_within(self, y: Array, share: Array, fitted: bool = False) -> Array:
+        return between(*self.z_range(y, fitted), share)[0]
+
     def evaluate(self, y: Array) -> Evaluated:
         return self.middle(y, *self.sides(y))
 

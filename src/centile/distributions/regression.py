@@ -41,6 +41,14 @@ class Scale(PerMeasure):
     def forward(self, y: Array) -> Array:
         return (self._warped(np.arcsinh, y) - self.centre) / self.spread
 
+    def of_cells(self, y: Array) -> Array:
+        """As `forward`, where `y` may have a last axis for the two ends of intervals."""
+        return (
+            self.forward(y)
+            if y.ndim == 2
+            else np.moveaxis(self.forward(np.moveaxis(y, 2, 0)), 0, 2)
+        )
+
     def backward(self, standard: Array) -> Array:
         return self._warped(np.sinh, standard * self.spread + self.centre)
 

@@ -1,11 +1,12 @@
 """The default model. Its priors are in residual SDs for mu, and on the link scale elsewhere."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from centile.arrays import Array
-from centile.distributions.regression import Estimates, Scale, predict_panels
+from centile.distributions.regression import Estimates, Scale, Widening, predict_panels
 from centile.families import ALL_FAMILIES
 from centile.methods.base import Measures
 from centile.methods.regression import Problem, RegressionMethod, Solved
@@ -54,10 +55,10 @@ TAIL_DF = 10
 
 class Auto(RegressionMethod):
     family = ALL_FAMILIES["shash-centred"]
-    widening = "full"
+    widening: Widening = "full"
     robust = True
     unconditional = (0, 2, 3)  # Sigma's intervals cover more than enough without it.
-    intercept_priors = (None, None, SHAPE, TAIL)
+    intercept_priors: Sequence[Prior | None] = (None, None, SHAPE, TAIL)
 
     def formulas(self, covariates: Covariates, variables: Variables) -> list[list[TermSpec]]:
         age = age_of(variables)

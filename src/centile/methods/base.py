@@ -9,6 +9,7 @@ import numpy as np
 
 from centile.arrays import UNKNOWN, Array, PerMeasure
 from centile.distributions.base import Norm
+from centile.distributions.bounded import Bounds
 from centile.methods.coverage import Coverage, OwnCurves
 from centile.methods.screening import MeasureSummary
 from centile.parallel import slices
@@ -42,6 +43,10 @@ class Training(NamedTuple):
     values: Callable[[slice], Array]
     """Gives a run of measures as a fresh (rows, measures) array, with NaN for missing cells."""
     measures: int
+    bounds: Bounds | None = None
+    """If given, a method gets each value as a latent interval, on a last axis of two."""
+    refused: Array | None = None
+    """Marks the measures that have too many ties for the method."""
 
     def blocks(self) -> Sequence[slice]:
         return slices(self.measures, max(200_000 // row_count(self.covariates), 4))

@@ -93,7 +93,7 @@ def learn_combat(
     penalty: Array | None,
 ) -> Combat:
     """`penalty` fixes each measure's alpha, which is otherwise chosen by GCV."""
-    covariates, variables, values, _ = training
+    covariates, variables, values, *_ = training
     kept, roughness = _kept([n for n in names if n != by], smooth, covariates, variables)
     site, count = covariates[SITE], len(levels_of(variables, SITE))
     x, usual = _columns(kept, covariates, variables), PENALTIES if smooth else np.zeros(1)

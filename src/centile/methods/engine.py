@@ -1,6 +1,5 @@
 """Run a method over all measures, stratum by stratum and block by block."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from centile.arrays import Array, correlation, spaced
 from centile.distributions.base import Tiles
+from centile.distributions.bounded import Bounded, Bounds
 from centile.errors import InputError
 from centile.methods.base import FitStatistics, Measures, Method, Setup, Stratum, Training
 from centile.methods.coverage import Coverage
@@ -15,7 +15,7 @@ from centile.methods.preparation import Preparation, Scans, Steps, learn_prepara
 from centile.methods.screening import MeasureSummary, floor_shares, summarise
 from centile.parallel import Workers, slices, tuned_for_small_arrays
 from centile.terms.groups import Groups
-from centile.terms.variables import SITE, Covariates, Variables, levels_of, take
+from centile.terms.variables import SITE, Covariates, levels_of, take
 
 MIN_IN_A_FLAT_SITE = 5
 LONG_WORK_CELLS = 150_000
@@ -51,7 +51,7 @@ def run_method(
     workers: Workers,
     scans: Scans | None = None,
 ) -> Fitted:
-    covariates, variables, values, measures = training
+    covariates, variables, _, measures, *_ = training
     if len(levels := training.strata(by)) > MAX_STRATA:
         raise InputError(f"by= takes up to {MAX_STRATA} levels, and '{by}' has {len(levels)}.")
     modelled = {
@@ -63,7 +63,7 @@ def run_method(
         preparation = learn_preparation(steps, training, scans)
         for rows in levels:
             setup = method.set_up(stratum := take(covariates, rows), modelled)
-            job = _Job(method, setup, preparation, stratum, variables, values, rows)
+            job = _Job(method, setup, preparation, stratum, training, rows)
             long = measures * setup.work > LONG_WORK_CELLS or workers.cluster is not None
             done = workers.map(job.fit, slices(measures, setup.block_size), "Fitting", long)
             estimates, statistics, left_out = zip(*done, strict=True)
@@ -83,11 +83,11 @@ class _Job:
     setup: Setup
     preparation: Preparation
     covariates: Covariates
-    variables: Variables
-    values: Callable[[slice], Array]
+    training: Training
     rows: Array
 
     def __post_init__(self) -> None:
+        self.variables, self.values = self.training.variables, self.training.values
         count = len(levels_of(self.variables, SITE))
         self.sites = Groups(self.covariates[SITE], count) if count else None
         self.coverage = self._coverage(np.ones((len(self.rows), 1), dtype=bool))
@@ -105,7 +105,9 @@ class _Job:
         inside = ~np.isnan(y)
         if self.method.positive:
             y[y <= 0] = np.nan
-        shape, used = summarise(y, self.setup.min_values), ~np.isnan(y)
+        if (bounds := self.training.bounds) is not None:
+            y[(bounds := bounds[block]).outside(y)] = np.nan
+        shape, used = summarise(y, self.setup.min_values, bounds is not None), ~np.isnan(y)
         if self.method.positive:
             # The centiles of only the positive values would be those of other people.
             lost = np.count_nonzero(inside & ~used, axis=0)
@@ -116,6 +118,8 @@ class _Job:
         if self.preparation.steps or self.preparation.fences or self.method.positive:
             before = summarise(raw, 0)
             np.copyto(shape.status, before.status, where=before.status != "ok")
+        if self.training.refused is not None:
+            shape.status[self.training.refused[block]] = "needs_auto"
         possible = used.copy()
         if not used.all():
             np.copyto(y, shape.centre, where=~used)
@@ -124,7 +128,7 @@ class _Job:
         status, estimates = shape.status, self.method.blank(self.setup, m)
         deviance, edf, details = np.full(m, np.nan), np.full((m, 4), np.nan), np.full(m, "", object)
         if len(ok):
-            present = possible
+            y, present = y if bounds is None else bounds.intervals(y), possible
             if len(ok) < m:
                 y, present = y.take(ok, axis=1), present.take(ok, axis=1)
                 suspect = None if suspect is None else suspect.take(ok, axis=1)
@@ -133,6 +137,11 @@ class _Job:
                 used[:, ok] = fit.used
                 shape.n[ok] = np.count_nonzero(fit.used, axis=0)
             density = fit.log_likelihood / shape.n[ok] + np.log(shape.spread[ok])
+            if bounds is not None:
+                exact = fit.used & (y[..., 0] == y[..., 1]) & np.isfinite(y[..., 0])
+                slopes = bounds[ok].log_slope(raw_y[:, ok])
+                fit.log_likelihood[:] += np.sum(slopes, axis=0, where=exact)
+                density[:] = 0
             good = fit.converged & (density <= DETERMINED_LOG_DENSITY)
             status[ok] = np.select(
                 [good, density > DETERMINED_LOG_DENSITY], ["ok", "determined"], "not_converged"
@@ -159,17 +168,21 @@ class _Job:
         typical = np.nan_to_num(np.column_stack([shape.centre, shape.spread]))
         left_out = np.bincount(columns, minlength=m)
         counts = status, shape.n, left_out, deviance, edf, details.astype(str)
-        explained = self._explained(estimates, raw_y, used, shape.n, edf[:, 0])
+        explained = self._explained(estimates, bounds, raw_y, used, shape.n, edf[:, 0])
         statistics = FitStatistics(*counts, typical, coverage, floor_shares(raw, before), explained)
         unused = LeftOut(self.rows[rows], columns + block.start, raw.take(cells), reasons)
         return estimates, statistics, unused
 
-    def _explained(self, estimates: Any, y: Array, used: Array, n: Array, edf: Array) -> Array:
+    def _explained(
+        self, estimates: Any, bounds: Bounds | None, y: Array, used: Array, n: Array, edf: Array
+    ) -> Array:
         """The adjusted squared correlation of the values with their medians."""
         rows, measures = self.sample, np.arange(y.shape[1])
         median = np.empty((len(rows), len(measures)))
         for run, tile in self.predict(estimates)(measures):
-            median[run] = tile.fitted_quantile(np.zeros(()))
+            median[run] = (tile if bounds is None else Bounded(tile, bounds)).fitted_quantile(
+                np.zeros(())
+            )
         share = correlation(np.where(used[rows], y[rows], np.nan), median) ** 2
         adjusted = 1 - (1 - share) * (n - 1) / (n - np.nan_to_num(edf, nan=1))
         return np.clip(np.nan_to_num(adjusted), 0, 1)

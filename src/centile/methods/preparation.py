@@ -81,7 +81,7 @@ class Residual:
 
 
 def learn_head_size(rule: str, column: str, training: Training) -> Proportion | Residual:
-    covariates, variables, values, _ = training
+    covariates, variables, values, *_ = training
     icv, mean = covariates[column], float(covariates[column].mean())
     if rule == "proportion":
         return Proportion(column, mean)

@@ -95,12 +95,18 @@ class RegressionMethod(Method[Problem]):
         return self.problem_type(formulas, structure, smoothing, covariates)
 
     def fit_block(self, problem: Problem, measures: Measures) -> BlockFit:
-        scale, solution, used, details = self.solve(problem, measures)
+        solved = self.solve(problem, measures)
+        scale, _, used, _ = solved
         if scale.bend.any():
             log_slope = np.einsum("ij,ij->j", scale.log_slope(measures.y), used)
         else:
             n = len(used) if used.all() else np.count_nonzero(used, axis=0)
             log_slope = -n * np.log(scale.spread)
+        return self.recorded(problem, solved, log_slope)
+
+    def recorded(self, problem: Problem, solved: Solved, log_slope: Array) -> BlockFit:
+        """`log_slope` takes each measure's log likelihood to the units of the values."""
+        scale, solution, used, details = solved
         first = len(problem.smoothing.penalties) - len(problem.structure.grouped)
         covariance, group_sd = solution.covariance, np.exp(solution.log_variance[:, first:] / 2)
         if problem.groups is not None:

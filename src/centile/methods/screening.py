@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from centile.arrays import Array, PerMeasure
+from centile.arrays import Array, PerMeasure, centred, column_means
 
 MIN_PEOPLE = 10
 LARGEST_SCORE = 300
@@ -15,6 +15,8 @@ STATUS_MEANINGS = {
     "too_few": f"fewer than {MIN_PEOPLE} values, or too few for the terms",
     "constant": "every value is the same",
     "mostly_constant": "over half of the values are the same, or a quarter sit at the lowest",
+    "needs_auto": "it has a floor, a ceiling or few values, which only the default method, auto, "
+    "can fit",
     "constant_within_site": "the values differ only between sites",
     "determined": "the covariates fix the values exactly",
     "not_converged": "the fit did not converge",
@@ -31,7 +33,7 @@ class MeasureSummary(PerMeasure):
     """The 2nd centile."""
 
 
-def summarise(y: Array, min_values: int) -> MeasureSummary:
+def summarise(y: Array, min_values: int, ties: bool = False) -> MeasureSummary:
     """`y` is (rows, measures), with NaN for missing cells."""
     ordered = np.array(y.T, order="C")
     ordered.sort(axis=1)
@@ -42,9 +44,13 @@ def summarise(y: Array, min_values: int) -> MeasureSummary:
         np.count_nonzero(ordered == value[:, None], axis=1) for value in (lowest, median)
     )
     tied = (at_median > n / 2) | (lower == upper) | (at_lowest >= np.maximum(n / 4, 10))
+    if ties:
+        tied = n - np.maximum(at_median, at_lowest) < MIN_PEOPLE
     faults = [n < max(min_values, MIN_PEOPLE), lowest == highest, tied]
     status = np.select(faults, ["too_few", "constant", "mostly_constant"], "ok")
     centre, spread = (lower + 2 * median + upper) / 4, (upper - lower) / 1.349
+    if ties:
+        spread = np.where(spread > 0, spread, np.sqrt(column_means(centred(y) ** 2)))
     return MeasureSummary(status.astype("U24"), n, centre, spread, floor)
 
 

@@ -1,6 +1,6 @@
 """The default model of measures that have a floor, a ceiling or few values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +26,7 @@ SUSPECT_RESIDUAL = 8.0
 class IntervalAuto(Auto):
     """Its values are latent intervals, with a last axis of two."""
 
-    intercept_priors = (Prior(5, 0), Prior(1.5, 0), SHAPE, TAIL)
+    intercept_priors: Sequence[Prior] = (Prior(5, 0), Prior(1.5, 0), SHAPE, TAIL)
     restricted = True
 
     def formulas(self, covariates: Covariates, variables: Variables) -> Formulas:
@@ -44,7 +44,7 @@ class IntervalAuto(Auto):
     def solve(self, problem: Problem, measures: Measures) -> Solved:
         family, eligible = Intervals(self.family), measures.present
         scale, start, used = self._start(problem, measures.y, eligible)
-        standard = np.moveaxis(scale.forward(np.moveaxis(measures.y, -1, 0)), 0, -1)
+        standard = scale.of_cells(measures.y)
         design, smoothing = problem.design, problem.smoothing
         likelihood = Likelihood(family, design, smoothing, standard, used, self.restricted)
         solution = fit_likelihood(

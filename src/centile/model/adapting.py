@@ -14,11 +14,12 @@ from centile.data.dataset import Dataset
 from centile.data.selection import role_columns
 from centile.data.sexes import parse_codes
 from centile.distributions.base import INTERVAL_Z
+from centile.distributions.bounded import Bounds
 from centile.distributions.regression import Regression
 from centile.errors import InputError, counted, listing
 from centile.model.cells import Cells, Match
 from centile.model.dependence import dependence, shape_p
-from centile.model.guards import guarded
+from centile.model.guards import all_guarded
 from centile.model.scoring import score, with_carried
 from centile.model.site_effects import (
     Adaptation,
@@ -34,7 +35,7 @@ from centile.model.submodel import Submodel
 from centile.notes import inform, warn
 from centile.options import USUAL_THRESHOLD, Scoring
 from centile.parallel import Workers, slices, tuned_for_small_arrays
-from centile.terms.variables import AGE, AVERAGE, NEW_SITE, SEX, SITE, Factor, take
+from centile.terms.variables import AGE, AVERAGE, NEW_SITE, SEX, SITE, Covariates, Factor, take
 
 LOCAL = "local"
 """The name of the site of controls whose table has no site column."""
@@ -100,11 +101,11 @@ class NewSiteControls:
         if not self.sites:
             raise InputError("These controls are from no site that is new to the model.")
         roomy = dict(zip(map(id, submodels), self.submodels, strict=True))
-        self.controls = []
+        moved = []
         for match in matches:
             columns = {**match.columns, **({SITE: site} if site else {})}
-            moved = replace(match, submodel=roomy[id(match.submodel)], columns=columns)
-            self.controls.append(self._controls(guarded(moved, dataset, options)))
+            moved.append(replace(match, submodel=roomy[id(match.submodel)], columns=columns))
+        self.controls = list(map(self._controls, all_guarded(moved, dataset, options)))
 
     def _with_room(self, submodel: Submodel, names: Sequence[str]) -> Submodel:
         """The same model with the new sites added, knowing nothing of them yet."""
@@ -237,7 +238,9 @@ def estimate(controls: Controls, marked: Array, workers: Workers) -> tuple[Submo
         offsets.known[:] = False
         if len(rows):
             with tuned_for_small_arrays():
-                if not isinstance(stratum.norm, Regression):
+                if submodel.bounds is not None:
+                    y = _intervals(submodel, submodel.bounds, covariates, cells.measures, y)
+                elif not isinstance(stratum.norm, Regression):
                     y = ruled.plain_z(covariates, cells.measures, cells.values[rows]) + 0 * y
                 people = covariates, submodel.typical_row(level) | {SITE: codes[SITE][:1]}
                 jobs = [
@@ -269,6 +272,17 @@ def estimate(controls: Controls, marked: Array, workers: Workers) -> tuple[Submo
     found_at = cells.covariates[AGE][rows], controls.sites[rows], old.sites[start:]
     ages = submodel.site_ages and submodel.site_ages.with_sites(submodel.age, *found_at)
     return _adapted(submodel, adaptation).with_fields(site_ages=ages), used
+
+
+def _intervals(
+    submodel: Submodel, bounds: Bounds, covariates: Covariates, measures: Array, y: Array
+) -> Array:
+    """On the scale that a site's effects act on, with a last axis of two."""
+    if isinstance(submodel.strata[0].norm, Regression):
+        return bounds[measures].intervals(y)
+    average = submodel.predict(covariates, measures, uncertain=False)
+    ends = average.map(lambda tile, y: tile.z_range(y, fitted=True), 2, y)
+    return np.moveaxis(ends + 0 * y, 0, -1)
 
 
 def _filled_in(submodel: Submodel, before: Submodel) -> Submodel:
@@ -324,7 +338,8 @@ def site_table(controls: Controls, submodel: Submodel, used: Array) -> pd.DataFr
 
     rows = np.flatnonzero(used.any(axis=1))
     z = np.full(used.shape, np.nan)
-    z[rows] = submodel.plain_z(take(cells.covariates, rows), measures, cells.values[rows])
+    fitted = submodel.predict(take(cells.covariates, rows), measures, uncertain=False)
+    z[rows] = fitted.drawn_z(cells.values[rows], fitted=True)
     z[~used], tables = np.nan, []
     for k, name in enumerate(submodel.adaptation.sites[start:]):
         here = rows[controls.sites[rows] == k]

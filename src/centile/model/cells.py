@@ -128,12 +128,16 @@ def locate(match: Match, dataset: Dataset, new_sites: str | None = None) -> Cell
         )
     if submodel.strata[0].norm.positive:
         status[(cells.prepared() <= 0) & (status == 0)] = CODES["out_of_support"]
+    if submodel.bounds is not None:
+        status[submodel.bounds[measures].outside(values) & (status == 0)] = CODES["out_of_support"]
     return cells
 
 
 def without_implausible(cells: Cells) -> Cells:
     """Those values get their status, and are named."""
     judged = cells.status == 0
+    if cells.submodel.bounds is not None:
+        judged |= cells.status == CODES["out_of_support"]
     wrong, powers = implausible(
         cells.submodel, cells.measures, cells.covariates, cells.values, judged
     )

@@ -12,7 +12,7 @@ from centile.data.sexes import parse_codes
 from centile.methods.base import Training
 from centile.methods.preparation import Scans
 from centile.model.coded import coded
-from centile.model.planning import FitPlan
+from centile.model.plan import FitPlan
 
 TRAVEL_YEARS = 2
 

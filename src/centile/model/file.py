@@ -12,6 +12,8 @@ import numpy as np
 
 from centile.arrays import Array, PerMeasure
 from centile.data.reference import Coding
+from centile.distributions.bounded import Bounds
+from centile.distributions.hurdle import Hurdle
 from centile.distributions.regression import Estimates, Regression, Scale
 from centile.distributions.tabulated import CurveValues, LmsTable, LmsValues, StoredCurves
 from centile.errors import InputError
@@ -43,7 +45,7 @@ _TAGS: dict[str, tuple[type, str]] = {
         Submodel,
         """measures variables=reference_variables preparation by strata averaged method people
         headers coding description demographics assumed adaptation note software pooled_sites
-        site_ages""",
+        site_ages bounds follows""",
     ),
     "coding": (Coding, "sex_codes age_unit disputed named"),
     "demographics": (Demographics, "ages levels"),
@@ -59,6 +61,8 @@ _TAGS: dict[str, tuple[type, str]] = {
     "adaptation": (Adaptation, "sites controls offsets"),
     "offsets": (Offsets, "effects coupling conditional known"),
     "regression": (Regression, "family_name structure widening estimates"),
+    "bounds": (Bounds, "low high step low_pole high_pole"),
+    "hurdle": (Hurdle, "share size"),
     "estimates": (Estimates, "scale coefficients covariance group_sd"),
     "scale": (Scale, "centre spread bend"),
     "covariance": (Covariance, "dense coupling conditional"),
@@ -162,6 +166,8 @@ def _checked(submodel: Submodel) -> Submodel:
         any(len(array) != count for array in chain(numbers, *map(_leaves, statistics)))
         or not all(np.isfinite(array).all() for array in numbers)
         or not all(set(record.status) <= CODES.keys() for record in statistics)
+        or (submodel.bounds is not None and submodel.bounds.count != count)
+        or len(submodel.follows) not in (0, count)
         or not submodel.age.low <= submodel.age.high
         or not submodel.variables.keys() <= submodel.headers.keys()
         or not all(isinstance(text, str) for text in (*submodel.measures, submodel.note))

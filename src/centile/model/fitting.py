@@ -19,13 +19,15 @@ from centile.data.sexes import parse_codes
 from centile.errors import InputError, counted, listing
 from centile.methods.base import Training
 from centile.methods.engine import LeftOut, run_method
+from centile.methods.latent_scale import with_poles
 from centile.methods.without_lumps import SIDES, lump_summary, run_without_lumps
 from centile.model.combat_notes import announce_combat
 from centile.model.combat_scans import combat_scans
-from centile.model.planning import FitPlan
+from centile.model.plan import FitPlan
 from centile.model.site_ages import SiteAges
 from centile.model.submodel import Demographics, Submodel
 from centile.model.summary import failure_notes
+from centile.model.ties import bounds_of
 from centile.notes import inform, warn
 from centile.parallel import Workers
 from centile.terms.variables import AGE, SEX, SITE
@@ -37,7 +39,7 @@ _EXPLANATIONS = {
     "gross_error": ("value", "as gross errors"),
     "repeat_visit": ("row", "so that each person counts once (--id none keeps all)"),
     "outlier": ("value", "beyond the IQR fences"),
-    "out_of_support": ("value", "that the family cannot take, being zero or less"),
+    "out_of_support": ("value", "that are outside the measure's possible range"),
 }
 
 
@@ -68,9 +70,14 @@ def fit_submodel(
     steps = replace(plan.steps, penalty=_penalties(plan.spec.penalty, dataset.measures))
     values = partial(dataset.block, rows=reference.rows)
     training = Training(reference.covariates, reference.variables, values, len(dataset.measures))
+    if plan.ties:
+        bounds = bounds_of([plan.ties[name] for name in dataset.measures])
+        training = training._replace(bounds=with_poles(bounds, training))
+    if plan.refused:
+        training = training._replace(refused=np.isin(dataset.measures, plan.refused))
     scans = combat_scans(dataset, plan, reference)
     run = partial(run_method, plan.method, steps, plan.by, workers=workers, scans=scans)
-    screened = lumps and plan.method.robust
+    screened = lumps and plan.method.robust and not plan.ties
     fitted = run_without_lumps(run, training, plan.by) if screened else run(training)
     headers = {**dataset.roles, **{name: column.header for name, column in plan.columns.items()}}
     headers = {
@@ -97,6 +104,8 @@ def fit_submodel(
         (*description, *plan.method.describe(fitted.setup, headers)),
         Demographics.of(reference.covariates, reference.variables),
         note=note or "",
+        bounds=training.bounds,
+        follows=tuple(plan.follows[name] for name in dataset.measures if plan.follows),
     )
     submodel = _with_sites(submodel, dataset, reference)
     return submodel, fitted.left_out._replace(rows=reference.rows[fitted.left_out.rows])
@@ -158,7 +167,7 @@ def cell_list(
 def all_left_out(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     if not tables:
         return pd.DataFrame(columns=LEFT_OUT_COLUMNS)
-    return pd.concat(tables).sort_values(["row", "column"], ignore_index=True)
+    return pd.concat(tables).drop_duplicates().sort_values(["row", "column"], ignore_index=True)
 
 
 def _announced(

@@ -36,7 +36,7 @@ from centile.model.cells import Match, locate, whole_match
 from centile.model.file import StoredBlocks, write_blocks, write_submodels
 from centile.model.fitting import fit_submodel, reference_for, rows_left_out
 from centile.model.guards import guarded
-from centile.model.planning import FitPlan
+from centile.model.plan import FitPlan
 from centile.model.plausibility import AGREEMENT, CLEAR_OF_ZERO, MIN_TO_AGREE, implausible
 from centile.model.scoring import with_carried
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names

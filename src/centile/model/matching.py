@@ -16,7 +16,7 @@ from centile.data.sides import with_derived
 from centile.data.table import Table
 from centile.errors import InputError, counted, listing
 from centile.model.cells import Cells, Match
-from centile.model.guards import guarded
+from centile.model.guards import all_guarded
 from centile.model.submodel import Submodel, select
 from centile.notes import warn
 from centile.options import Schema, Scoring, Where
@@ -84,7 +84,7 @@ def cells_of(
     """From a table to its cells, for the commands that need no more of it than that."""
     selection = select_for(submodels, table, options) if isinstance(table, Table) else table
     dataset, matches = match_table(submodels, selection, measures, covariates)
-    return [guarded(match, dataset, options) for match in matches]
+    return all_guarded(matches, dataset, options)
 
 
 def match_columns(submodel: Submodel, selection: Selection) -> dict[str, Column]:

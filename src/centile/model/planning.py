@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from centile.data.checks import vet_reference
@@ -16,8 +16,10 @@ from centile.data.sides import derived_names, with_derived
 from centile.errors import InputError, listing, one_of
 from centile.families.base import PARAMETERS
 from centile.methods import method_for
-from centile.methods.base import Method, Request
+from centile.methods.base import Request
 from centile.methods.preparation import Steps
+from centile.model.plan import FitPlan
+from centile.model.ties import find_ties, with_ties
 from centile.notes import inform
 from centile.options import ModelSpec, as_list
 from centile.terms.formula import parse_formula
@@ -28,24 +30,6 @@ MAX_PEOPLE = 2_000_000
 MAX_MEASURES = 1_000_000
 RECIPES = ("centilebrain", "thalamic-univariate", "thalamic-multivariate")
 _GLOBAL_MEASURES = {"thickness": "MeanThickness", "area": "WhiteSurfArea"}
-
-
-@dataclass(frozen=True)
-class FitPlan:
-    """How one submodel is to be fitted. Covariates are under their names in the model."""
-
-    spec: ModelSpec
-    name: str
-    method: Method[Any] = field(repr=False)
-    steps: Steps
-    by: str | None
-    columns: Mapping[str, Column]
-    measures: tuple[str, ...] = ()
-    each_person_once: bool = True
-
-    @property
-    def headers(self) -> list[str]:
-        return [column.header for column in self.columns.values()]
 
 
 @dataclass(frozen=True)
@@ -94,7 +78,7 @@ def plan_fit(
         measures = dict.fromkeys(name for name in order if name in measures)
     columns = [*(column for plan in plans for column in plan.columns.values()), *also]
     vet_reference(dataset := make_dataset(selection, list(measures), columns), guards)
-    return dataset, plans
+    return dataset, with_ties(plans, find_ties(dataset, spec.bounds))
 
 
 def with_sides(

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from centile.arrays import Array
-from centile.data.regions import region
+from centile.data.regions import is_lesion, region
+from centile.distributions.bounded import Bounds
 from centile.model.submodel import Submodel
 from centile.terms.variables import Covariates, take
 
@@ -29,7 +30,7 @@ _UNIT_HINTS = {
     3: "mm3 for cm3 (ml)",
     6: "mm3 for litres",
 }
-_SWELLS = re.compile(r"vent(?!ral)|csf|fluid|hypoint|hyperint|wmh|lesion|plexus|fissure", re.I)
+_SWELLS = re.compile(r"vent(?!ral)|csf|fluid|plexus|fissure", re.I)
 
 
 def unit_words(power: int) -> str:
@@ -51,6 +52,9 @@ def implausible(
 
     That power is 0 for a filler such as -99. A cheap screen spares nearly all cells the model.
     """
+    if submodel.bounds is not None:
+        wrong = _beyond_bounds(submodel, submodel.bounds, measures, covariates, values) & judged
+        return wrong, np.zeros(np.count_nonzero(wrong))
     centre, spread = submodel.typical[measures].T
     size = np.maximum(np.abs(centre), spread)
     far = (values < np.where(submodel.floors[measures] >= 0, centre / 4, -3 * size)) | (
@@ -69,7 +73,11 @@ def implausible(
     distance, ratio = np.abs(y - median) / sd, y / median
     floor, anatomy = submodel.floors[some], kinds_of(names) != ""
     clear = (floor >= CLEAR_OF_ZERO) & (median > 0)
-    narrow = clear & (sd < NARROW * median) & [not _SWELLS.search(name) for name in names]
+    narrow = (
+        clear
+        & (sd < NARROW * median)
+        & [not (_SWELLS.search(name) or is_lesion(name)) for name in names]
+    )
     least = np.select([narrow, anatomy], [1 / 7, 1 / 30], 1 / 300)
     most = np.select([narrow & anatomy, narrow], [3, 7], 300)
     wrong = (y < 0) & (floor >= 0) & (anatomy | (distance > FAR_SDS))
@@ -80,6 +88,20 @@ def implausible(
     far[cells] &= wrong | fillers
     powers = np.rint(np.log10(np.where(fillers, 1, np.abs(ratio))))
     return far, np.nan_to_num(powers, neginf=0, posinf=0)[far[cells]]
+
+
+def _beyond_bounds(
+    submodel: Submodel, bounds: Bounds, measures: Array, covariates: Covariates, values: Array
+) -> Array:
+    """Or, on an open side, far beyond nearly all healthy people."""
+    wrong, size = bounds[measures].outside(values), np.abs(submodel.typical[measures]).sum(axis=1)
+    if len(rows := np.flatnonzero((np.abs(values) > 5 * size).any(axis=1))):
+        y = values[rows]
+        high = submodel.plain_quantile(take(covariates, rows), measures, np.array(2.5))
+        times = np.where(np.isin(y, FILLERS), 5, ABSURD_SDS)
+        open_side = np.isinf(np.where(y > 0, bounds.high[measures], bounds.low[measures]))
+        wrong[rows] |= open_side & (np.abs(y) > times * np.maximum(np.abs(high), size))
+    return wrong
 
 
 def with_their_kind(submodel: Submodel, measures: Array, wrong: Array, judged: Array) -> Array:

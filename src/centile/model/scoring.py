@@ -10,13 +10,15 @@ from scipy.special import ndtr, ndtri
 from centile.arrays import Array
 from centile.data.cells import labels
 from centile.data.dataset import Dataset
-from centile.data.headers import ID, usual_role
+from centile.data.headers import ID, meaning, usual_role
 from centile.data.sexes import decoded
 from centile.distributions.base import INTERVAL_Z, PredictiveDistribution
+from centile.distributions.bounded import Bounded
 from centile.errors import InputError, listing
 from centile.model.cells import Cells, sex_codes
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
 from centile.model.statuses import status_names
+from centile.model.submodel import Submodel, measure_order
 from centile.notes import warn
 from centile.options import Threshold
 from centile.parallel import Workers
@@ -26,6 +28,7 @@ NUMBER_COLUMNS = (
     *("value", "z", "centile", "centile_low", "centile_high"),
     *("p_below", "p_above", "log_density"),
 )
+TIE_COLUMNS = ("tie_low", "tie_high")
 RANGE_COLUMNS = ("expected", "normal_low", "normal_high")
 MAX_CARRIED = 100_000_000
 
@@ -45,28 +48,41 @@ def score(cells: Cells, threshold: Threshold, workers: Workers | None = None) ->
     """A row for each cell: the predictive distribution, evaluated at its value."""
     low, high = threshold_z(threshold)
 
+    tied = cells.submodel.bounds is not None
+
     def score_columns(distribution: PredictiveDistribution, y: Array) -> list[Array]:
-        z, log_density, fitted_z, error = distribution.evaluate(y)
+        if isinstance(distribution, Bounded):
+            under, through = distribution.sides(y)
+            middle, ties = distribution.middle(y, under, through), [under.z, through.z]
+        else:
+            middle = under = through = distribution.evaluate(y)
+            ties = []
+        z, log_density, fitted_z, error = middle
         reach = INTERVAL_Z * error
         # Far out, widening can move z by more than the interval reaches.
         interval = np.minimum(fitted_z - reach, z), np.maximum(fitted_z + reach, z)
-        beyond = ndtr((low - fitted_z) / error), ndtr((fitted_z - high) / error)
-        centiles = (100 * ndtr(part) for part in (z, *interval))
+        # A tied value is beyond a threshold only if everyone who shares it is.
+        beyond = (
+            ndtr((low - through.fitted_z) / through.standard_error),
+            ndtr((under.fitted_z - high) / under.standard_error),
+        )
+        centiles = [100 * ndtr(part) for part in (z, *interval, *ties)]
         limits = (distribution.quantile(np.array(limit)) for limit in (low, high))
         median = distribution.fitted_quantile(np.zeros(()))
-        return [y, z, *centiles, *beyond, log_density, median, *limits]
+        return [y, z, *centiles[:3], *beyond, log_density, *centiles[3:], median, *limits]
 
-    count = len(NUMBER_COLUMNS) + len(RANGE_COLUMNS)
-    numbers = cells.predict(workers, "Scoring").map(score_columns, count, cells.values)
-    numbers, ranges = np.split(numbers.reshape(count, -1), [len(NUMBER_COLUMNS)])
-    numbers[1:, np.flatnonzero(cells.status)] = np.nan
-    ranges[:, np.flatnonzero(~cells.covered)] = np.nan
+    names = [*NUMBER_COLUMNS, *TIE_COLUMNS * tied, *RANGE_COLUMNS]
+    numbers = cells.predict(workers, "Scoring").map(score_columns, len(names), cells.values)
+    numbers = numbers.reshape(len(names), -1)
+    numbers[1 : -len(RANGE_COLUMNS), np.flatnonzero(cells.status)] = np.nan
+    numbers[-len(RANGE_COLUMNS) :, np.flatnonzero(~cells.covered)] = np.nan
+    found = dict(zip(names, numbers, strict=True))
     row = np.repeat(np.arange(len(cells.dataset)), len(cells.measures))
     columns = {
         **cell_labels(cells, np.arange(len(cells.dataset))),
-        **dict(zip(NUMBER_COLUMNS, numbers, strict=True)),
+        **{name: found[name] for name in NUMBER_COLUMNS},
         "status": status_names(cells.status),
-        **dict(zip(RANGE_COLUMNS, ranges, strict=True)),
+        **{name: found[name] for name in (*RANGE_COLUMNS, *TIE_COLUMNS * tied)},
         SITE_ADJUSTMENT: adjustment_names(cells.site_adjustment[row]),
         **_outlier_column(cells),
         **{role: column.take(row) for role, column in _as_understood(cells).items()},
@@ -112,6 +128,11 @@ def with_carried(
     scores = tables[0]
     if tables[1:]:
         scores = pd.concat(tables).sort_values("row", kind="stable", ignore_index=True)
+        if TIE_COLUMNS[0] in scores:
+            # A continuous value is tied with nobody.
+            ties = {name: scores.pop(name).fillna(scores["centile"]) for name in TIE_COLUMNS}
+            for name, column in ties.items():
+                scores.insert(list(scores).index(SITE_ADJUSTMENT), name, column)
     there = {
         role for role in (AGE, SEX, SITE) if role in scores and model_headers.get(role) == role
     }
@@ -128,8 +149,24 @@ def with_carried(
     return pd.concat([scores, pd.DataFrame(carried, scores.index, copy=False)], axis=1)
 
 
-def wide_scores(located: Sequence[Cells], workers: Workers) -> pd.DataFrame:
+def in_order(table: pd.DataFrame, submodels: Sequence[Submodel]) -> pd.DataFrame:
+    """Measures that were split by kind go back to the order of the reference's columns."""
+    if not any(submodel.follows for submodel in submodels):
+        return table
+    ranks = {meaning(name): k for k, name in enumerate(measure_order(submodels))}
+    codes, names = pd.factorize(table["measure"])
+    rank = np.array([ranks.get(meaning(name), len(ranks)) for name in names])[codes]
+    keys = [rank, table["row"].to_numpy()] if "row" in table else [rank]
+    return table.take(np.lexsort(keys)).reset_index(drop=True)
+
+
+def wide_scores(
+    located: Sequence[Cells], submodels: Sequence[Submodel], workers: Workers
+) -> pd.DataFrame:
     """One row for each person, with the z of each measure in its own column."""
     dataset = located[0].dataset
     z = [pd.DataFrame(cells.z(workers), columns=cells.names, copy=False) for cells in located]
-    return pd.concat([pd.DataFrame({"row": dataset.rows, "id": dataset.ids}), *z], axis=1)
+    names = pd.DataFrame({"measure": [name for cells in located for name in cells.names]})
+    table = pd.concat([pd.DataFrame({"row": dataset.rows, "id": dataset.ids}), *z], axis=1)
+    ordered = in_order(names, submodels)
+    return table if ordered is names else table[["row", "id", *ordered["measure"]]]

@@ -23,6 +23,7 @@ from centile.distributions.base import (
 from centile.distributions.regression import Estimates, Regression, predict_panels
 from centile.distributions.tabulated import StoredCurves
 from centile.families.base import HALF_LOG_2PI
+from centile.families.intervals import Intervals
 from centile.methods.auto import GROSS_Z
 from centile.methods.regression import MIN_TO_KEEP
 from centile.solver.arrow import Covariance
@@ -207,13 +208,13 @@ class _Composed(PredictiveDistribution):
         return self.outer.fitted_z(self.inner.fitted_z(y))
 
     def z(self, y: Array) -> Array:
-        return self.outer.z(self.inner.fitted_z(y))
+        return self.outer.z(self.inner.z(y))
 
     def fitted_quantile(self, z: Array) -> Array:
         return self.inner.fitted_quantile(self.outer.fitted_quantile(z))
 
     def quantile(self, z: Array) -> Array:
-        return self.inner.fitted_quantile(self.outer.quantile(z))
+        return self.inner.quantile(self.outer.quantile(z))
 
     def standard_error(self, z: Array) -> Array:
         inner = self.inner.standard_error(self.outer.fitted_quantile(z))
@@ -268,7 +269,7 @@ def estimate_offsets(
     """The sites' effects, what these controls say alone, and the cells that were used.
 
     `sd` is the prior's scale for each kind of effect, and `typical` one made-up person. `y` has
-    NaN where there is no value.
+    NaN where there is no value, and a last axis of two if its values are intervals.
     """
     sites, per_sd = elsewhere.total.shape[1], link_per_sd(base, typical)[:, None]
     lent, lent_total = elsewhere.information / per_sd**2, elsewhere.total / per_sd
@@ -283,11 +284,16 @@ def estimate_offsets(
         unit[:, structure.effects(index)] = 1
         loadings.append(design.predict(unit, parameter))
 
-    median, standard = family.quantile(np.zeros(()), average), estimates.scale.forward(y)
-    used = _plausible(family.z(standard, average), groups.codes)
-    standard = np.where(used, standard, median)
+    median, standard = family.quantile(np.zeros(()), average), estimates.scale.of_cells(y)
     # Steps use the observed curvature, but never less than a typical control's.
-    least = [family.z_gradient(median, average)[0] ** 2, np.array(2.0)]
+    typical_weight = family.z_gradient(median, average)[0] ** 2
+    least = [typical_weight, np.array(2.0)]
+    if tied := y.ndim == 3:
+        # A value at a bound says less than an exact one, and perhaps almost nothing.
+        least = [part * np.where(y[..., 0] == y[..., 1], 1, 0.01) for part in least]
+        family = Intervals(family)
+    used = _plausible(family.z(standard, average), groups.codes)
+    standard[~used] = np.broadcast_to(family.quantile(np.zeros(()), average), standard.shape)[~used]
 
     def total(cells: Array) -> Array:
         return groups.sums(np.where(used, cells, 0)).T
@@ -338,7 +344,9 @@ def estimate_offsets(
     # How a site's effects depend on the curves would give away the ages of a few controls.
     few = np.bincount(groups.codes, minlength=sites)[groups.codes] < MIN_TO_KEEP
     masked = {n: np.where(few, typical[n], v) if n in typical else v for n, v in covariates.items()}
-    offsets = _with_uncertainty(base, offsets, precision, masked, used & known.T[groups.codes])
+    worth = np.fmin(own / total(typical_weight * np.exp(-2 * each[1])), 1) if tied else 1
+    weight = used * (known * worth).T[groups.codes]
+    offsets = _with_uncertainty(base, offsets, precision, masked, weight)
     # Torn between the two, a shift is less certain than under no prior at all.
     offsets.conditional[:, 0, 0] *= np.where(known, np.maximum(doubt, 1), 1)
     return offsets, Evidence(*np.where(known, [own * per_sd**2, own_total * per_sd], 0)), used
@@ -373,7 +381,7 @@ def _plausible(z: Array, site: Array) -> Array:
 
 
 def _with_uncertainty(
-    base: Regression, offsets: Offsets, precision: Array, covariates: Covariates, used: Array
+    base: Regression, offsets: Offsets, precision: Array, covariates: Covariates, weight: Array
 ) -> Offsets:
     """From the expected information, which holds no one's residual."""
     moved = with_offsets(base, offsets)
@@ -382,7 +390,8 @@ def _with_uncertainty(
     for panel in design.panels:
         eta = [panel.predictor(k, weights) for k in range(len(moved.family.links))]
         for pair, part in moved.family.expected_information(eta).items():
-            panel.add_information(grid, pair, np.where(used[panel.rows], part, 0))
+            rows = weight[panel.rows]
+            panel.add_information(grid, pair, np.where(rows > 0, rows * part, 0))
     ridge = np.hstack([np.ones((m, moved.structure.dense_size)), precision.reshape(m, -1)])
     covariance, _ = design.arrow(grid).inverse(ridge)
     return replace(offsets, coupling=covariance.coupling, conditional=covariance.conditional)

@@ -14,6 +14,7 @@ from centile.data.headers import Headers, meaning
 from centile.data.reference import Coding
 from centile.data.selection import matching
 from centile.distributions.base import Predicts, Strip, Tiled, Tiles
+from centile.distributions.bounded import Bounded, Bounds
 from centile.distributions.regression import Regression
 from centile.errors import InputError, listing
 from centile.methods.base import Stratum
@@ -98,6 +99,10 @@ class Submodel:
     pooled_sites: tuple[str, ...] | None = None
     """The reference's sites, if the model has no term for them. None lets any site pass."""
     site_ages: SiteAges | None = None
+    bounds: Bounds | None = None
+    """If given, the norms are of latent values."""
+    follows: tuple[str, ...] = ()
+    """Where a table's measures were split by kind, the one before each."""
 
     def predict(
         self,
@@ -116,7 +121,7 @@ class Submodel:
             for run, tile in tiles(some):
                 if self.preparation.steps:
                     tile = self.preparation.in_units(tile, take(people, run), some)
-                yield run, tile
+                yield run, tile if self.bounds is None else Bounded(tile, self.bounds[some])
 
         strips = []
         for _, norm, rows, people, _ in self.split(covariates):
@@ -266,6 +271,19 @@ class Submodel:
     def statuses(self) -> Array:
         """Each measure's is that of the first level of `by` to fail."""
         return first_failure([stratum.statistics.status for stratum in self.strata])
+
+
+def measure_order(submodels: Sequence[Submodel]) -> list[str]:
+    """As in the tables that they were fitted on."""
+    measures = dict.fromkeys(name for each in submodels for name in each.measures)
+    links = (link for each in submodels for link in zip(each.follows, each.measures, strict=False))
+    after = {before: name for before, name in links if before in measures}
+    names, later = [], set(after.values())
+    for name in (name for name in measures if name not in later):
+        names.append(name)
+        while name := after.pop(name, ""):
+            names.append(name)
+    return names
 
 
 def first_failure(fits: Sequence[Array]) -> Array:

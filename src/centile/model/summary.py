@@ -8,6 +8,8 @@ import pandas as pd
 
 from centile.arrays import Array
 from centile.data.regions import region
+from centile.data.ties import Seen
+from centile.distributions.bounded import Bounds
 from centile.distributions.regression import Regression
 from centile.errors import counted, listing, number, with_counts
 from centile.families import PARAMETERS
@@ -28,6 +30,9 @@ def describe(submodel: Submodel) -> str:
         f"({np.count_nonzero(submodel.usable):,} fitted)"
     )
     lines = reference_lines(submodel, first)
+    if (bounds := submodel.bounds) is not None:
+        named = list(enumerate(submodel.measures))[:MAX_LEVELS]
+        lines += [f"{name}: {_bounds_in_words(bounds, k)}" for k, name in named]
     lines += _smaller_references(submodel)
     return "\n".join([*lines, *_units(submodel), *_quality(submodel), *failure_notes(submodel)])
 
@@ -150,8 +155,15 @@ def summary_table(submodel: Submodel) -> pd.DataFrame:
         for name in ("n", "left_out", "deviance", "edf")
     )
     words = [[_measure_summary(stratum, k) for _, stratum in strata] for k in measures]
+    if submodel.bounds is not None:
+        words = [
+            [f"{_bounds_in_words(submodel.bounds, k)}; {w}" for w in words[k]] for k in measures
+        ]
     norms = [stratum.norm for _, stratum in strata if isinstance(stratum.norm, Regression)]
     logged = np.any([0 * n[0], *(norm.estimates.scale.bend for norm in norms)], axis=0)
+    poles = logged.astype(int)
+    if submodel.bounds is not None:
+        poles = np.isfinite([submodel.bounds.low_pole, submodel.bounds.high_pole]).sum(axis=0)
     spans = np.where(submodel.usable[:, None], submodel.age_spans(), np.nan)
     table = {
         "measure": submodel.measures,
@@ -161,7 +173,7 @@ def summary_table(submodel: Submodel) -> pd.DataFrame:
         "deviance": deviance.sum(axis=0),
         "status": submodel.statuses,
         "method": submodel.method,
-        "scale": np.where(logged, "log", "linear").tolist(),
+        "scale": np.array(["linear", "log", "logit"])[poles].tolist(),
         "left_out": left_out.sum(axis=0),
         "sites": np.any(submodel.sites_seen(), axis=0).sum(axis=1),
         **dict(zip(("age_low", "age_high"), spans.T, strict=True)),
@@ -191,6 +203,10 @@ def _explained(submodel: Submodel) -> Array:
     return np.asarray(
         np.sum(weights * [r.explained for r in records], axis=0) / weights.sum(axis=0)
     )
+
+
+def _bounds_in_words(bounds: Bounds, k: int) -> str:
+    return Seen(bounds.low[k], bounds.high[k], bounds.step[k]).in_words()
 
 
 def _measure_summary(stratum: Stratum, k: int) -> str:

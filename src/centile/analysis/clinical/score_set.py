@@ -23,7 +23,7 @@ from centile.errors import InputError, counted, listing
 from centile.io.files import is_path, name_of
 from centile.io.reading import as_table
 from centile.model.cells import MAX_CELLS
-from centile.model.scoring import NUMBER_COLUMNS, RANGE_COLUMNS
+from centile.model.scoring import NUMBER_COLUMNS, RANGE_COLUMNS, TIE_COLUMNS
 from centile.model.sites import SITE_ADJUSTMENT
 from centile.notes import inform, warn
 from centile.options import Files, Schema, Source, Where, as_list
@@ -35,6 +35,7 @@ MAX_UNREADABLE = 0.01
 _OF_CELLS = {
     *NUMBER_COLUMNS,
     *RANGE_COLUMNS,
+    *TIE_COLUMNS,
     SITE_ADJUSTMENT,
     "row",
     "measure",

@@ -31,7 +31,8 @@ from centile.methods.auto import GROSS_Z
 from centile.model.cells import Cells
 from centile.model.curves import Chart, charts
 from centile.model.matching import cells_of, select_for
-from centile.model.planning import FitPlan, plan_fit, plan_terms
+from centile.model.plan import FitPlan
+from centile.model.planning import plan_fit, plan_terms
 from centile.model.submodel import Submodel
 from centile.notes import muted
 from centile.options import Evaluate, ModelSpec, as_list

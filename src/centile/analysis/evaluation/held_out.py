@@ -24,7 +24,7 @@ from centile.model.cells import Cells, locate, whole_match, without_implausible
 from centile.model.file import StoredBlocks
 from centile.model.fitting import fit_plans
 from centile.model.images import Matched, Scans, score_images
-from centile.model.planning import FitPlan
+from centile.model.plan import FitPlan
 from centile.model.scoring import score, with_carried
 from centile.model.sites import unseen_sites
 from centile.model.submodel import Submodel
