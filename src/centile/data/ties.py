@@ -7,7 +7,7 @@ from scipy.special import ndtr
 
 from centile.arrays import Array, sorted_quantiles
 from centile.data.regions import is_lesion, region
-from centile.terms.support import isolated
+from centile.terms.support import supported
 
 MIN_AT_AN_END, MIN_SHARE_AT_AN_END = 5, 0.02
 MISSED_BEYOND = 12
@@ -64,13 +64,13 @@ def worth_a_look(y: Array) -> Array:
 def see(y: Array, name: str, declared: tuple[float, float] | None = None) -> Seen:
     """Ordinary rounding, and a filler such as 0 for a region that was not found, are nothing."""
     low, high = declared or (-np.inf, np.inf)
-    y = y[(y >= low) & (y <= high)]
+    y = np.sort(y[(y >= low) & (y <= high)])
     values, counts = np.unique(y, return_counts=True)
-    if len(values) > 2:
-        # A few slips, such as 999, must not hide the ends or the scale.
-        stray = isolated(y, is_age=False)
-        if 0 < stray.sum() <= 0.03 * len(y):
-            values, counts = np.unique(y[~stray], return_counts=True)
+    # A few slips, such as 999, must not hide the ends or the scale.
+    if len(values) > 2 and np.diff(values).max() > (y[-len(y) // 20] - y[len(y) // 20]) / 2:
+        usual = supported(values, counts[None], is_age=False)[0]
+        if counts[~usual].sum() <= 0.03 * len(y):
+            values, counts = values[usual], counts[usual]
     n = int(counts.sum())
     varied = n - counts.max(initial=0) >= max(MIN_OFF_THE_MODE, MIN_SHARE_OFF_THE_MODE * n)
     if len(values) < 3 or not varied:
@@ -95,7 +95,7 @@ def _is_bound(values: Array, counts: Array, anatomy: bool) -> bool:
     if first < max(MIN_AT_AN_END, MIN_SHARE_AT_AN_END * counts.sum()):
         return False
     rest = np.repeat(values[1:] - values[0], counts[1:])
-    near, typical = np.quantile(rest, [0.02, 0.5])
+    near, typical = rest[[len(rest) // 50, len(rest) // 2]]
     touching = near <= 1.01 * np.diff(values[1:]).min() * 2
     apart = near > (0.15 if anatomy else 0.5) * typical and not touching
     return bool(first * first / second >= MISSED_BEYOND and not apart and _heaped(counts))
@@ -126,9 +126,10 @@ def _step(values: Array, counts: Array, at_a_bound: bool, declared: bool) -> flo
     return step * bool(fine)
 
 
+@np.errstate(all="ignore")
 def _natural_ceiling(y: Array) -> float:
-    """1 or 100, if the values crowd under it as those of a proportion or a percentage do."""
-    median, upper = np.quantile(y, [0.5, 0.9])
+    """1 or 100, if the sorted values crowd under it as those of a proportion or a percentage do."""
+    median, upper = y[[len(y) // 2, 9 * len(y) // 10]]
     for top in NATURAL_CEILINGS:
         if y.min() >= 0 and y.max() <= top:
             missed = len(y) * ndtr(-1.2816 * (top - median) / (upper - median))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from centile.arrays import Array
+from centile.arrays import Array, centred, sorted_quantiles
 from centile.distributions.bounded import Bounds
 from centile.methods.base import Training
 from centile.terms.groups import Groups
@@ -22,69 +22,66 @@ COST_OF_A_POLE = 4.0
 
 
 def with_poles(bounds: Bounds, training: Training) -> Bounds:
-    columns = _predictors(training)
     poles = np.array([bounds.low_pole, bounds.high_pole])
     for block in training.blocks():
-        for k, y in enumerate(training.values(block).T, start=block.start):
-            rows = np.flatnonzero((y >= bounds.low[k]) & (y <= bounds.high[k]))
-            if len(np.unique(y[rows])) > 1:
-                ranks = np.searchsorted(np.sort(y[rows]), y[rows]) / len(rows)
-                poles[:, k] = _poles(bounds[k : k + 1], y[rows], _trend(columns, rows, ranks))
+        y = training.values(block)
+        y[bounds[block].outside(y)] = np.nan
+        orders = np.argsort(_trend(training, y), axis=0)
+        for k, column in enumerate(np.take_along_axis(y, orders, axis=0).T, start=block.start):
+            if np.fmin.reduce(column) < np.fmax.reduce(column):
+                poles[:, k] = _poles(bounds[k : k + 1], column[~np.isnan(column)])
     return replace(bounds, low_pole=poles[0], high_pole=poles[1])
 
 
-def _predictors(training: Training) -> tuple[Array, list[tuple[Array, int]]]:
-    """Standardised numbers, and the factors."""
+@np.errstate(all="ignore")
+def _trend(training: Training, y: Array) -> Array:
+    """A rough prediction, good enough to put like people together."""
     covariates, variables = training.covariates, training.variables
     factors = {n: len(each.levels) for n, each in variables.items() if isinstance(each, Factor)}
     numbers = {
         n: (x - x.mean()) / (x.std() or 1) for n, x in covariates.items() if n not in factors
     }
-    columns = np.column_stack([np.ones(len(numbers[AGE])), numbers[AGE] ** 2, *numbers.values()])
-    return columns, [(covariates[name], count) for name, count in factors.items()]
-
-
-def _trend(columns: tuple[Array, list[tuple[Array, int]]], rows: Array, ranks: Array) -> Array:
-    """A rough prediction, good enough to put like people together."""
-    x, factors = columns[0][rows], columns[1]
-    trend = x @ np.linalg.lstsq(x.T @ x, ranks @ x)[0]
-    for codes, count in factors:
-        sizes = np.bincount(codes[rows], minlength=count)
-        trend += (Groups(codes[rows], count).sums(ranks - trend) / (sizes + 20))[codes[rows]]
+    x = np.column_stack([np.ones(len(y)), numbers[AGE] ** 2, *numbers.values()])
+    y = np.nan_to_num(centred(np.clip(y, *sorted_quantiles(np.sort(y.T), [0.05, 0.95]).T)))
+    trend = x @ np.linalg.lstsq(x.T @ x, x.T @ y)[0]
+    for name, count in factors.items():
+        codes = covariates[name]
+        sizes = np.bincount(codes, minlength=count)[:, None]
+        trend += (Groups(codes, count).sums(y - trend) / (sizes + 20))[codes]
     return np.asarray(trend)
 
 
 @np.errstate(all="ignore")
-def _poles(bounds: Bounds, y: Array, trend: Array) -> tuple[float, float]:
-    (low,), (high,), (step,) = bounds.low, bounds.high, bounds.step
-    hurdle = bounds.hurdle[0]
-    trend, y = (part[y > low] if hurdle else part for part in (trend, y))
-    lows = np.array([low]) if hurdle else low - _knees(y - low, step)
-    lows, highs = (grid.ravel() for grid in np.meshgrid(lows, high + _knees(high - y, step)))
-    cuts = np.unique(np.quantile(y, LEVELS, method="lower"))
-    cuts = cuts[cuts < high]
-    plots = np.array_split(y[np.argsort(trend)], np.clip(len(y) // PEOPLE_IN_A_PLOT, 1, MAX_PLOTS))
-    p = np.array([np.mean(people[:, None] <= cuts, axis=0) for people in plots])[..., None]
-    z = np.nan_to_num(ndtri(p), posinf=0, neginf=0)
-    weight = np.nan_to_num(len(plots[0]) * np.exp(-z * z) / (2 * np.pi * p * (1 - p)), posinf=0)
-    x = replace(bounds, low_pole=lows, high_pole=highs).latent(
-        cuts[:, None] + step / 2 + 0 * lows.clip(0, 0)
-    )
-
-    def centred(values: Array) -> Array:
-        return np.nan_to_num(
-            values - (weight * values).sum(1, keepdims=True) / weight.sum(1, keepdims=True)
-        )
-
-    x, z = centred(x), centred(z)
-    straight = np.nan_to_num((weight * x * z).sum(axis=1) ** 2 / (weight * x * x).sum(axis=1))
-    best = np.argmax(straight.sum(axis=0) - COST_OF_A_POLE * np.isfinite([lows, highs]).sum(axis=0))
+def _poles(bounds: Bounds, y: Array) -> tuple[float, float]:
+    """Of one measure, whose values are in the order of their trend."""
+    (low,), (high,), (step,), (hurdle,) = bounds.low, bounds.high, bounds.step, bounds.hurdle
+    y = y[y > low] if hurdle else y
+    ordered = np.sort(y)
+    lows = np.array([low]) if hurdle else low - _knees(ordered - low, step)
+    highs = high + _knees(high - ordered[::-1], step)
+    if len(lows) * len(highs) == 1:
+        return lows[0], highs[0]
+    lows, highs = np.tile(lows, len(highs)), highs.repeat(len(lows))
+    cuts = np.unique(ordered[(LEVELS * len(y)).astype(np.intp)])
+    cuts, plots = cuts[cuts < high], min(max(len(y) // PEOPLE_IN_A_PLOT, 1), MAX_PLOTS)
+    people = y[: len(y) // plots * plots].reshape(plots, -1)
+    p = np.array([np.searchsorted(each, cuts, "right") for each in np.sort(people)]) / len(people.T)
+    z, inside = ndtri(np.clip(p, 1e-9, 1 - 1e-9)), (p > 0) & (p < 1)
+    weight = np.where(inside, len(people.T) * np.exp(-z * z) / (2 * np.pi * p * (1 - p)), 1e-12)
+    x = replace(bounds, low_pole=lows, high_pole=highs).latent(cuts[:, None] + step / 2)
+    x, total = x - x.mean(axis=0), weight.sum(axis=1, keepdims=True)
+    z -= np.vecdot(weight, z)[:, None] / total
+    # The sum of squares that a line explains in each plot.
+    straight = ((weight * z) @ x) ** 2 / (weight @ (x * x) - (weight @ x) ** 2 / total + 1e-300)
+    cost = COST_OF_A_POLE * np.isfinite([lows, highs]).sum(axis=0)
+    best = np.argmax(np.nansum(straight, axis=0) - cost)
     return lows[best], highs[best]
 
 
 def _knees(distances: Array, step: float) -> Array:
-    """The distances are from one bound. The knees are rounded, so as to be no one's value."""
-    if np.isinf(distances).any():
+    """The distances are from one bound, and rise. The knees are rounded, to be no one's value."""
+    if np.isinf(distances[0]):
         return np.array([np.inf])
-    reach = float(f"{np.quantile(distances[distances > 0], 0.9):.1g}")
-    return reach * (KNEES if step or (distances == 0).any() else np.array([NEAREST_POLE]))
+    apart = distances[distances > 0]
+    reach = float(f"{apart[9 * len(apart) // 10]:.1g}")
+    return reach * (KNEES if step or distances[0] == 0 else np.array([NEAREST_POLE]))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from centile.arrays import Array
+from centile.arrays import Array, sorted_quantiles
 from centile.distributions.hurdle import Hurdle, HurdleEstimates
 from centile.distributions.regression import Scale
 from centile.families import ALL_FAMILIES
@@ -67,7 +67,9 @@ class IntervalAuto(Auto):
         """The scale, the first coefficients, and the cells that do not look like gross errors."""
         low, high = y[..., 0], y[..., 1]
         points = np.where(np.isinf(low), high, np.where(np.isinf(high), low, (low + high) / 2))
-        lowest, highest = np.nanquantile(np.where(used, points, np.nan), [0.02, 0.98], axis=0)
+        lowest, highest = sorted_quantiles(
+            np.sort(np.where(used, points, np.nan).T), [0.02, 0.98]
+        ).T
         spread = (highest - lowest) / 3 + 1e-9 * np.abs(highest) + 1e-300
         # A value at a bound lies beyond it, and the further the more people share it.
         for endless, side in ((np.isinf(low), -1), (np.isinf(high), 1)):

@@ -64,8 +64,8 @@ def find_ties(dataset: Dataset, bounds: Ranges | None) -> dict[str, Seen]:
     sample, names = spaced(np.arange(len(dataset)), SCREENED_ROWS), np.array(dataset.measures)
     for block in slices(len(names), 500):
         likely = worth_a_look(dataset.block(block, sample)) | np.isin(names[block], [*declared])
-        for name in names[block][likely].tolist():
-            y = dataset.of_measures([name]).block()[:, 0]
+        some = names[block][likely].tolist()
+        for name, y in zip(some, dataset.of_measures(some).block().T if some else (), strict=True):
             if name in declared:
                 _check_within(name, y, *declared[name])
             if (seen := see(y, name, declared.get(name))).anything:
