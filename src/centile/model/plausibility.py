@@ -73,15 +73,12 @@ def implausible(
     distance, ratio = np.abs(y - median) / sd, y / median
     floor, anatomy = submodel.floors[some], kinds_of(names) != ""
     clear = (floor >= CLEAR_OF_ZERO) & (median > 0)
-    narrow = (
-        clear
-        & (sd < NARROW * median)
-        & [not (_SWELLS.search(name) or is_lesion(name)) for name in names]
-    )
-    least = np.select([narrow, anatomy], [1 / 7, 1 / 30], 1 / 300)
+    lesion = np.array(list(map(is_lesion, names)))
+    narrow = clear & (sd < NARROW * median) & ~lesion & [not _SWELLS.search(name) for name in names]
+    least = np.select([narrow, anatomy & ~lesion], [1 / 7, 1 / 30], 1 / 300)
     most = np.select([narrow & anatomy, narrow], [3, 7], 300)
     wrong = (y < 0) & (floor >= 0) & (anatomy | (distance > FAR_SDS))
-    wrong |= clear & (y >= 0) & ((ratio < least) | (ratio > most))
+    wrong |= clear & ((y > 0) | (y == 0) & ~lesion) & ((ratio < least) | (ratio > most))
     wrong |= (distance > ABSURD_SDS) & (floor < 0)
     wrong |= (distance > 10 * ABSURD_SDS) & ~clear
     fillers = np.isin(y, FILLERS) & (distance > FAR_SDS) & (narrow | (y < 0) | (floor < 0))
