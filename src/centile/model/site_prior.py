@@ -16,7 +16,12 @@ measure, and this is the weight of the conjugate prior that varies as much."""
 
 @np.errstate(all="ignore")
 def site_spread(
-    preparation: Preparation, usual: Array, norm: Norm, typical: Covariates, seen: Array
+    preparation: Preparation,
+    usual: Array,
+    same_cohort: bool,
+    norm: Norm,
+    typical: Covariates,
+    seen: Array,
 ) -> Array:
     """(measures, kinds of effect): SDs on the link scale.
 
@@ -38,19 +43,23 @@ def site_spread(
         measured = {SHIFT: shift * per_sd, SCALE: scale * varies}
         spreads = spreads | measured if preparation.harmonised else measured | spreads
     # The average of a few sites is itself off centre.
-    spreads[SHIFT] = _pooled(spreads[SHIFT], usual[:, 0] * per_sd, sites) * np.sqrt(1 + 1 / sites)
+    pooled = _pooled(spreads[SHIFT], usual[:, 0] * per_sd, sites, same_cohort)
+    spreads[SHIFT] = pooled * np.sqrt(1 + 1 / sites)
     spreads[SCALE] = _pooled(spreads[SCALE], usual[:, 1], sites)
     sd = np.column_stack([spreads[kind] for kind in kinds_of(base)])
     return np.where(np.isfinite(sd) & (sd > 0), sd, 1.0)
 
 
-def _pooled(own: Array, usual: Array, sites: Array) -> Array:
+def _pooled(own: Array, usual: Array, sites: Array, same_cohort: bool = False) -> Array:
     """The reference can show that scanners differ more than usual, but not that they differ less.
 
-    Its sites may agree because they share a protocol, or were harmonised. A new one need not.
+    Its sites may agree because they share a protocol, or were harmonised. A new one need not,
+    unless it was only held out from the same cohort.
     """
-    variance = (USUAL_WEIGHT * usual**2 + (sites - 1) * own**2) / (USUAL_WEIGHT + sites - 1)
-    return np.fmax(np.sqrt(variance), usual)
+    weight, least = (1, 0) if same_cohort else (USUAL_WEIGHT, usual)
+    return np.fmax(
+        np.sqrt((weight * usual**2 + (sites - 1) * own**2) / (weight + sites - 1)), least
+    )
 
 
 def _has_site(base: Regression, parameter: int) -> bool:

@@ -98,6 +98,8 @@ class Submodel:
     pooled_sites: tuple[str, ...] | None = None
     """The reference's sites, if the model has no term for them. None lets any site pass."""
     site_ages: SiteAges | None = None
+    is_fold: bool = False
+    """Whether its new sites were only held out from the same cohort."""
 
     def predict(
         self,
@@ -174,7 +176,7 @@ class Submodel:
         """For each stratum, the prior SDs of a new site's effects."""
         rows, seen = map(self.typical_row, range(len(self.strata))), self.sites_seen()
         norms = (stratum.norm for stratum in self.strata)
-        spread = partial(site_spread, self.preparation, usual_spreads(self.measures))
+        spread = partial(site_spread, self.preparation, usual_spreads(self.measures), self.is_fold)
         return list(map(spread, norms, rows, seen))
 
     def sites_seen(self) -> list[Array]:

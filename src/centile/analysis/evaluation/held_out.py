@@ -91,7 +91,8 @@ def held_out_cells(
     submodels: Sequence[Submodel], plans: Sequence[FitPlan], dataset: Dataset
 ) -> list[Cells]:
     """Other rows of the dataset that they were fitted on, so no guard is needed."""
-    matches = map(whole_match, submodels, (plan.columns for plan in plans))
+    folds = (replace(submodel, is_fold=True) for submodel in submodels)
+    matches = map(whole_match, folds, (plan.columns for plan in plans))
     with muted():
         rule = unseen_sites(submodels)
         return [without_implausible(locate(match, dataset, rule)) for match in matches]
