@@ -14,6 +14,7 @@ nav:
   - How to:
       - reading.md
       - fitting.md
+      - bounds.md
       - pooling.md
       - scoring.md
       - new-sites.md

@@ -205,6 +205,8 @@ class ImageModel(Model):
 def fit_image_model(options: Fit, header: str, workers: Workers) -> ImageModel:
     if options.measures or options.recipe or options.laterality or options.bilateral:
         raise InputError("With images, the measures are the voxels. Choose them with a mask.")
+    if options.bounds:
+        raise InputError("Voxels are taken as continuous, so images take no --bounds.")
     if options.left_out:
         raise InputError("Images take no --left-out. The map n counts each voxel's people.")
     table, scans = _image_table(options.data, options, header)

@@ -45,7 +45,7 @@ _TAGS: dict[str, tuple[type, str]] = {
         Submodel,
         """measures variables=reference_variables preparation by strata averaged method people
         headers coding description demographics assumed adaptation note software pooled_sites
-        site_ages bounds follows""",
+        site_ages is_fold bounds follows""",
     ),
     "coding": (Coding, "sex_codes age_unit disputed named"),
     "demographics": (Demographics, "ages levels"),

@@ -103,6 +103,8 @@ class Submodel:
     """If given, the norms are of latent values."""
     follows: tuple[str, ...] = ()
     """Where a table's measures were split by kind, the one before each."""
+    is_fold: bool = False
+    """Whether its new sites were only held out from the same cohort."""
 
     def predict(
         self,
@@ -179,7 +181,7 @@ class Submodel:
         """For each stratum, the prior SDs of a new site's effects."""
         rows, seen = map(self.typical_row, range(len(self.strata))), self.sites_seen()
         norms = (stratum.norm for stratum in self.strata)
-        spread = partial(site_spread, self.preparation, usual_spreads(self.measures))
+        spread = partial(site_spread, self.preparation, usual_spreads(self.measures), self.is_fold)
         return list(map(spread, norms, rows, seen))
 
     def sites_seen(self) -> list[Array]:
