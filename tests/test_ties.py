@@ -172,7 +172,7 @@ def test_slips_spoil_nothing(reference, model):
     assert set(again.score(spoilt[:2]).status) == {"implausible"}
 
 
-@pytest.mark.parametrize("method", ["ols", "lms", "window-share"])
+@pytest.mark.parametrize("method", ["ols", "blr", "window-share"])
 def test_other_methods_point_to_auto(reference, method):
     summary = centile.fit(reference, method=method).summary().set_index("measure")
     assert set(summary.status[["marks", "lesion", "bleeds", "capped"]]) == {"needs_auto"}

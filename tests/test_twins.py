@@ -335,6 +335,7 @@ CASES = [
     Case(fit, "fit controls.csv", "model", ONE, note="Synthetic", cv_scores="out/cv.csv"),
     Case(fit, "fit controls.csv", "model", method="ols", left_out="out/left.csv", **PREPARED),
     Case(fit, "fit many.csv", "model", ONE, **FORMULAS),
+    Case(fit, "fit controls.csv", "model", ONE, bounds={"Left-Thalamus": "0:"}),
     Case(fit, "fit controls.csv", "model", ONE, method="blr", basis="linear"),
     Case(fit, "fit controls.csv", "model", ONE, method="window-fixed", window=20),
     Case(fit, "fit controls.csv", "model", ONE, recipe="centilebrain", mu="age"),

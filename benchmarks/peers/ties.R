@@ -52,9 +52,15 @@ peers <- list(
     }
   },
   BEINF1 = function() {
-    age <- ~ pb(log(age))
-    fit <- gamlss(y ~ pb(log(age)), age, age, family = BEINF1, data = train, trace = FALSE)
-    function() dBEINF1(test$y, at(fit, "mu"), at(fit, "sigma"), at(fit, "nu"), log = TRUE)
+    # The likelihood of BEINF1 splits into these two. Fitted whole, gamlss fails on some folds.
+    share <- gam(y == 1 ~ s(log(age)), family = binomial, data = train, method = "REML")
+    train <<- train[train$y < 1, ]
+    fit <- gamlss(y ~ pb(log(age)), ~ pb(log(age)), family = BE, data = train, trace = FALSE)
+    function() {
+      top <- predict(share, test, type = "response")
+      inside <- dBE(pmin(test$y, 1 - 1e-9), at(fit, "mu"), at(fit, "sigma"), log = TRUE)
+      ifelse(test$y == 1, log(top), log(1 - top) + inside)
+    }
   }
 )
 cat("measure,log_score,seconds\n")
