@@ -125,7 +125,7 @@ class Smoothing:
         spread = self.doubted / np.sqrt(np.maximum(curvature, 0.25))
         drift = covariance.dense @ pull * spread[:, None]
         # That first-order term is nil for a shape that is shrunk to nothing, however unsure it is.
-        for index in self.shapes:
+        for index in self.shapes.tolist():
             k = self.members[:, index].argmax()
             variance = covariance.dense[:, k, k]
             marginal = self._marginal_variance(
