@@ -66,8 +66,8 @@ def check_sex_codes(cells: Cells, header: str) -> None:
 def _swap_slope(cells: Cells) -> tuple[float, float, int]:
     """Regress each person's z on what being the other sex would do to it.
 
-    The slope is 0 under the right coding and 1 under the swapped one. Averaging it over the two
-    sexes cancels whatever they share, such as atrophy. Its error and the people come with it.
+    The slope is 0 under the right coding and 1 under the swapped one. Whatever the two sexes
+    share, such as atrophy, is taken out first. The slope's error and the people come with it.
     """
     submodel, covariates, usable = cells.submodel, cells.covariates, cells.status == 0
     scored, sex = usable.any(axis=1), covariates[SEX]
@@ -79,11 +79,13 @@ def _swap_slope(cells: Cells) -> tuple[float, float, int]:
     both[SEX][len(rows) :] ^= 1
     y = np.tile(cells.values[np.ix_(rows, columns)], (2, 1))
     given, swapped = np.split(submodel.plain_z(both, cells.measures[columns], y), 2)
-    good = usable[np.ix_(rows, columns)] & (np.abs(given) + np.abs(swapped) < 12)
+    good = usable[np.ix_(rows, columns)] & (np.abs(given) + np.abs(swapped) < 16)
     given, shift = np.where(good, given, 0), np.where(good, given - swapped, 0)
 
-    slopes, variances = [], []
-    for part in np.split(np.arange(len(rows)), [len(by_sex[0])]):
+    slopes, variances, parts = [], [], np.split(np.arange(len(rows)), [len(by_sex[0])])
+    shared = sum(given[part].sum(axis=0) / np.maximum(good[part].sum(axis=0), 1) for part in parts)
+    given = np.where(good, given - shared / 2, 0)
+    for part in parts:
         products, squares = np.vecdot(given[part], shift[part]), np.vecdot(shift[part], shift[part])
         slopes.append(products.sum() / squares.sum())
         scatter = np.sum((products - slopes[-1] * squares) ** 2) * len(part) / (len(part) - 1)
