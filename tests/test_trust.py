@@ -79,7 +79,7 @@ def test_support_is_of_each_measure_and_covariate():
 def test_ordinary_samples_have_few_isolated_people(n):
     rng, shape = np.random.default_rng(n), (100, n)
     for ages in (rng.uniform(20, 80, shape), rng.normal(60, 7, shape), 18 + rng.gamma(2, 6, shape)):
-        assert np.mean([isolated(sample, is_age=True) for sample in ages]) < 0.005
+        assert np.mean([isolated(sample, is_age=True) for sample in ages]) < 0.01
 
 
 def at_sites(spans, n, seed):

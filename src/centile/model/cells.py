@@ -21,6 +21,7 @@ from centile.parallel import Workers
 from centile.terms.variables import (
     AGE,
     AVERAGE,
+    POPULATION,
     SEX,
     SITE,
     Factor,
@@ -170,7 +171,8 @@ def _covariates(
 ) -> tuple[dict[str, Array], Array, Array]:
     """And each row's status, and how its site is allowed for."""
     sites, site_status = site_codes(submodel, columns.get(SITE), dataset, new_sites)
-    covariates, row_status = {SITE: sites}, np.zeros(len(dataset), dtype=np.int8)
+    covariates = {SITE: sites} if POPULATION in sites else {}
+    row_status = np.zeros(len(dataset), dtype=np.int8)
     for name, variable in submodel.variables.items():
         if name == SITE:
             found = sites, site_status
