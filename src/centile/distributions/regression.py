@@ -1,6 +1,6 @@
 """A family whose parameters are sums of terms: the norm of all methods but the windows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -20,7 +20,6 @@ OUTER_Z = 2.326
 """The widening matches the fit's uncertainty at the median and at the 1st and 99th centiles."""
 FARTHEST_Z = 4.0
 """Beyond this a linearised standard error means little, so it is held at its value here."""
-BAND_ROUNDS = 5
 Widening = Literal["none", "mean", "full", "unknown"]
 """What of the fit's own uncertainty z allows for: nothing, the location's, or all of it. An
 imported model's is unknown, so it has no intervals either."""
@@ -89,36 +88,54 @@ class Parametric(PredictiveDistribution):
         far = np.nonzero(np.abs(fitted_z) > FARTHEST_Z)
         eta = [np.broadcast_to(part, y.shape)[far] for part in self.eta]
         standard[far] = self.family.quantile(np.copysign(FARTHEST_Z, fitted_z[far]), eta)
-        return Evaluated(z, log_density, fitted_z, np.sqrt(self._variance(standard)))
+        variance = self._variance(self.family.z_gradient(standard, self.eta))
+        return Evaluated(z, log_density, fitted_z, np.sqrt(variance))
 
     def standard_error(self, z: Array) -> Array:
-        return np.sqrt(self._variance(self.family.quantile(z, self.eta)))
+        return np.sqrt(self._variance_at(z))
 
     def band(self, z: Array) -> tuple[Array, Array]:
         """The values whose own intervals hold `z`, as in Wilson's interval for a proportion.
 
-        The error grows outwards, so the band reaches farther into the tail than out of it.
+        The error grows outwards, so the band reaches farther into the tail than out of it. With
+        the variance taken as a parabola in z, each end is the root of a quadratic.
         """
         if self.widening != "full":
             return super().band(z)
-        first = self.standard_error(np.clip(z, -FARTHEST_Z, FARTHEST_Z))
-        low, high = (self._band_end(z, first, reach) for reach in (-INTERVAL_Z, INTERVAL_Z))
-        return self.fitted_quantile(low), self.fitted_quantile(high)
+        near = np.clip(z, -FARTHEST_Z, FARTHEST_Z)
+        lower, middle, upper = (INTERVAL_Z**2 * self._variance_at(near + k) for k in (-1, 0, 1))
+        slope, bend = (upper - lower) / 2, (upper + lower) / 2 - middle
+        root = np.sqrt(np.maximum(slope * slope + 4 * (1 - bend) * middle, 0))
 
-    def _band_end(self, z: Array, error: Array, reach: float) -> Array:
-        """Solve end = z + reach * standard_error(end), by the secant method."""
-        last, end = z, z + reach * error
-        for _ in range(BAND_ROUNDS):
-            before, error = error, self.standard_error(np.clip(end, -FARTHEST_Z, FARTHEST_Z))
-            # A slope near 1 would throw the step far beyond the root.
-            slope = np.minimum(reach * (error - before) / (end - last + 1e-12), 0.6)
-            last, end = end, end + (z + reach * error - end) / (1 - slope)
-        return end
+        def end(side: int) -> Array:
+            reach, room = (
+                2 * middle / np.maximum(root - side * slope, 1e-9),
+                FARTHEST_Z - side * near,
+            )
+            farthest = middle + (side * slope + bend * room) * room
+            reach = np.where(
+                farthest > room * room, np.sqrt(np.abs(farthest)), np.minimum(reach, room)
+            )
+            return self.fitted_quantile(z + side * reach)
 
-    def _variance(self, standard: Array) -> Array:
+        return end(-1), end(1)
+
+    def _variance_at(self, z: Array) -> Array:
+        family, eta = self.family, self.eta
+        if family.positive or family.links[0] != "identity":
+            return self._variance(family.z_gradient(family.quantile(z, eta), eta))
+        # In a location-scale family, all rows share this work if they share a shape.
+        plain = [np.zeros(()), np.zeros(()), *eta[2:]]
+        by_mu, *others = family.z_gradient(family.quantile(z, plain), plain)
+        return self._variance([by_mu * self._precision, *others])
+
+    @cached_property
+    def _precision(self) -> Array:
+        return np.exp(-self.eta[1]) + 0 * self.eta[0]
+
+    def _variance(self, gradient: Sequence[Array]) -> Array:
         if self.widening == "unknown":
-            return np.full(standard.shape, np.nan)
-        gradient = self.family.z_gradient(standard, self.eta)
+            return np.full(gradient[0].shape, np.nan)
         half = np.zeros(())
         for k, outer in enumerate(gradient):
             inner = self.covariance[0, k] * gradient[0]
@@ -138,10 +155,7 @@ class Parametric(PredictiveDistribution):
             # z = (y - mu) / sigma, on the warped scale if there is one.
             tiny = np.array(1e-8)
             return np.sqrt(1 + 2 * self.covariance[0, 0] * np.exp(-2 * self.eta[1])), tiny, tiny
-        middle, lower, upper = (
-            self._variance(self.family.quantile(np.array(z), self.eta))
-            for z in (0.0, -OUTER_Z, OUTER_Z)
-        )
+        middle, lower, upper = (self._variance_at(np.array(z)) for z in (0.0, -OUTER_Z, OUTER_Z))
         lower, upper = (np.maximum(v - middle, 1e-12) / OUTER_Z**2 for v in (lower, upper))
         return np.sqrt(1 + middle + (lower + upper) / 2), np.sqrt(3 * lower), np.sqrt(3 * upper)
 

@@ -52,5 +52,5 @@ def floor_shares(y: Array, summary: MeasureSummary) -> Array:
     """How near to zero healthy values come. It is rounded, so that it is no one's own value."""
     share = np.round(np.nan_to_num(summary.floor / summary.centre, posinf=0, neginf=0) * 20) / 20
     some = y[:: max(len(y) // 200, 1)]
-    marks = ~(some % 1 > 0).any(axis=0) & (summary.centre < LARGEST_SCORE)
+    marks = ~(some > np.floor(some)).any(axis=0) & (summary.centre < LARGEST_SCORE)
     return np.where(summary.floor < 0, -1, np.where(marks, 0, share))
