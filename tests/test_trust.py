@@ -6,8 +6,6 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -77,13 +75,11 @@ def test_support_is_of_each_measure_and_covariate():
     assert (found == "ok").to_numpy().tolist() == [[True, True], [True, False], [False, False]]
 
 
-@given(
-    st.integers(0, 10**6), st.integers(20, 3000), st.sampled_from(["uniform", "normal", "gamma"])
-)
-def test_ordinary_samples_have_few_isolated_people(seed, n, shape):
-    rng = np.random.default_rng(seed)
-    ages = {"uniform": rng.uniform(20, 80, n), "normal": rng.normal(60, 7, n)}
-    assert isolated(ages.get(shape, 18 + rng.gamma(2, 6, n)), True).sum() <= max(2, n / 100)
+@pytest.mark.parametrize("n", [20, 70, 300, 3000])
+def test_ordinary_samples_have_few_isolated_people(n):
+    rng, shape = np.random.default_rng(n), (100, n)
+    for ages in (rng.uniform(20, 80, shape), rng.normal(60, 7, shape), 18 + rng.gamma(2, 6, shape)):
+        assert np.mean([isolated(sample, is_age=True) for sample in ages]) < 0.01
 
 
 def at_sites(spans, n, seed):

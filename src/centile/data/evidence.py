@@ -35,7 +35,8 @@ _ANY_SIGN = re.compile(
 _ABOUT_SOMETHING_ELSE = re.compile(
     r"\b(partner|spouse|parent\w*|m[oa]t(her|ernal)|father|paternal|family|fam|sib\w*|twin|informant"
     r"|caregiver|rater|interviewer|examiner|history|hx|comorbid\w*|onset|duration|death|birth|ga"
-    r"|gestation\w*|post\w*|lesion|tumou?r|injury|opposite|same|brain|pred\w*|gap|diff\w*|date|unused)\b"
+    r"|gestation\w*|post\w*|lesion|tumou?r|injury|opposite|same|brain|pred\w*|gap|diff\w*|date|unused"
+    r"|adjustment)\b"
 )
 _NOT_AGE_AT_SCAN = re.compile(
     r"\b(group|bin|band|range|cat\w*|first|diagnos\w*|dx|start|stop|menarche|menopause|school"
