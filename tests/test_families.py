@@ -12,9 +12,8 @@ seeds = st.integers(0, 2**32 - 1)
 
 
 def on_link_scale(family, values):
-    return [
-        np.log(v) if link == "log" else v for link, v in zip(family.links, values, strict=False)
-    ]
+    links = {"log": np.log, "logit": special.logit, "identity": np.asarray}
+    return [links[link](v) for link, v in zip(family.links, values, strict=False)]
 
 
 def random_eta(family, seed, size=40):
@@ -27,6 +26,8 @@ def random_eta(family, seed, size=40):
         np.exp(nu / 3) if family.name == "shash" else nu,
         rng.uniform(*tau, size),
     ]
+    if family.name == "beta":
+        values[:2] = values[0] / 4, values[1] / 2
     return on_link_scale(family, values), rng.uniform(-3, 3, size)
 
 
@@ -46,7 +47,7 @@ def test_matches_reference_values(shared, file):
             actual, floor = special.ndtr(family.z(x, eta)), 1e-300
         else:
             actual = family.quantile(special.ndtri(x), eta)
-            floor = 0 if family.positive else rows.sigma.to_numpy()
+            floor = 0 if family.support.bounded else rows.sigma.to_numpy()
         error = np.abs(actual - expected) / np.maximum(np.abs(expected), floor)
         assert error.max() < 1e-8, rows.assign(actual=actual)[~(error < 1e-8)]
 
@@ -100,18 +101,19 @@ def test_density_integrates_to_the_distribution_function(family):
 def test_z_is_finite_and_ordered_far_into_both_tails(family, seed):
     eta, _ = random_eta(family, seed)
     far = np.logspace(-12, 12, 200)[:, None]
-    y = far if family.positive else np.vstack([-far[::-1], far])
-    z = family.z(y[np.abs(y[:, 0]) > (0 if family.positive else 1e-6)], eta)
+    y = far if family.support.bounded else np.vstack([-far[::-1], far])
+    y = y / (1 + y) if family.name == "beta" else y
+    z = family.z(y[np.abs(y[:, 0]) > (0 if family.support.bounded else 1e-6)], eta)
     assert np.isfinite(z).all()
     assert (np.diff(z, axis=0) > 0).all()
 
 
 @pytest.mark.parametrize(
-    ("name", "parameters"), [("normal", 2), ("bccg", 2), ("gg", 2), ("bct", 2)]
+    ("name", "parameters"), [("normal", 2), ("bccg", 2), ("gg", 2), ("bct", 2), ("beta", 2)]
 )
 def test_working_weights_are_the_expected_information(name, parameters):
     family = FAMILIES[name]
-    eta = on_link_scale(family, np.array([2.0, 0.05, 0.8, 9.0]))
+    eta = on_link_scale(family, np.array([0.3 if name == "beta" else 2.0, 0.05, 0.8, 9.0]))
     z, weights = np.polynomial.hermite_e.hermegauss(13)
     score = family.derivatives(family.quantile(z, eta), eta).score
     for k in range(parameters):

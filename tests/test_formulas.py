@@ -97,7 +97,7 @@ def test_every_family_recovers_its_own_centiles(family):
 
     def quantile(z, age):
         mu = 10 + np.sin(age / 15)
-        eta = [np.log(mu) if family == "gg" else mu, -2 + age / 150, *shapes]
+        eta = [{"gg": np.log(mu), "beta": mu - 10}.get(family, mu), -2 + age / 150, *shapes]
         return truth.quantile(z, [np.asarray(part) for part in eta[: len(truth.links)]])
 
     age, grid = rng.uniform(10, 80, 6000), np.linspace(15, 75, 9)

@@ -321,12 +321,14 @@ def test_a_line_beside_a_smooth_changes_nothing(cohort):
 @pytest.mark.parametrize("family", [None, "log", *FAMILIES])
 def test_far_tails_are_finite_and_ordered(cohort, family):
     y = np.exp(cohort[FIRST] / 600) if family == "log" else cohort[FIRST]
+    y = y / y.mean() / 20 if family == "beta" else y
     table = cohort.assign(y=y)
     model = centile.fit(table, measures="y", family=None if family == "log" else family)
     assert (model.summary().scale[0] == "log") == (family == "log")
     values = np.sort([0, *(y.mean() + y.std() * np.array([-1000, -40, -10, -3.5, 10, 40, 1000]))])
     scores = model.score(table.loc[[5] * len(values)].assign(y=values), guards=False)
-    impossible = (values <= 0) & (family in FAMILIES and FAMILIES[family].positive)
+    impossible = (values <= 0) & (family in ("bccg", "bct", "bcpe", "gg", "beta"))
+    impossible |= (values >= 1) & (family == "beta")
     assert list(scores.status) == list(np.where(impossible, "out_of_support", "ok"))
     scores = scores[~impossible]
     assert np.isfinite(scores.select_dtypes("number")).all(axis=None)

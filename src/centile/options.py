@@ -219,7 +219,8 @@ class Modelling(Preparing):
     measures: MeasureNames = None
     covariates: Adjustments = None
     family: Annotated[
-        str | None, "normal, shash, shasho, shasho2, bccg, bct, bcpe or gg. It implies gamlss."
+        str | None,
+        "normal, shash, shasho, shasho2, bccg, bct, bcpe, gg or beta. It implies gamlss.",
     ] = None
     mu: Annotated[
         str | None,

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from centile.arrays import Array, PerMeasure
+from centile.families.support import Support
 from centile.parallel import Workers
 from centile.terms.variables import Covariates
 
@@ -95,7 +96,7 @@ class Norm(Predicts, Protocol):
     def family_name(self) -> str: ...
 
     @property
-    def positive(self) -> bool: ...
+    def support(self) -> Support: ...
 
     @property
     def estimates(self) -> PerMeasure: ...

@@ -11,6 +11,7 @@ from centile.arrays import Array, PerMeasure
 from centile.distributions.base import Evaluated, PredictiveDistribution, Tiles
 from centile.families import ALL_FAMILIES, Eta, Family, Pairs
 from centile.families.base import HALF_LOG_2PI
+from centile.families.support import Support
 from centile.solver.arrow import Covariance
 from centile.solver.design import Design
 from centile.terms.structure import Structure
@@ -177,8 +178,8 @@ class Regression:
         return ALL_FAMILIES[self.family_name]
 
     @property
-    def positive(self) -> bool:
-        return self.family.positive
+    def support(self) -> Support:
+        return self.family.support
 
     def predict(self, covariates: Covariates, uncertain: bool) -> tuple[Tiles, int]:
         design = Design(self.structure, covariates, uncertain)
@@ -200,9 +201,8 @@ class Regression:
             words.append(_one_of(intercepts[3], "heavy tails", "about normal tails", "light tails"))
         sds = dict(zip(structure.grouped, estimates.group_sd[measure], strict=True))
         if structure.group == SITE and (0, None) in sds:
-            words.append(
-                f"sites shift it by about {sds[0, None] / np.exp(intercepts[1]):.2f} sigma"
-            )
+            shift = sds[0, None] / self.family.link_spread(list(intercepts))
+            words.append(f"sites shift it by about {shift:.2f} sigma")
         if structure.group == SITE and (1, None) in sds:
             words.append(f"sites change its spread by about {sds[1, None]:.0%}")
         return words

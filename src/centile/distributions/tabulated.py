@@ -11,6 +11,7 @@ from centile.distributions.base import Evaluated, PredictiveDistribution, Tiles
 from centile.distributions.regression import Parametric, Scale
 from centile.families import FAMILIES
 from centile.families.base import HALF_LOG_2PI
+from centile.families.support import POSITIVE, REAL_LINE
 from centile.parallel import slices
 from centile.terms.variables import AGE, Covariates
 
@@ -37,7 +38,7 @@ class StoredCurves:
     ages: Array
     estimates: CurveValues
     family_name = "empirical"
-    positive = False
+    support = REAL_LINE
 
     def predict(self, covariates: Covariates, uncertain: bool) -> tuple[Tiles, int]:
         position = np.interp(covariates[AGE], self.ages, np.arange(len(self.ages)))
@@ -117,7 +118,7 @@ class LmsTable:
     ages: Array
     estimates: LmsValues
     family_name = "bccg"
-    positive = True
+    support = POSITIVE
     widening = "unknown"
 
     def predict(self, covariates: Covariates, uncertain: bool) -> tuple[Tiles, int]:

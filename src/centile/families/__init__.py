@@ -1,7 +1,8 @@
 """Distribution families, by name. This layer sees arrays only."""
 
 from centile.errors import one_of
-from centile.families.base import PARAMETERS, Derivatives, Eta, Family, Pairs
+from centile.families.base import LINKS, PARAMETERS, Derivatives, Eta, Family, Pairs
+from centile.families.beta import Beta
 from centile.families.box_cox import Bccg, Bcpe, Bct
 from centile.families.generalised_gamma import GeneralisedGamma
 from centile.families.normal import Normal
@@ -11,6 +12,7 @@ from centile.families.warped import WarpedNormal
 __all__ = [
     "ALL_FAMILIES",
     "FAMILIES",
+    "LINKS",
     "PARAMETERS",
     "Derivatives",
     "Eta",
@@ -30,6 +32,7 @@ FAMILIES: dict[str, Family] = {
         Bct(),
         Bcpe(),
         GeneralisedGamma(),
+        Beta(),
     )
 }
 
@@ -39,5 +42,5 @@ ALL_FAMILIES = FAMILIES | {family.name: family for family in (CentredShash(), Wa
 
 
 def family_named(name: str) -> Family:
-    key = "normal" if name.lower() == "no" else name.lower()
+    key = {"no": "normal", "be": "beta"}.get(name.lower(), name.lower())
     return FAMILIES[one_of("family", key, FAMILIES)]

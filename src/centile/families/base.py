@@ -6,11 +6,19 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from centile.arrays import Array
+from centile.families.support import POSITIVE, REAL_LINE
 
 PARAMETERS = ("mu", "sigma", "nu", "tau")
 HALF_LOG_2PI = 0.5 * float(np.log(2 * np.pi))
+LINKS: dict[str, tuple[np.ufunc, np.ufunc]] = {
+    "identity": (np.positive, np.positive),
+    "log": (np.log, np.exp),
+    "logit": (logit, expit),
+}
+"""Each link, and its inverse."""
 
 _NODES = np.linspace(-4.5, 4.5, 19)
 _NODE_WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
@@ -36,8 +44,7 @@ class Family(ABC):
     name: str
     description: str
     links: tuple[str, ...]
-    positive = False
-    """Whether only values above zero are possible."""
+    support = REAL_LINE
     shape_start: tuple[float, ...] = ()
     """Where nu and tau start, on their link scales."""
 
@@ -78,7 +85,7 @@ class Family(ABC):
 
     def spread_gradient(self, shapes: Eta) -> list[Array]:
         """How each shape changes the log standard error of mu, which log sigma changes by 1."""
-        if self.positive or not shapes:
+        if self.support.bounded or not shapes:
             return []
         step = 1e-5
         nudges = step * np.eye(len(shapes), len(shapes) + 1, 1)[:, :, None, None]
@@ -86,6 +93,14 @@ class Family(ABC):
         score = self.derivatives(self.quantile(_NODES[:, None], eta), eta).score[0]
         information = np.log(_NODE_WEIGHTS @ (score * score))
         return list((information[0] - information[1:]) / (2 * step))
+
+    def link_spread(self, eta: Eta) -> Array:
+        """About the SD of the values, on the scale of mu's link."""
+        return np.exp(eta[1])
+
+    def sigma_for(self, mu: Array, spread: Array) -> Array:
+        """Roughly the inverse of `link_spread`. All three are on link scales."""
+        return np.log(spread)
 
     def log_slope(self, y: Array, z: Array, eta: Eta) -> Array:
         """The log of dz/dy."""
@@ -124,8 +139,8 @@ def standardised(y: Array, eta: Eta) -> tuple[Array, Array]:
     return (y - eta[0]) * precision, precision
 
 
-class PositiveFamily(Family):
-    positive = True
+class BoundedFamily(Family):
+    """One whose support has an end."""
 
     @abstractmethod
     def rough_quantile(self, z: Array, eta: Eta) -> Array:
@@ -133,21 +148,31 @@ class PositiveFamily(Family):
 
     @abstractmethod
     def log_density_inside(self, y: Array, eta: Eta) -> Array:
-        """The log density where y > 0."""
+        """The log density within the support."""
+
+    @abstractmethod
+    def moved(self, y: Array, change: Array) -> Array:
+        """y + change to first order, on a scale that cannot leave the support."""
 
     def log_density(self, y: Array, eta: Eta) -> Array:
-        outside = y <= 0
-        return np.where(outside, -np.inf, self.log_density_inside(np.where(outside, 1.0, y), eta))
+        outside = self.support.excludes(y)
+        return np.where(outside, -np.inf, self.log_density_inside(np.where(outside, 0.5, y), eta))
 
     def quantile(self, z: Array, eta: Eta) -> Array:
         with np.errstate(all="ignore"):
             y = self.rough_quantile(z, eta)
-            # Newton steps in log y make this the exact inverse of `z`.
+            # Newton steps make this the exact inverse of `z`.
             for _ in range(20):
-                reached = self.z(y, eta)
-                step = (z - reached) * np.exp(-self.log_slope(y, reached, eta)) / y
-                step = np.where(np.isfinite(step), step, 0.0)
-                y = y * np.exp(step)
-                if not np.any(np.abs(step) > 1e-8):
+                reached, last = self.z(y, eta), y
+                step = (z - reached) * np.exp(-self.log_slope(y, reached, eta))
+                y = np.where(np.isfinite(step / y), self.moved(y, step), y)
+                if not np.any(np.abs(y - last) > 1e-8 * last):
                     break
         return y
+
+
+class PositiveFamily(BoundedFamily):
+    support = POSITIVE
+
+    def moved(self, y: Array, change: Array) -> Array:
+        return y * np.exp(change / y)

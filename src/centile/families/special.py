@@ -39,6 +39,16 @@ def log_gamma_tails(shape: Array, log_x: Array) -> tuple[Array, Array]:
         )
 
 
+def log_beta_tail(a: Array, b: Array, x: Array) -> Array:
+    """The log of the lower tail of Beta(a, b) at x."""
+    tail = special.betainc(a, b, x)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        front = a * np.log(x) + b * np.log1p(-x) - special.betaln(a, b)
+        return np.where(
+            tail > UNDERFLOW, np.log(tail), front - np.log(a - a * (a + b) * x / (a + 1))
+        )
+
+
 def z_from_tails(log_lower: Array, log_upper: Array) -> Array:
     """The normal quantile, taken from the smaller tail, which holds the precision."""
     z = special.ndtri_exp(np.minimum(log_lower, log_upper))

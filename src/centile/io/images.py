@@ -16,6 +16,7 @@ from centile.parallel import Workers, slices
 VOXEL_STATUSES = (
     *("outside_mask", "ok", "too_few", "constant", "mostly_constant"),
     *("constant_within_site", "determined", "not_converged", "not_positive"),
+    *("poor_fit", "not_a_proportion"),
 )
 CHUNK_CELLS, CHUNK_PEOPLE = 16_000_000, 200
 BLOCK_VOXELS, BLOCK_CELLS = 1_000, 4_000_000

@@ -9,6 +9,7 @@ import numpy as np
 
 from centile.arrays import UNKNOWN, Array, PerMeasure
 from centile.distributions.base import Norm
+from centile.families.support import REAL_LINE
 from centile.methods.coverage import Coverage, OwnCurves
 from centile.methods.screening import MeasureSummary
 from centile.parallel import slices
@@ -94,6 +95,10 @@ class FitStatistics(PerMeasure):
     negative value may."""
     explained: Array = UNKNOWN
     """The share of the variance that the covariates explain."""
+    failed: Array = UNKNOWN
+    """Whether the fit failed each of `self_check.CHECKS`."""
+    set_aside: Array = UNKNOWN
+    """How many of the values were left out by a rule, and not as outliers from the fit."""
 
 
 @dataclass(frozen=True)
@@ -122,9 +127,9 @@ class Method(ABC, Generic[ItsSetup]):
     accepts: ClassVar[frozenset[str]] = frozenset({"covariates"})
     """The options of Request, and the formulas, that mean something to it."""
     robust = False
-    """Whether it leaves out gross errors."""
-    positive = False
-    """Whether it takes only values above zero."""
+    """Whether it leaves out gross errors, and gives no scores where it fails its own check."""
+    support = REAL_LINE
+    """The values that it takes."""
     by: str | None = None
     """A factor whose levels it can only fit apart."""
 

@@ -62,7 +62,7 @@ class Hbr(Gamlss):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        if self.family.positive:
+        if self.family.support.bounded:
             raise InputError("hbr takes the family normal, shash, shasho or shasho2.")
 
     def defaults(self) -> Mapping[str, list[TermSpec]]:

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from centile.arrays import Array, correlation, spaced
-from centile.distributions.base import Tiles
+from centile.arrays import Array
 from centile.errors import InputError
 from centile.methods.base import FitStatistics, Measures, Method, Setup, Stratum, Training
 from centile.methods.coverage import Coverage
 from centile.methods.preparation import Preparation, Steps, learn_preparation
 from centile.methods.screening import MeasureSummary, floor_shares, summarise
+from centile.methods.self_check import Sample
 from centile.parallel import Workers, slices, tuned_for_small_arrays
 from centile.terms.groups import Groups
 from centile.terms.variables import SITE, Covariates, Variables, levels_of, take
@@ -22,8 +22,7 @@ LONG_WORK_CELLS = 150_000
 DETERMINED_LOG_DENSITY = 7.0
 """A mean log density this far above the raw spread's means that nothing is left to model."""
 MAX_STRATA = 50
-SAMPLE_ROWS = 3_000
-MAX_NOT_POSITIVE = 0.05
+MAX_OUT_OF_SUPPORT = 0.05
 
 
 class LeftOut(NamedTuple):
@@ -91,8 +90,7 @@ class _Job:
         count = len(levels_of(self.variables, SITE))
         self.sites = Groups(self.covariates[SITE], count) if count else None
         self.coverage = self._coverage(np.ones((len(self.rows), 1), dtype=bool))
-        self.sample = spaced(np.arange(len(self.rows)), SAMPLE_ROWS)
-        self.people = take(self.covariates, self.sample)
+        self.sample = Sample(self.covariates, np.arange(len(self.rows)))
 
     def _coverage(self, used: Array) -> Coverage:
         return Coverage.of(self.variables, self.setup.own_curves, self.covariates, used)
@@ -102,24 +100,23 @@ class _Job:
         raw = self.values(block)
         raw = raw if len(raw) == len(self.rows) else raw[self.rows]
         y, log_scale = self.preparation.reference_values(self.covariates, block, raw)
-        inside = ~np.isnan(y)
-        if self.method.positive:
-            y[y <= 0] = np.nan
+        inside, support = ~np.isnan(y), self.method.support
+        if support.bounded:
+            y[support.excludes(y)] = np.nan
         shape, used = summarise(y, self.setup.min_values), ~np.isnan(y)
-        if self.method.positive:
-            # The centiles of only the positive values would be those of other people.
+        if support.bounded:
+            # The centiles of only the values within it would be those of other people.
             lost = np.count_nonzero(inside & ~used, axis=0)
-            shape.status[lost > np.maximum(MAX_NOT_POSITIVE * inside.sum(axis=0), 3)] = (
-                "not_positive"
-            )
+            many = lost > np.maximum(MAX_OUT_OF_SUPPORT * inside.sum(axis=0), 3)
+            shape.status[many] = support.status
         before = shape
-        if self.preparation.steps or self.preparation.fences or self.method.positive:
+        if self.preparation.steps or self.preparation.fences or support.bounded:
             before = summarise(raw, 0)
             np.copyto(shape.status, before.status, where=before.status != "ok")
         possible = used.copy()
         if not used.all():
             np.copyto(y, shape.centre, where=~used)
-        suspect = self._screen_sites(y, used, shape)
+        suspect = flat = self._screen_sites(y, used, shape)
         raw_y, m, ok = y, y.shape[1], np.flatnonzero(shape.status == "ok")
         status, estimates = shape.status, self.method.blank(self.setup, m)
         deviance, edf, details = np.full(m, np.nan), np.full((m, 4), np.nan), np.full(m, "", object)
@@ -159,23 +156,14 @@ class _Job:
         typical = np.nan_to_num(np.column_stack([shape.centre, shape.spread]))
         left_out = np.bincount(columns, minlength=m)
         counts = status, shape.n, left_out, deviance, edf, details.astype(str)
-        explained = self._explained(estimates, raw_y, used, shape.n, edf[:, 0])
-        statistics = FitStatistics(*counts, typical, coverage, floor_shares(raw, before), explained)
+        judged = possible.take(cells) & (True if flat is None else ~flat.take(cells))
+        set_aside = np.bincount(columns[~judged], minlength=m)
+        norm = self.method.norm(self.setup, estimates)
+        checked = self.sample.check(norm, raw_y, used, shape.n, edf[:, 0])
+        floors = floor_shares(raw, before)
+        statistics = FitStatistics(*counts, typical, coverage, floors, *checked, set_aside)
         unused = LeftOut(self.rows[rows], columns + block.start, raw.take(cells), reasons)
         return estimates, statistics, unused
-
-    def _explained(self, estimates: Any, y: Array, used: Array, n: Array, edf: Array) -> Array:
-        """The adjusted squared correlation of the values with their medians."""
-        rows, measures = self.sample, np.arange(y.shape[1])
-        median = np.empty((len(rows), len(measures)))
-        for run, tile in self.predict(estimates)(measures):
-            median[run] = tile.fitted_quantile(np.zeros(()))
-        share = correlation(np.where(used[rows], y[rows], np.nan), median) ** 2
-        adjusted = 1 - (1 - share) * (n - 1) / (n - np.nan_to_num(edf, nan=1))
-        return np.clip(np.nan_to_num(adjusted), 0, 1)
-
-    def predict(self, estimates: Any) -> Tiles:
-        return self.method.norm(self.setup, estimates).predict(self.people, uncertain=False)[0]
 
     def _screen_sites(self, y: Array, present: Array, shape: MeasureSummary) -> Array | None:
         """Mark measures that vary only between sites. Returns the cells of other flat sites."""

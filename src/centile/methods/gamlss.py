@@ -7,7 +7,8 @@ import numpy as np
 
 from centile.distributions.regression import Scale
 from centile.errors import InputError
-from centile.families import FAMILIES, family_named
+from centile.families import FAMILIES, LINKS, family_named
+from centile.families.support import POSITIVE, UNIT_INTERVAL
 from centile.methods.base import Measures, Request
 from centile.methods.regression import FormulaMethod, Problem, Solved
 from centile.solver.likelihood import Likelihood, fit_likelihood
@@ -38,25 +39,30 @@ class Gamlss(FormulaMethod):
         family, design, smoothing = self.family, problem.design, problem.smoothing
         starts, zero = design.structure.starts, np.zeros(y.shape[1])
         centre, spread = summary.centre, summary.spread
-        log_link = family.links[0] == "log"
-        working = np.log(y / centre) * centre if log_link else y - centre
-        trend = problem.pilot.fit(working / spread, used, rounds=2)
-
-        # mu's coefficients and variances start in the units of the standardised values.
-        if family.positive:
+        # The pilot is fitted on the scale of mu's link, to values with a spread near 1.
+        link = LINKS[family.links[0]][0]
+        if family.support == UNIT_INTERVAL:
+            scale, unit = Scale(zero, zero + 1, zero), spread / (centre * (1 - centre))
+        elif family.support == POSITIVE:
             scale, unit = Scale(zero, centre, zero), spread / centre
         else:
-            unit = 1 / trend.spread if self.in_residual_units else zero + 1
+            scale, unit = Scale(centre, spread, zero), zero + 1
+        middle = link(scale.forward(centre))
+        trend = problem.pilot.fit((link(scale.forward(y)) - middle) / unit, used, rounds=2)
+
+        # mu's coefficients and variances start in the units of the standardised values.
+        if self.in_residual_units and not family.support.bounded:
+            unit = 1 / trend.spread
             scale = Scale(centre, spread / unit, zero)
         coefficients = trend.coefficients * unit[:, None]
-        if family.positive and not log_link:
+        if family.support.bounded and family.links[0] == "identity":
             lowest = design.predict(coefficients, 0).min(axis=0)
             coefficients *= (0.9 / np.maximum(-lowest, 0.9))[:, None]
-            coefficients[:, 0] += 1
-        coefficients[:, starts[1]] = np.log(trend.spread * unit)
+        coefficients[:, 0] += middle
+        coefficients[:, starts[1]] = family.sigma_for(middle, trend.spread * unit)
         coefficients[:, starts[2:-1]] = family.shape_start
         of_mu = np.array([penalty.parameter == 0 for penalty in smoothing.penalties])
-        nudge = np.where(of_mu, 2 * coefficients[:, starts[1], None], -2)
+        nudge = np.where(of_mu, 2 * np.log(trend.spread * unit)[:, None], -2)
         log_variance = smoothing.centre + nudge * (smoothing.by_reml | smoothing.by_df)
         # A sigma whose smoothness is free needs REML's correction; otherwise it is R's plain ML.
         restricted = any(p.parameter == 1 and p.df is None for p in smoothing.penalties)

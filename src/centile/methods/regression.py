@@ -181,7 +181,7 @@ class FormulaMethod(RegressionMethod):
             )
         if request.site_effect not in (None, "fixed", "random"):
             raise InputError(f"site_effect must be fixed or random, not '{request.site_effect}'.")
-        self.positive = self.family.positive
+        self.support = self.family.support
         given = {**self.defaults(), **request.formulas}
         self._formulas = [list(given.get(name, [])) for name in parameters]
         named = {spec.column for spec in self._formulas[0]}

@@ -12,12 +12,14 @@ LARGEST_SCORE = 300
 
 STATUS_MEANINGS = {
     "not_positive": "many of its values are zero or less, which the family cannot take",
+    "not_a_proportion": "many of its values are not between 0 and 1, as the family needs",
     "too_few": f"fewer than {MIN_PEOPLE} values, or too few for the terms",
     "constant": "every value is the same",
     "mostly_constant": "over half of the values are the same, or a quarter sit at the lowest",
     "constant_within_site": "the values differ only between sites",
     "determined": "the covariates fix the values exactly",
     "not_converged": "the fit did not converge",
+    "poor_fit": "the fitted centiles do not describe the reference's own values",
 }
 
 

@@ -126,8 +126,8 @@ def locate(match: Match, dataset: Dataset, new_sites: str | None = None) -> Cell
             f"{counted(len(rows), 'row')}, as the reference has too few people like them in age "
             f"or a covariate, overall or at sites that can be compared: {dataset.naming(rows)}.",
         )
-    if submodel.strata[0].norm.positive:
-        status[(cells.prepared() <= 0) & (status == 0)] = CODES["out_of_support"]
+    if (support := submodel.strata[0].norm.support).bounded:
+        status[support.excludes(cells.prepared()) & (status == 0)] = CODES["out_of_support"]
     return cells
 
 

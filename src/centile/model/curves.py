@@ -16,7 +16,7 @@ from centile.data.where import pairs
 from centile.distributions.base import PredictiveDistribution, Rescaled, Tiled
 from centile.distributions.regression import Parametric
 from centile.errors import InputError, listing
-from centile.families import FAMILIES, PARAMETERS
+from centile.families import FAMILIES, LINKS, PARAMETERS
 from centile.model.cells import MAX_CELLS, Cells
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names, adjustments
 from centile.model.statuses import CODES, cell_status, status_names
@@ -166,14 +166,15 @@ def parameters(grid: Grid) -> pd.DataFrame:
         tile, shift, scale = rescaled.inner, rescaled.shift, rescaled.scale
         assert isinstance(tile, Parametric)
         links = zip(family.links, tile.eta, strict=True)
-        mu, sigma, *shape = (np.exp(eta) if link == "log" else eta for link, eta in links)
+        mu, sigma, *shape = (LINKS[link][1](eta) for link, eta in links)
         mu = shift + scale * tile.scale.backward(mu)
-        if family.positive and np.any(np.abs(shift) > 1e-6 * mu):
+        ends = [end for end in (family.support.low, family.support.high) if np.isfinite(end)]
+        if any(np.any(np.abs(shift + scale * end - end) > 1e-6 * mu) for end in ends):
             raise InputError(
                 f"The model's preparation shifts the values, and no '{family.name}' parameters "
                 "describe the result. Use its curves, or fit with covariates in its place."
             )
-        return [mu, sigma * (1 if family.positive else tile.scale.spread * scale), *shape]
+        return [mu, sigma * (1 if ends else tile.scale.spread * scale), *shape]
 
     numbers = grid.predict(1, Workers(), uncertain=False).map(in_units, len(family.links))
     table = grid.table(PARAMETERS[: len(family.links)], numbers.mT[..., None])

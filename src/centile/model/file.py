@@ -52,7 +52,7 @@ _TAGS: dict[str, tuple[type, str]] = {
     "stratum": (Stratum, "norm statistics own_curves"),
     "statistics": (
         FitStatistics,
-        "status n left_out deviance edf details typical coverage floor explained",
+        "status n left_out deviance edf details typical coverage floor explained failed set_aside",
     ),
     "coverage": (Coverage, "limits seen thin ages"),
     "site-ages": (SiteAges, "confounding limits"),

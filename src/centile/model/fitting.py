@@ -19,10 +19,11 @@ from centile.data.sexes import parse_codes
 from centile.errors import InputError, counted, listing
 from centile.methods.base import Training
 from centile.methods.engine import LeftOut, run_method
+from centile.methods.self_check import with_verdict
 from centile.model.planning import FitPlan
 from centile.model.site_ages import SiteAges
 from centile.model.submodel import Demographics, Submodel
-from centile.model.summary import failure_notes
+from centile.model.summary import failure_notes, poor_fit_notes
 from centile.notes import inform, warn
 from centile.parallel import Workers
 from centile.terms.variables import AGE, SEX, SITE
@@ -33,7 +34,7 @@ _EXPLANATIONS = {
     "gross_error": ("value", "as gross errors"),
     "repeat_visit": ("row", "so that each person counts once (--id none keeps all)"),
     "outlier": ("value", "beyond the IQR fences"),
-    "out_of_support": ("value", "that the family cannot take, being zero or less"),
+    "out_of_support": ("value", "that the family cannot take, being out of its range"),
 }
 
 
@@ -75,7 +76,7 @@ def fit_submodel(
         reference.variables,
         fitted.preparation,
         plan.by,
-        fitted.strata,
+        tuple(with_verdict(stratum, plan.method.robust) for stratum in fitted.strata),
         fitted.averaged,
         plan.name,
         len(reference.rows),
@@ -109,6 +110,8 @@ def fit_plans(
         submodel, cells = fit_submodel(chosen, plan, reference, workers, note)
         for text in failure_notes(submodel):
             warn("not_fitted", text)
+        for text in poor_fit_notes(submodel):
+            warn("poor_fit", text)
         submodels.append(submodel)
         left_out += rows_left_out(dataset, plan, reference)
         for reason in np.unique(cells.reasons).tolist():

@@ -13,6 +13,7 @@ from centile.errors import counted, listing, number, with_counts
 from centile.families import PARAMETERS
 from centile.methods.base import Stratum
 from centile.methods.screening import STATUS_MEANINGS
+from centile.methods.self_check import CHECKS
 from centile.model.submodel import Submodel
 from centile.terms.variables import AGE, Factor, levels_of
 
@@ -29,7 +30,8 @@ def describe(submodel: Submodel) -> str:
     )
     lines = reference_lines(submodel, first)
     lines += _smaller_references(submodel)
-    return "\n".join([*lines, *_units(submodel), *_quality(submodel), *failure_notes(submodel)])
+    lines += [*_units(submodel), *_quality(submodel)]
+    return "\n".join([*lines, *failure_notes(submodel), *poor_fit_notes(submodel)])
 
 
 def reference_lines(submodel: Submodel, first: str) -> list[str]:
@@ -166,6 +168,7 @@ def summary_table(submodel: Submodel) -> pd.DataFrame:
         "sites": np.any(submodel.sites_seen(), axis=0).sum(axis=1),
         **dict(zip(("age_low", "age_high"), spans.T, strict=True)),
         "explained": _explained(submodel),
+        "failed_checks": [", ".join(compress(CHECKS, row)) for row in _failed(submodel)],
         **{
             f"edf_{name}": column
             for name, column in zip(PARAMETERS, edf.sum(axis=0).T, strict=True)
@@ -191,6 +194,24 @@ def _explained(submodel: Submodel) -> Array:
     return np.asarray(
         np.sum(weights * [r.explained for r in records], axis=0) / weights.sum(axis=0)
     )
+
+
+def _failed(submodel: Submodel) -> Array:
+    """(measures, checks), at any level of `by`."""
+    return np.asarray(np.any([stratum.statistics.failed for stratum in submodel.strata], axis=0))
+
+
+def poor_fit_notes(submodel: Submodel) -> list[str]:
+    """For the measures that failed the fit's check of itself, and are scored all the same."""
+    failed = _failed(submodel)
+    unscored = [stratum.statistics.status == "poor_fit" for stratum in submodel.strata]
+    poor = np.flatnonzero(failed.any(axis=1) & ~np.any(unscored, axis=0))
+    named = (f"{submodel.measures[k]} ({', '.join(compress(CHECKS, failed[k]))})" for k in poor)
+    text = (
+        f"The centiles of '{submodel.method}' do not describe the reference's own values of "
+        f"{listing(named, total=len(poor))}. They are still scored, but `auto` may fit better."
+    )
+    return [text] if len(poor) else []
 
 
 def _measure_summary(stratum: Stratum, k: int) -> str:
