@@ -13,7 +13,7 @@ from guards import cohorts
 import centile
 
 RNG = np.random.default_rng(1)
-SIZES = {50: 1000, 100: 1000, 300: 600, 1000: 300, 5000: 60, 50_000: 8}
+SIZES = {50: 1000, 100: 1000, 300: 600, 1000: 300, 5000: 60, 50_000: 20}
 """People, and the measures of each shape."""
 SHAPES = {
     "normal": lambda size, rng: rng.normal(size=size),

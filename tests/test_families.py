@@ -27,7 +27,7 @@ def random_eta(family, seed, size=40):
         rng.uniform(*tau, size),
     ]
     if family.name == "beta":
-        values[:2] = values[0] / 4, values[1] / 2
+        values[:2] = values[0] / 4, 0.1 + values[1] / 3
     return on_link_scale(family, values), rng.uniform(-3, 3, size)
 
 

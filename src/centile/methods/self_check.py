@@ -20,13 +20,15 @@ from centile.terms.variables import AGE, Covariates, row_count, take
 
 CHECKS = ("lower tail", "upper tail", "spread across age", "many outliers")
 SAMPLE_ROWS, SPARSE_ROWS = 3_000, 500
-STEP, OUTER_Z = 0.5, 2.0
+STEP, TAIL_Z, OUTER_Z = 0.5, 1.5, 2.0
 CUTS = np.arange(-OUTER_Z, OUTER_Z + STEP, STEP)
 AGE_GROUPS = 4
 MAX_Z_ERROR, MAX_SPREAD_RATIO = 0.5, 1.5
 SHAPE_DEVIANCE, SPREAD_DEVIANCE = 33.0, 20.0
 """Chi-squared passes these about once in 10,000 times: on the 9 df of the bins between the cuts,
 and on 1 df in any of the age groups, with some allowance for their small counts."""
+TAIL_DEVIANCE = 6.6
+"""Passed once in 100 times."""
 MAX_OUTLIERS, FEW_OUTLIERS, CHANCE = 0.1, 0.05, 1e-3
 
 
@@ -114,17 +116,24 @@ def failed_checks(z: Array, groups: Array) -> Array:
     counts, failed = by_age.sum(axis=1), np.zeros((z.shape[1], len(CHECKS)), dtype=bool)
     n, expected = counts.sum(axis=1, keepdims=True), np.diff(ndtr([-np.inf, *CUTS, np.inf]))
     certain = 2 * rel_entr(counts, n * expected).sum(axis=1) > SHAPE_DEVIANCE
-    gross = np.abs(ndtri(counts.cumsum(axis=1)[:, :-1] / n) - CUTS) > MAX_Z_ERROR
-    failed[:, 0] = certain & gross[:, CUTS <= 0].any(axis=1)
-    failed[:, 1] = certain & gross[:, CUTS >= 0].any(axis=1)
+    below = counts.cumsum(axis=1)[:, :-1]
+    gross = np.abs(ndtri(below / n) - CUTS) > MAX_Z_ERROR
+    # The whole histogram has the power, but a tail is blamed only on evidence of its own.
+    gross &= _deviance(below, n, ndtr(CUTS)) > TAIL_DEVIANCE
+    failed[:, 0] = certain & gross[:, CUTS <= -TAIL_Z].any(axis=1)
+    failed[:, 1] = certain & gross[:, CUTS >= TAIL_Z].any(axis=1)
 
     # The share of z between -1 and 1 gives a spread that no outlier can sway.
     middle = np.flatnonzero((CUTS > -1) & (CUTS <= 1))
     n, within, share = by_age.sum(axis=2), by_age[..., middle].sum(axis=2), expected[middle].sum()
-    deviance = 2 * (rel_entr(within, n * share) + rel_entr(n - within, n * (1 - share)))
     gross = np.abs(np.log(ndtri((1 + within / n) / 2))) > np.log(MAX_SPREAD_RATIO)
-    failed[:, 2] = (gross & (deviance > SPREAD_DEVIANCE)).any(axis=1)
+    failed[:, 2] = (gross & (_deviance(within, n, share) > SPREAD_DEVIANCE)).any(axis=1)
     return failed
+
+
+def _deviance(count: Array, n: Array, share: Array) -> Array:
+    """Of a binomial count."""
+    return 2 * (rel_entr(count, n * share) + rel_entr(n - count, n * (1 - share)))
 
 
 def _histograms(z: Array, groups: Array) -> Array:

@@ -41,6 +41,7 @@ from centile.model.plausibility import AGREEMENT, CLEAR_OF_ZERO, MIN_TO_AGREE, i
 from centile.model.scoring import with_carried
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
 from centile.model.statuses import CODES, status_names
+from centile.model.summary import poor_fit_words, scored_though_poor
 from centile.notes import inform, muted, warn
 from centile.options import Adapt, Fit, PathLike, Scoring
 from centile.parallel import Workers, slices
@@ -92,7 +93,7 @@ def fit_images(
         rows_left_out(people, plan, reference)
         shared = people.fingerprint(), plan, note
 
-        def fit_block(block: slice) -> tuple[Path, Array, Array]:
+        def fit_block(block: slice) -> tuple[Path, Array, Array, Array]:
             names, values = voxel_names(inside[varying[block]]), stack.read(rows, varying[block])
             path = kept / f"{fingerprint((*shared, names, values))}.centile"
 
@@ -103,13 +104,15 @@ def fit_images(
                 gross = np.bincount(
                     left_out.rows[left_out.reasons == "gross_error"], None, len(rows)
                 )
-                return {"status": _codes(submodel.statuses), "gross": gross}
+                poor = scored_though_poor(submodel)
+                return {"status": _codes(submodel.statuses), "gross": gross, "poor": poor}
 
             found = Checkpoints(kept).get((path.name,), compute)
-            return path, found["status"], found["gross"]
+            return path, found["status"], found["gross"], found["poor"]
 
         blocks = slices(len(varying), block_size(len(rows)))
-        files, found, gross = zip(*workers.map(fit_block, blocks, "Fitting", True), strict=True)
+        done = workers.map(fit_block, blocks, "Fitting", True)
+        files, found, gross, poor = zip(*done, strict=True)
     status[inside[varying]] = np.concatenate(found)
     if VOXEL_STATUSES.index("ok") not in status:
         shutil.rmtree(kept, ignore_errors=True)
@@ -118,6 +121,8 @@ def fit_images(
     layout = VoxelLayout(geometry, scans.header, inside[varying], ends, status)
     write_blocks(output, layout, files)
     inform("measures", f"Voxels: {status_summary(status)}.")
+    if count := np.count_nonzero(np.concatenate(poor)):
+        warn("poor_fit", poor_fit_words(plan.name, counted(count, "voxel")))
     _note_gross_errors(people, np.sum(gross, axis=0) / len(varying))
     return layout
 

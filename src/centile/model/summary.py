@@ -168,7 +168,7 @@ def summary_table(submodel: Submodel) -> pd.DataFrame:
         "sites": np.any(submodel.sites_seen(), axis=0).sum(axis=1),
         **dict(zip(("age_low", "age_high"), spans.T, strict=True)),
         "explained": _explained(submodel),
-        "failed_checks": [", ".join(compress(CHECKS, row)) for row in _failed(submodel)],
+        "failed_checks": _failed(submodel),
         **{
             f"edf_{name}": column
             for name, column in zip(PARAMETERS, edf.sum(axis=0).T, strict=True)
@@ -196,22 +196,29 @@ def _explained(submodel: Submodel) -> Array:
     )
 
 
-def _failed(submodel: Submodel) -> Array:
-    """(measures, checks), at any level of `by`."""
-    return np.asarray(np.any([stratum.statistics.failed for stratum in submodel.strata], axis=0))
+def _failed(submodel: Submodel) -> list[str]:
+    """The checks that each measure failed, at any level of `by`."""
+    failed = np.any([stratum.statistics.failed for stratum in submodel.strata], axis=0)
+    return [", ".join(compress(CHECKS, row)) for row in failed.tolist()]
+
+
+def scored_though_poor(submodel: Submodel) -> Array:
+    """Whether each measure failed the fit's check of itself, and is scored all the same."""
+    records = (stratum.statistics for stratum in submodel.strata)
+    return np.asarray(np.any([r.failed.any(axis=1) & (r.status == "ok") for r in records], axis=0))
+
+
+def poor_fit_words(method: str, named: str) -> str:
+    return (
+        f"The centiles of '{method}' do not describe the reference's own values of {named}. "
+        "They are still scored, but the method 'auto' may fit better."
+    )
 
 
 def poor_fit_notes(submodel: Submodel) -> list[str]:
-    """For the measures that failed the fit's check of itself, and are scored all the same."""
-    failed = _failed(submodel)
-    unscored = [stratum.statistics.status == "poor_fit" for stratum in submodel.strata]
-    poor = np.flatnonzero(failed.any(axis=1) & ~np.any(unscored, axis=0))
-    named = (f"{submodel.measures[k]} ({', '.join(compress(CHECKS, failed[k]))})" for k in poor)
-    text = (
-        f"The centiles of '{submodel.method}' do not describe the reference's own values of "
-        f"{listing(named, total=len(poor))}. They are still scored, but `auto` may fit better."
-    )
-    return [text] if len(poor) else []
+    failed, poor = _failed(submodel), np.flatnonzero(scored_though_poor(submodel))
+    named = (f"{submodel.measures[k]} ({failed[k]})" for k in poor)
+    return [poor_fit_words(submodel.method, listing(named))] if len(poor) else []
 
 
 def _measure_summary(stratum: Stratum, k: int) -> str:
