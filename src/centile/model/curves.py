@@ -15,6 +15,7 @@ from centile.data.sexes import decoded
 from centile.data.where import pairs
 from centile.distributions.base import PredictiveDistribution, Rescaled, Tiled
 from centile.distributions.regression import Parametric
+from centile.distributions.rescaling import Rescaling
 from centile.errors import InputError, listing
 from centile.families import FAMILIES, LINKS, PARAMETERS
 from centile.model.cells import MAX_CELLS, Cells
@@ -160,16 +161,23 @@ def parameters(grid: Grid) -> pd.DataFrame:
             f"Use its curves{other}."
         )
     family = FAMILIES[norm.family_name]
+    ends = [end for end in (family.support.low, family.support.high) if np.isfinite(end)]
 
     def in_units(tile: PredictiveDistribution) -> list[Array]:
-        rescaled = tile if isinstance(tile, Rescaled) else Rescaled(tile, np.zeros(1), np.ones(1))
-        tile, shift, scale = rescaled.inner, rescaled.shift, rescaled.scale
+        steps: list[Rescaling] = []
+        while isinstance(tile, Rescaled):
+            steps.insert(0, tile.rescaling)
+            tile = tile.inner
         assert isinstance(tile, Parametric)
         links = zip(family.links, tile.eta, strict=True)
         mu, sigma, *shape = (LINKS[link][1](eta) for link, eta in links)
-        mu = shift + scale * tile.scale.backward(mu)
-        ends = [end for end in (family.support.low, family.support.high) if np.isfinite(end)]
-        if any(np.any(np.abs(shift + scale * end - end) > 1e-6 * mu) for end in ends):
+        mu, scale, undescribed = tile.scale.backward(mu), np.ones(1), False
+        for step in steps:
+            prepared, mu, scale = mu, step.backward(mu), scale * step.scale
+            moves = (np.abs(step.shift + (step.scale - 1) * end) for end in ends)
+            shifted = sum(moves) > 1e-6 * np.abs(mu)
+            undescribed |= bool(np.any(shifted | step.bends(mu, prepared)))
+        if undescribed:
             raise InputError(
                 f"The model's preparation shifts the values, and no '{family.name}' parameters "
                 "describe the result. Use its curves, or fit with covariates in its place."

@@ -43,7 +43,7 @@ _TAGS: dict[str, tuple[type, str]] = {
         Submodel,
         """measures variables=reference_variables preparation by strata averaged method people
         headers coding description demographics assumed adaptation note software pooled_sites
-        site_ages""",
+        site_ages is_fold""",
     ),
     "coding": (Coding, "sex_codes age_unit disputed named"),
     "demographics": (Demographics, "ages levels"),
@@ -71,7 +71,7 @@ _TAGS: dict[str, tuple[type, str]] = {
     "fractional-powers": (FractionalPowers, "start span floor"),
     "powers-of-log": (PowersOfLog, "start span powers"),
     "products": (Products, "degrees"),
-    "stored-curves": (StoredCurves, "ages estimates"),
+    "stored-curves": (StoredCurves, "ages estimates moves_values"),
     "curve-values": (CurveValues, "values people"),
     "lms-table": (LmsTable, "ages estimates"),
     "lms-values": (LmsValues, "values"),
@@ -79,7 +79,7 @@ _TAGS: dict[str, tuple[type, str]] = {
     "fences": (Fences, "by limits"),
     "proportion": (Proportion, "column mean"),
     "residual": (Residual, "column means slopes"),
-    "combat": (Combat, "variables kept by effects"),
+    "combat": (Combat, "variables kept by effects knee people"),
     "site-effects": (SiteEffects, "intercept slopes shift scale"),
     "voxel-layout": (VoxelLayout, "geometry column voxels ends status"),
     "geometry": (Geometry, "suffix shape affine space layout"),
