@@ -78,6 +78,8 @@ TRUTHS = {
     "lesions, log-normal": Truth(lesions(lambda m: stats.lognorm(0.9, scale=m)), 1, "hurdle"),
     "few counts": Truth(counts(0.3, 1), 1, "nb"),
     "many counts": Truth(counts(3, 2), 1, "nb"),
+    "few counts, gamlss": Truth(counts(0.3, 1), 1, "NBI"),
+    "many counts, gamlss": Truth(counts(3, 2), 1, "NBI"),
     "percentages": Truth(percent, -1, "betar", (0, 100)),
     "percentages, undeclared": Truth(percent, -1, "betar"),
 }

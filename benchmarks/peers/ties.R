@@ -43,6 +43,10 @@ peers <- list(
     fit <- gam(y ~ sex + s(age), family = nb(), data = train, method = "REML")
     function() dnbinom(test$y, fit$family$getTheta(TRUE), mu = exp(predict(fit, test)), log = TRUE)
   },
+  NBI = function() {
+    fit <- gamlss(y ~ sex + pb(age), ~ pb(age), family = NBI, data = train, trace = FALSE)
+    function() dNBI(test$y, at(fit, "mu"), at(fit, "sigma"), log = TRUE)
+  },
   betar = function() {
     fit <- gam(I(y / 100) ~ sex + s(age), family = betar(eps = 1e-12), data = train, method = "REML")
     function() {

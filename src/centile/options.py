@@ -252,7 +252,8 @@ class Modelling(Preparing):
         "A measure's possible range, as in MMSE=0:30. Either end may be left out.",
     ] = None
     family: Annotated[
-        str | None, "normal, shash, shasho, shasho2, bccg, bct, bcpe or gg. It implies gamlss."
+        str | None,
+        "normal, shash, shasho, shasho2, bccg, bct, bcpe, gg or beta. It implies gamlss.",
     ] = None
     mu: Annotated[
         str | None,

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 
 from centile.arrays import Array, PerMeasure
 from centile.distributions.rescaling import Rescaling
+from centile.families.support import Support
 from centile.parallel import Workers
 from centile.terms.variables import Covariates
 
@@ -109,7 +110,7 @@ class Norm(Predicts, Protocol):
     def family_name(self) -> str: ...
 
     @property
-    def positive(self) -> bool: ...
+    def support(self) -> Support: ...
 
     @property
     def estimates(self) -> PerMeasure: ...

@@ -1,12 +1,14 @@
 """Measures with a floor, a ceiling or few values, as the coarse view of a continuous latent one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, log_ndtr, ndtri_exp
 
 from centile.arrays import Array, PerMeasure
-from centile.distributions.base import Evaluated, PredictiveDistribution
+from centile.distributions.base import Evaluated, PredictiveDistribution, Predicts, Tiles
+from centile.terms.variables import Covariates
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,20 @@ class Bounded(PredictiveDistribution):
     def band(self, z: Array) -> tuple[Array, Array]:
         low, high = self.inner.band(z)
         return self.bounds.value(low), self.bounds.value(high)
+
+
+@dataclass(frozen=True)
+class BoundedNorm:
+    latent: Predicts
+    bounds: Bounds
+
+    def predict(self, covariates: Covariates, uncertain: bool) -> tuple[Tiles, int]:
+        tiles, size = self.latent.predict(covariates, uncertain)
+
+        def tiles_of(measures: Array) -> Iterator[tuple[slice, PredictiveDistribution]]:
+            return ((rows, Bounded(tile, self.bounds[measures])) for rows, tile in tiles(measures))
+
+        return tiles_of, size
 
 
 _Z = "z", "fitted_z"

@@ -10,6 +10,7 @@ from scipy.special import log_ndtr, ndtri_exp
 from centile.arrays import Array, PerMeasure
 from centile.distributions.base import Evaluated, PredictiveDistribution, Tiles
 from centile.distributions.regression import Estimates, Regression
+from centile.families.support import REAL_LINE
 from centile.terms.variables import Covariates
 
 
@@ -25,7 +26,7 @@ class Hurdle:
     """A probit model: a value is at the floor if its normal latent is under zero."""
     size: Regression
     """Of the values above the floor."""
-    positive = False
+    support = REAL_LINE
 
     @property
     def family_name(self) -> str:

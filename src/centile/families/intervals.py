@@ -8,8 +8,8 @@ from scipy.special import ndtr
 from centile.arrays import Array
 from centile.families.base import HALF_LOG_2PI, Derivatives, Eta, Family, Pairs
 
-FARTHEST = 30.0
-"""In z. The probability beyond it is still a number."""
+FARTHEST = 20.0
+"""In z. Products of densities beyond it would be subnormal numbers, which are very slow."""
 
 
 class Intervals(Family):
@@ -68,9 +68,8 @@ class Intervals(Family):
         return Derivatives(np.log(mass), score, information)
 
     def _end(self, y: Array, eta: Eta) -> tuple[Array, list[Array]]:
-        finite = np.where(endless := np.isinf(y), 0, y)
-        z = np.where(endless, y, self.inner.z(finite, eta))
-        return np.clip(z, -FARTHEST, FARTHEST), self.inner.z_gradient(finite, eta)
+        z, gradient = self.inner.z_with_gradient(np.where(endless := np.isinf(y), 0, y), eta)
+        return np.clip(np.where(endless, y, z), -FARTHEST, FARTHEST), gradient
 
 
 def _arrays(found: Derivatives) -> list[Array]:

@@ -278,13 +278,20 @@ class CentredShash(Family):
         return self.log_slope(y, z, eta) - 0.5 * z * z - HALF_LOG_2PI
 
     def z_gradient(self, y: Array, eta: Eta) -> list[Array]:
+        return self._gradient(y, eta)[1]
+
+    def z_with_gradient(self, y: Array, eta: Eta) -> tuple[Array, list[Array]]:
+        w, gradient = self._gradient(y, eta)
+        return KNEE * np.sinh(w), gradient
+
+    def _gradient(self, y: Array, eta: Eta) -> tuple[Array, list[Array]]:
         u, precision = standardised(y, eta)
         (gain, a, w), tau = _inner(u, eta), np.exp(eta[3])
         by_w = KNEE * np.cosh(w)
         by_v = by_w * tau / np.cosh(a)
         by_log_sigma = -by_v * gain * u
         by_nu = by_v * np.cosh(eta[2]) - by_log_sigma * np.tanh(eta[2]) - by_w * tau
-        return [by_v * -gain * precision, by_log_sigma, by_nu, by_log_sigma + by_w * w]
+        return w, [by_v * -gain * precision, by_log_sigma, by_nu, by_log_sigma + by_w * w]
 
     def derivatives(self, y: Array, eta: Eta) -> Derivatives:
         u, precision = standardised(y, eta)

@@ -17,7 +17,7 @@ from centile.distributions.base import PredictiveDistribution, Rescaled, Tiled
 from centile.distributions.regression import Parametric
 from centile.distributions.rescaling import Rescaling
 from centile.errors import InputError, listing
-from centile.families import FAMILIES, PARAMETERS
+from centile.families import FAMILIES, LINKS, PARAMETERS
 from centile.model.cells import MAX_CELLS, Cells
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names, adjustments
 from centile.model.statuses import CODES, cell_status, status_names
@@ -161,6 +161,7 @@ def parameters(grid: Grid) -> pd.DataFrame:
             f"Use its curves{other}."
         )
     family = FAMILIES[norm.family_name]
+    ends = [end for end in (family.support.low, family.support.high) if np.isfinite(end)]
 
     def in_units(tile: PredictiveDistribution) -> list[Array]:
         steps: list[Rescaling] = []
@@ -169,18 +170,19 @@ def parameters(grid: Grid) -> pd.DataFrame:
             tile = tile.inner
         assert isinstance(tile, Parametric)
         links = zip(family.links, tile.eta, strict=True)
-        mu, sigma, *shape = (np.exp(eta) if link == "log" else eta for link, eta in links)
+        mu, sigma, *shape = (LINKS[link][1](eta) for link, eta in links)
         mu, scale, undescribed = tile.scale.backward(mu), np.ones(1), False
         for step in steps:
             prepared, mu, scale = mu, step.backward(mu), scale * step.scale
-            shifted = family.positive & (np.abs(step.shift) > 1e-6 * mu)
+            moves = (np.abs(step.shift + (step.scale - 1) * end) for end in ends)
+            shifted = sum(moves) > 1e-6 * np.abs(mu)
             undescribed |= bool(np.any(shifted | step.bends(mu, prepared)))
         if undescribed:
             raise InputError(
                 f"The model's preparation shifts the values, and no '{family.name}' parameters "
                 "describe the result. Use its curves, or fit with covariates in its place."
             )
-        return [mu, sigma * (1 if family.positive else tile.scale.spread * scale), *shape]
+        return [mu, sigma * (1 if ends else tile.scale.spread * scale), *shape]
 
     numbers = grid.predict(1, Workers(), uncertain=False).map(in_units, len(family.links))
     table = grid.table(PARAMETERS[: len(family.links)], numbers.mT[..., None])

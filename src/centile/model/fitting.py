@@ -20,13 +20,14 @@ from centile.errors import InputError, counted, listing
 from centile.methods.base import Training
 from centile.methods.engine import LeftOut, run_method
 from centile.methods.latent_scale import with_poles
+from centile.methods.self_check import with_verdict
 from centile.methods.without_lumps import SIDES, lump_summary, run_without_lumps
 from centile.model.combat_notes import announce_combat
 from centile.model.combat_scans import combat_scans
 from centile.model.plan import FitPlan
 from centile.model.site_ages import SiteAges
 from centile.model.submodel import Demographics, Submodel
-from centile.model.summary import failure_notes
+from centile.model.summary import failure_notes, poor_fit_notes
 from centile.model.ties import bounds_of
 from centile.notes import inform, warn
 from centile.parallel import Workers
@@ -95,7 +96,7 @@ def fit_submodel(
         reference.variables,
         fitted.preparation,
         plan.by,
-        fitted.strata,
+        tuple(with_verdict(stratum, plan.method.robust) for stratum in fitted.strata),
         fitted.averaged,
         plan.name,
         len(reference.rows),
@@ -131,6 +132,8 @@ def fit_plans(
         submodel, cells = fit_submodel(chosen, plan, reference, workers, note)
         for text in failure_notes(submodel):
             warn("not_fitted", text)
+        for text in poor_fit_notes(submodel):
+            warn("poor_fit", text)
         announce_combat(submodel, reference.covariates)
         submodels.append(submodel)
         left_out += rows_left_out(dataset, plan, reference)

@@ -14,7 +14,7 @@ from centile.data.headers import Headers, meaning
 from centile.data.reference import Coding
 from centile.data.selection import matching
 from centile.distributions.base import Predicts, Strip, Tiled, Tiles
-from centile.distributions.bounded import Bounded, Bounds
+from centile.distributions.bounded import BoundedNorm, Bounds
 from centile.distributions.regression import Regression
 from centile.errors import InputError, listing
 from centile.methods.base import Stratum
@@ -123,10 +123,11 @@ class Submodel:
             for run, tile in tiles(some):
                 if self.preparation.steps:
                     tile = self.preparation.in_units(tile, take(people, run), some)
-                yield run, tile if self.bounds is None else Bounded(tile, self.bounds[some])
+                yield run, tile
 
         strips = []
         for _, norm, rows, people, _ in self.split(covariates):
+            norm = norm if self.bounds is None else BoundedNorm(norm, self.bounds)
             tiles, size = norm.predict(people, uncertain)
             for columns in slices(len(measures), size):
                 strips.append(

@@ -15,6 +15,7 @@ from centile.errors import counted, listing, number, with_counts
 from centile.families import PARAMETERS
 from centile.methods.base import Stratum
 from centile.methods.screening import STATUS_MEANINGS
+from centile.methods.self_check import CHECKS
 from centile.model.submodel import Submodel
 from centile.terms.variables import AGE, Factor, levels_of
 
@@ -34,7 +35,8 @@ def describe(submodel: Submodel) -> str:
         named = list(enumerate(submodel.measures))[:MAX_LEVELS]
         lines += [f"{name}: {_bounds_in_words(bounds, k)}" for k, name in named]
     lines += _smaller_references(submodel)
-    return "\n".join([*lines, *_units(submodel), *_quality(submodel), *failure_notes(submodel)])
+    lines += [*_units(submodel), *_quality(submodel)]
+    return "\n".join([*lines, *failure_notes(submodel), *poor_fit_notes(submodel)])
 
 
 def reference_lines(submodel: Submodel, first: str) -> list[str]:
@@ -178,6 +180,7 @@ def summary_table(submodel: Submodel) -> pd.DataFrame:
         "sites": np.any(submodel.sites_seen(), axis=0).sum(axis=1),
         **dict(zip(("age_low", "age_high"), spans.T, strict=True)),
         "explained": _explained(submodel),
+        "failed_checks": _failed(submodel),
         **{
             f"edf_{name}": column
             for name, column in zip(PARAMETERS, edf.sum(axis=0).T, strict=True)
@@ -207,6 +210,31 @@ def _explained(submodel: Submodel) -> Array:
 
 def _bounds_in_words(bounds: Bounds, k: int) -> str:
     return Seen(bounds.low[k], bounds.high[k], bounds.step[k]).in_words()
+
+
+def _failed(submodel: Submodel) -> list[str]:
+    """The checks that each measure failed, at any level of `by`."""
+    failed = np.any([stratum.statistics.failed for stratum in submodel.strata], axis=0)
+    return [", ".join(compress(CHECKS, row)) for row in failed.tolist()]
+
+
+def scored_though_poor(submodel: Submodel) -> Array:
+    """Whether each measure failed the fit's check of itself, and is scored all the same."""
+    records = (stratum.statistics for stratum in submodel.strata)
+    return np.asarray(np.any([r.failed.any(axis=1) & (r.status == "ok") for r in records], axis=0))
+
+
+def poor_fit_words(method: str, named: str) -> str:
+    return (
+        f"The centiles of '{method}' do not describe the reference's own values of {named}. "
+        "They are still scored, but the method 'auto' may fit better."
+    )
+
+
+def poor_fit_notes(submodel: Submodel) -> list[str]:
+    failed, poor = _failed(submodel), np.flatnonzero(scored_though_poor(submodel))
+    named = (f"{submodel.measures[k]} ({failed[k]})" for k in poor)
+    return [poor_fit_words(submodel.method, listing(named))] if len(poor) else []
 
 
 def _measure_summary(stratum: Stratum, k: int) -> str:
