@@ -117,6 +117,34 @@ def test_probabilities_and_densities_add_up_to_one(model):
     assert density[0] + np.trapezoid(density[1:], sizes[1:]) == pytest.approx(1, abs=1e-3)
 
 
+def test_counts_with_extra_zeros_get_a_hurdle():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"age": rng.uniform(20, 80, 2000), "y": rng.poisson(7, 2000) * (rng.random(2000) < 0.6)}
+    )
+    model, counts = centile.fit(table), np.arange(40)
+    found = np.exp(model.score(pd.DataFrame({"age": 50, "y": counts})).log_density)
+    assert_allclose(found, np.bincount(table.y, minlength=40) / 2000, atol=0.02)
+    assert found.sum() == pytest.approx(1)
+    assert model.curves([30, 70], [50]).value.tolist() == [0, 7]
+
+
+@pytest.mark.parametrize(("mean", "size"), [(0.08, 50), (30, 1)])
+def test_rare_and_wide_counts_converge(mean, size):
+    rng, age = np.random.default_rng(1), np.linspace(20, 80, 1000)
+    draws = rng.negative_binomial(size, size / (size + mean * np.exp(age / 80)), (12, 1000))
+    assert set(
+        centile.fit(pd.DataFrame(draws.T).add_prefix("y").assign(age=age), guards=False)
+        .summary()
+        .status
+    ) == {"ok"}
+
+
+def test_an_unfitted_measure_takes_no_other_s_curves(reference):
+    model = centile.fit(reference[["age", "marks"]].assign(flat=2.5))
+    assert set(model.curves().measure) == {"marks"}
+
+
 def test_curves_and_samples_keep_to_the_bounds(model):
     curves, sample = model.curves([0.1, 2.5, 50, 95, 99.9]), model.sample(2000)
     assert curves.value.between(curves.low, curves.high).all()

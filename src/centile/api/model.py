@@ -20,7 +20,7 @@ from centile.io.files import is_path, name_of
 from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
 from centile.io.writing import write
-from centile.model.curves import Grid, charts, curves, parameters, settings
+from centile.model.curves import Grid, charts, curves, only_fitted, parameters, settings
 from centile.model.file import StoredBlocks, read_model, write_submodels
 from centile.model.fitting import all_left_out
 from centile.model.harmonizing import prepared_table
@@ -219,7 +219,7 @@ class Model:
         return select(self.submodels, measures)
 
     def _grids(self, options: Curves | Parameters) -> list[Grid]:
-        chosen = self._select(options.measures)
+        chosen = only_fitted(self._select(options.measures))
         return [Grid(each, options.ages, settings(each, options.at), some) for each, some in chosen]
 
     def _figures(

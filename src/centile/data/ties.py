@@ -27,11 +27,8 @@ class Seen(NamedTuple):
     at_high: float = 0.0
     """The shares of people at the two bounds."""
     distinct: int = 0
-
-    @property
-    def hurdle(self) -> bool:
-        """Having none of something continuous, such as a lesion, is apart from how much."""
-        return not self.step and self.at_low >= MIN_SHARE_AT_AN_END
+    hurdle: bool = False
+    """Whether having none at all, as of a lesion, is a matter apart from how much."""
 
     @property
     def anything(self) -> bool:
@@ -67,7 +64,8 @@ def see(y: Array, name: str, declared: tuple[float, float] | None = None) -> See
     y = np.sort(y[(y >= low) & (y <= high)])
     values, counts = np.unique(y, return_counts=True)
     # A few slips, such as 999, must not hide the ends or the scale.
-    if len(values) > 2 and np.diff(values).max() > (y[-len(y) // 20] - y[len(y) // 20]) / 2:
+    gaps = np.diff(values)
+    if len(gaps) > 1 and gaps.max() > max((y[-len(y) // 20] - y[len(y) // 20]) / 2, 8 * gaps.min()):
         usual = supported(values, counts[None], is_age=False)[0]
         if counts[~usual].sum() <= 0.03 * len(y):
             values, counts = values[usual], counts[usual]
@@ -81,12 +79,23 @@ def see(y: Array, name: str, declared: tuple[float, float] | None = None) -> See
     low = float(values[0]) if floor and np.isinf(low) else low
     high = float(values[-1]) if ceiling and np.isinf(high) else high
     step = _step(values, counts, floor or ceiling, declared is not None)
-    if not declared and not (step or floor or ceiling or anatomy):
+    if not declared and not (ceiling or anatomy):
         high = _natural_ceiling(y)
     if values[0] >= 0 and np.isinf(low) and not declared and (step or high in NATURAL_CEILINGS):
         low = 0.0
     at_low, at_high = (float(np.sum(y == end) / len(y)) for end in (low, high))
-    return Seen(low, high, step, at_low, at_high, len(values))
+    hurdle = at_low >= MIN_SHARE_AT_AN_END and (not step or _dips(values, counts, step))
+    return Seen(low, high, step, at_low, at_high, len(values), hurdle)
+
+
+def _dips(values: Array, counts: Array, step: float) -> bool:
+    """Whether the counts drop after the floor, and then rise again or fall only slowly."""
+    each = np.bincount(
+        np.minimum(np.rint((values - values[0]) / step), 1e4).astype(np.intp), counts, minlength=4
+    )
+    dip, rise = each[1], each[2:].max()
+    rises = each[0] > 2 * dip and rise - dip > 3 * np.sqrt(rise + dip)
+    return bool(rises or (each[0] > 4 * dip and dip < each[1:].sum() / 5))
 
 
 def _is_bound(values: Array, counts: Array, anatomy: bool) -> bool:
@@ -119,7 +128,8 @@ def _step(values: Array, counts: Array, at_a_bound: bool, declared: bool) -> flo
         step = step if step > 1 and on_steps(step, 0) else 1.0
         counting = 0 <= values[0] <= 2 * step
         longest = MANY_STEPS if at_a_bound or declared or counting else FEW_STEPS
-        return step * bool(span / step <= longest and len(values) < 0.7 * n)
+        small = counting and counts[(values > 0) & (values <= 3 * step)].sum() >= 0.02 * n
+        return step * bool((span / step <= longest or small) and len(values) < 0.7 * n)
     # Halves and twentieths are a scale only beside a bound. Elsewhere they are rounding.
     step = round(float(np.median(np.diff(values))), 9)
     fine = at_a_bound and span / step <= MANY_STEPS and on_steps(step, values[counts.argmax()])
@@ -131,7 +141,7 @@ def _natural_ceiling(y: Array) -> float:
     """1 or 100, if the sorted values crowd under it as those of a proportion or a percentage do."""
     median, upper = y[[len(y) // 2, 9 * len(y) // 10]]
     for top in NATURAL_CEILINGS:
-        if y.min() >= 0 and y.max() <= top:
+        if y[0] >= 0 and y[-1] <= top:
             missed = len(y) * ndtr(-1.2816 * (top - median) / (upper - median))
             return top if missed >= MISSED_BEYOND / 2 else np.inf
     return np.inf

@@ -33,7 +33,7 @@ class Bounds(PerMeasure):
     @property
     def hurdle(self) -> Array:
         """Where no latent value reaches the floor, so that being there has a model of its own."""
-        return np.asarray(np.isfinite(self.low) & (self.low_pole == self.low) & (self.step == 0))
+        return np.asarray(np.isfinite(self.low) & (self.low_pole == self.low))
 
     def outside(self, y: Array) -> Array:
         return np.asarray((y < self.low) | (y > self.high))
@@ -61,13 +61,17 @@ class Bounds(PerMeasure):
         y = np.select(poles, forms, latent)
         origin = np.select([np.isfinite(self.low), np.isfinite(self.high)], [self.low, self.high])
         on_steps = np.round(origin + np.rint((y - origin) / self.step) * self.step, 9) + 0.0
-        return np.clip(np.where(self.step > 0, on_steps, y), self.low, self.high)
+        least = self.low + self.step * (self.hurdle & (latent > -np.inf))
+        return np.clip(np.where(self.step > 0, on_steps, y), least, self.high)
 
     def ends(self, y: Array) -> tuple[Array, Array]:
         """The latent interval that each value stands for. An exact value's ends are equal."""
         y, half = np.clip(y, self.low, self.high), self.step / 2
         low, high = self.latent(y - half), self.latent(y + half)
-        return np.where(y == self.low, -np.inf, low), np.where(y == self.high, np.inf, high)
+        high = np.where(self.hurdle & (y == self.low), -np.inf, high)
+        # Above a hurdle, the first step takes all that is left below it.
+        lowest = y <= self.low + 1.001 * self.step * self.hurdle
+        return np.where(lowest, -np.inf, low), np.where(y == self.high, np.inf, high)
 
     def intervals(self, y: Array) -> Array:
         return np.stack(self.ends(y), axis=-1)
@@ -94,16 +98,17 @@ class Bounded(PredictiveDistribution):
     def sides(self, y: Array) -> tuple[Evaluated, Evaluated]:
         """Those of the two ends of each value's interval."""
         low, high = self.bounds.ends(y)
-        # An endless end's numbers are those of the other end, which is finite.
-        ends = np.where(np.isinf(low), high, low), np.where(high == np.inf, low, high)
+        first, last = y <= self.bounds.low, y >= self.bounds.high
+        # An endless end takes its other numbers from the other end.
+        ends = np.where(first, high, low), np.where(last, low, high)
         a, b = (self.inner.evaluate(end.copy()) for end in ends)
-        a = a._replace(**{n: np.where(low == -np.inf, low, getattr(a, n)) for n in _Z})
-        return a, b._replace(**{n: np.where(high == np.inf, high, getattr(b, n)) for n in _Z})
+        a = a._replace(**{n: np.where(first, low, getattr(a, n)) for n in _Z})
+        return a, b._replace(**{n: np.where(last, high, getattr(b, n)) for n in _Z})
 
     def z_range(self, y: Array, fitted: bool = False) -> tuple[Array, Array]:
         low, high = self.bounds.ends(y)
         z = self.inner.fitted_z if fitted else self.inner.z
-        return np.where(low == -np.inf, low, z(low)), np.where(high == np.inf, high, z(high))
+        return np.where(y <= self.bounds.low, low, z(low)), np.where(high == np.inf, high, z(high))
 
     def fitted_z(self, y: Array) -> Array:
         return between(*self.z_range(y, fitted=True))[0]

@@ -10,23 +10,25 @@ from centile.distributions.hurdle import Hurdle, HurdleEstimates
 from centile.distributions.regression import Scale
 from centile.families import ALL_FAMILIES
 from centile.families.intervals import Intervals
-from centile.methods.auto import GROSS_Z, MAX_ROUNDS, SHAPE, TAIL, Auto
+from centile.methods.auto import GROSS_Z, MAX_ROUNDS, Auto
 from centile.methods.base import BlockFit, Measures, Method, Request, Setup
 from centile.methods.regression import Formulas, Problem, Solved
-from centile.solver.likelihood import Likelihood, fit_likelihood
-from centile.solver.newton import Start
+from centile.solver.likelihood import RESTRICTED_PASSES, Likelihood
+from centile.solver.newton import Solution, Start, maximise
 from centile.terms.term import Prior
 from centile.terms.variables import Covariates, Variables
 
 SLOPES = Prior(1.0, 1.0)
 """If one sex is all at a bound, its effect would otherwise have no end."""
+SHAPE = Prior(0.25, 0)
+"""Coarse values say too little of a shape for its prior's SD to be estimated too."""
 SUSPECT_RESIDUAL = 8.0
 
 
 class IntervalAuto(Auto):
     """Its values are latent intervals, with a last axis of two."""
 
-    intercept_priors: Sequence[Prior] = (Prior(5, 0), Prior(1.5, 0), SHAPE, TAIL)
+    intercept_priors: Sequence[Prior] = (Prior(5, 0), Prior(1.5, 0), SHAPE, SHAPE)
     restricted = True
 
     def formulas(self, covariates: Covariates, variables: Variables) -> Formulas:
@@ -47,9 +49,7 @@ class IntervalAuto(Auto):
         standard = scale.of_cells(measures.y)
         design, smoothing = problem.design, problem.smoothing
         likelihood = Likelihood(family, design, smoothing, standard, used, self.restricted)
-        solution = fit_likelihood(
-            likelihood, Start(start, np.tile(smoothing.centre, (len(start), 1)))
-        )
+        solution = _solved(likelihood, Start(start, np.tile(smoothing.centre, (len(start), 1))))
         moving = np.arange(len(start))
         for _ in range(MAX_ROUNDS):
             coefficients = solution.coefficients[moving]
@@ -60,7 +60,7 @@ class IntervalAuto(Auto):
                 break
             used[:, moving] = wanted[:, changed]
             reached = Start(solution.coefficients[moving], solution.log_variance[moving])
-            solution[moving] = fit_likelihood(likelihood.of(moving), reached)
+            solution[moving] = _solved(likelihood.of(moving), reached)
         return Solved(scale, solution, used)
 
     def _start(self, problem: Problem, y: Array, used: Array) -> tuple[Scale, Array, Array]:
@@ -84,6 +84,17 @@ class IntervalAuto(Auto):
         usual = (np.abs(trend.residuals) < SUSPECT_RESIDUAL * size) | np.isinf(y).any(axis=-1)
         scale = replace(plain, spread=plain.spread * size)
         return scale, trend.coefficients / size[:, None], used & usual
+
+
+def _solved(likelihood: Likelihood, start: Start) -> Solution:
+    """Where nearly all values are tied, REML's correction swings, and the fit goes without it."""
+    prior = likelihood.smoothing
+    solution = maximise(likelihood, prior, start, min_passes=2, max_passes=RESTRICTED_PASSES)
+    if len(failed := np.flatnonzero(~solution.converged)):
+        plain = replace(likelihood.of(failed), restricted=False)
+        again = Start(start.coefficients[failed], start.log_variance[failed])
+        solution[failed] = maximise(plain, prior, again, fisher_scoring=True)
+    return solution
 
 
 class Probit(IntervalAuto):

@@ -77,8 +77,19 @@ def level_values(variable: Factor) -> pd.Index:
     return pd.Index([int(level) for level in variable.levels] if whole else variable.levels)
 
 
+def only_fitted(chosen: Sequence[tuple[Submodel, Array]]) -> list[tuple[Submodel, Array]]:
+    """The others are named."""
+    unfitted = listing(each.measures[k] for each, some in chosen for k in some[~each.usable[some]])
+    fitted = [(each, some[each.usable[some]]) for each, some in chosen if each.usable[some].any()]
+    if not fitted:
+        raise InputError(f"There are no curves for {unfitted}: not fitted. See `centile info`.")
+    if unfitted:
+        warn("not_fitted", f"No curves for the measures that were not fitted: {unfitted}.")
+    return fitted
+
+
 class Grid:
-    """The fitted ones of some measures, at each sex and age."""
+    """Some fitted measures, at each sex and age."""
 
     def __init__(
         self, submodel: Submodel, ages: ArrayLike | None, held: Mapping[str, float], measures: Array
@@ -86,13 +97,7 @@ class Grid:
         age, span = submodel.age, (submodel.age.minimum, submodel.age.maximum)
         usual = round_numbers(*span, 100) if span[1] > span[0] else np.array(span[:1])
         ages = usual if ages is None else number_list(ages, "ages")
-        usable = submodel.usable[measures]
-        unfitted = listing(submodel.measures[k] for k in measures[~usable])
-        if not usable.any():
-            raise InputError(f"There are no curves for {unfitted}: not fitted. See `centile info`.")
-        if unfitted:
-            warn("not_fitted", f"No curves for the measures that were not fitted: {unfitted}.")
-        self.submodel, self.measures = submodel, measures[usable]
+        self.submodel, self.measures = submodel, measures
 
         sexes = range(len(levels_of(submodel.variables, SEX)) or 1)
         shown = {SEX: np.repeat([held[SEX]] if SEX in held else sexes, len(ages))}
@@ -208,14 +213,14 @@ def _chart(
     at: Where | None,
     hue: Column | None,
 ) -> Chart:
-    held = settings(submodel, at)
+    ((_, some),), held = only_fitted([(submodel, np.array([measure]))]), settings(submodel, at)
     points = None if cells is None else _adjusted(submodel, cells, held, hue)
     ages = submodel.age.edges(GRID_POINTS - 1)
     if points is not None and len(points):
         # Curves pass through each person's own age, so a point is under one exactly when its z is.
         theirs = np.unique(points[AGE][points["scored"]])
         ages = np.union1d(ages, theirs if len(theirs) <= MAX_EXTRA_AGES else theirs[[0, -1]])
-    table = curves(Grid(submodel, ages, held, np.array([measure])), centiles, Workers())
+    table = curves(Grid(submodel, ages, held, some), centiles, Workers())
     conditions = []
     for name, value in held.items():
         variable, header = submodel.variables[name], submodel.headers[name]
