@@ -166,6 +166,6 @@ def with_verdict(stratum: Stratum, strict: bool) -> Stratum:
         failed=failed,
         status=np.where(poor, "poor_fit", statistics.status),
         deviance=np.where(poor, np.nan, statistics.deviance),
-        edf=np.where(poor[:, None], np.nan, statistics.edf),
+        edf=np.where(np.expand_dims(poor, 1), np.nan, statistics.edf),
     )
     return replace(stratum, statistics=statistics)

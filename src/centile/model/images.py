@@ -123,7 +123,7 @@ def fit_images(
     layout = VoxelLayout(geometry, scans.header, inside[varying], ends, status)
     write_blocks(output, layout, files)
     inform("measures", f"Voxels: {status_summary(status)}.")
-    if count := np.count_nonzero(np.concatenate(poor)):
+    if count := int(np.concatenate(poor).sum()):
         warn("poor_fit", poor_fit_words(plan.name, counted(count, "voxel")))
     _note_gross_errors(people, np.sum(gross, axis=0) / len(varying))
     return layout
