@@ -123,7 +123,7 @@ class Parametric(PredictiveDistribution):
 
     def _variance_at(self, z: Array) -> Array:
         family, eta = self.family, self.eta
-        if family.positive or family.links[0] != "identity":
+        if family.support.bounded or family.links[0] != "identity":
             return self._variance(family.z_gradient(family.quantile(z, eta), eta))
         # In a location-scale family, all rows share this work if they share a shape.
         plain = [np.zeros(()), np.zeros(()), *eta[2:]]
