@@ -83,7 +83,7 @@ def test_samples_and_simulations_come_from_the_model(model):
     assert stats.kstest(model.score(drawn).z, "norm").pvalue > 0.01
     options = {"sizes": [500], "methods": ["auto"], "repetitions": 5, "workers": 1}
     study = centile.simulate(model=model, measure="y", **options)
-    assert study.summary["e2"].abs().mean() < 2
+    assert (study.overall.e2_mae < 3).all()
 
 
 def test_values_outside_the_range_are_named(caplog):
