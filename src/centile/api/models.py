@@ -23,10 +23,11 @@ from centile.io.reading import as_table
 from centile.io.writing import table_format, write
 from centile.model.file import StoredBlocks, read_model
 from centile.model.fitting import fit_plans
-from centile.model.harmonizing import prepared_table, with_typed_ages
+from centile.model.harmonizing import prepared_table, with_typed_ages, without_heavy_ties
 from centile.model.planning import plan_fit
 from centile.model.sex_codes import with_sex_codes
 from centile.model.submodel import Submodel, combined
+from centile.model.ties import find_ties
 from centile.notes import muted
 from centile.options import (
     Combine,
@@ -94,7 +95,7 @@ def harmonize(options: Harmonize) -> pd.DataFrame:
     with muted() if options.apply is None else nullcontext():
         selection = with_typed_ages(selection)
     dataset, plans = plan_fit(selection, spec, options.guards)
-    plans = [replace(plan, each_person_once=False) for plan in plans]
+    plans = [replace(without_heavy_ties(plan), each_person_once=False) for plan in plans]
     submodels, _ = fit_plans(dataset, plans, Workers())
     table = (
         selection.everyone().table if options.apply is None else as_table(options.apply, options)
@@ -102,7 +103,9 @@ def harmonize(options: Harmonize) -> pd.DataFrame:
     scoring = replace(Scoring.of(options), guards=options.guards and options.apply is not None)
     if options.apply is not None:  # Its headers may differ, so the roles are found afresh.
         scoring = replace(scoring, id=None, age=None, sex=None, site=None, ignore=None)
-    return saved(prepared_table(submodels, table, scoring), options.output)
+    return saved(
+        prepared_table(submodels, table, scoring, find_ties(dataset, None)), options.output
+    )
 
 
 def load(path: File) -> Model:

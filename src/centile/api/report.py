@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from centile.analysis.ties import ZRange, in_table_order, side_by_side, z_range
 from centile.api.model import submodels_of
 from centile.api.signatures import Paths, function
 from centile.arrays import Array, split_by
@@ -40,17 +41,18 @@ def report(options: Report) -> list[Path]:
     selection = select_for(submodels, table, options)
     group = None if wanted else selection.group(options.group)
     located = cells_of(submodels, selection, options, options.measures, filter(None, [group]))
+    located = in_table_order(located, submodels)
     dataset = located[0].dataset
     visits = _visits(dataset, wanted) if wanted else []
     if dataset.undated and any(np.isnan(dataset.ages[rows]).any() for rows in visits):
         raise InputError(dataset.undated)
     latest = np.array([rows[-1] for rows in visits]) if wanted else np.arange(len(dataset))
-    z = np.hstack([cells.take(latest).z(workers) for cells in located])
-    overall = np.full(len(z), np.nan)
+    z = ZRange(*side_by_side(located, (z_range(cells.take(latest), workers) for cells in located)))
+    overall = np.full(len(latest), np.nan)
     if options.controls is not None:
         from centile.analysis.clinical.whole_person import against_controls
 
-        overall = against_controls(options.controls, dataset.measures, z)
+        overall = against_controls(options.controls, dataset.measures, z.inner())
     if not wanted:
         cohort_page(located, z, group, options.threshold, overall).save(output)
         return Paths([path])

@@ -196,6 +196,8 @@ class Chart:
     curves: pd.DataFrame
     points: pd.DataFrame | None
     """With the columns age, value and scored, and perhaps sex and group."""
+    step: float = 0.0
+    """The distance between the values that the measure can take, or 0 if it is continuous."""
 
 
 def _chart(
@@ -223,8 +225,9 @@ def _chart(
             level = variable.levels[int(value)]
             average = f"an average {SITE if name == SITE else header}"
             conditions.append(average if value == AVERAGE else f"{header} {level}")
+    step = 0.0 if submodel.bounds is None else float(submodel.bounds.step[measure])
     return Chart(
-        submodel.measures[measure], submodel.age_label, ", ".join(conditions), table, points
+        submodel.measures[measure], submodel.age_label, ", ".join(conditions), table, points, step
     )
 
 

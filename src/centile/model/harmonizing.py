@@ -11,11 +11,13 @@ from centile.data.dataset import Dataset, make_dataset
 from centile.data.roles import NO_COLUMN
 from centile.data.selection import Selection
 from centile.data.table import Table
-from centile.errors import counted, listing
+from centile.data.ties import Seen
+from centile.errors import InputError, counted, listing
 from centile.model.cells import Match, sex_codes
 from centile.model.coded import coded
 from centile.model.guards import guarded
 from centile.model.matching import match_table, select_for
+from centile.model.plan import FitPlan
 from centile.model.submodel import Submodel
 from centile.notes import muted, warn
 from centile.options import Scoring
@@ -36,7 +38,27 @@ def with_typed_ages(selection: Selection) -> Selection:
     return replace(selection, schema=replace(selection.schema, elapsed=NO_COLUMN))
 
 
-def prepared_table(submodels: Sequence[Submodel], table: Table, options: Scoring) -> pd.DataFrame:
+def without_heavy_ties(plan: FitPlan) -> FitPlan:
+    """A shift and a scale would give each site its own zero or top mark, and so mark its people."""
+    if not plan.refused:
+        return plan
+    why = (
+        f"ComBat would move apart the many tied values of {listing(plan.refused)}. To allow for "
+        "site in such measures, use the scores of `centile fit`."
+    )
+    if not (measures := tuple(name for name in plan.measures if name not in plan.refused)):
+        raise InputError(f"There is nothing to harmonise. {why}")
+    warn("harmonize", f"Some measures are left as they are. {why}")
+    return replace(plan, measures=measures, refused=())
+
+
+def prepared_table(
+    submodels: Sequence[Submodel],
+    table: Table,
+    options: Scoring,
+    ties: Mapping[str, Seen] | None = None,
+) -> pd.DataFrame:
+    """The measures in `ties` keep to their bounds."""
     selection = with_typed_ages(select_for(submodels, table, options))
     dataset, matches = match_table(submodels, selection)
     # The guards only refuse a table. What they say of scores is beside the point.
@@ -44,6 +66,12 @@ def prepared_table(submodels: Sequence[Submodel], table: Table, options: Scoring
         for match in matches:
             guarded(match, dataset, options)
     values = [pd.DataFrame(prepared_values(m, dataset), columns=m.names) for m in matches]
+    for match, prepared in zip(matches, values, strict=True):
+        for name, k in zip(match.names, match.measures, strict=True):
+            if seen := (ties or {}).get(match.submodel.measures[k]):
+                y = dataset.of_measures([name]).block()[:, 0]
+                moved = prepared[name].clip(seen.low, seen.high)
+                prepared[name] = np.where((y <= seen.low) | (y >= seen.high), y, moved)
     return table.with_columns(pd.concat(values, axis=1))
 
 
@@ -65,9 +93,10 @@ def prepared_values(match: Match, dataset: Dataset) -> Array:
                 moved = _at_average_site(submodel, take(covariates, rows), measures, y[rows])
                 prepared[rows] = moved
                 unlearnt[rows] = ~known[measures].T[people[NEW_SITE]] | np.isnan(moved)
-    unlearnt &= ~np.isnan(y) & ~lacking[:, None]
+    tied = submodel.statuses[measures] == "needs_auto"
+    unlearnt &= ~np.isnan(y) & ~lacking[:, None] & ~tied
     _announce(unlearnt, match, dataset, "left blank, as the site had no such values to learn from")
-    return np.where(unlearnt | lacking[:, None], np.nan, prepared)
+    return np.select([tied, unlearnt | lacking[:, None]], [y, np.nan], prepared)
 
 
 def _covariates(

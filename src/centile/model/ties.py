@@ -88,7 +88,7 @@ def with_ties(plans: Sequence[FitPlan], ties: Mapping[str, Seen]) -> list[FitPla
     for plan in plans:
         own = {name: ties[name] for name in plan.measures if name in ties}
         if not own or type(plan.method) is not Auto:
-            plain = {name: seen for name, seen in own.items() if _needs_auto(seen)}
+            plain = {name: seen for name, seen in own.items() if needs_auto(seen)}
             result.append(replace(plan, refused=tuple(plain)))
             continue
         follows = dict(zip(plan.measures, ("", *plan.measures), strict=False))
@@ -110,7 +110,7 @@ def with_ties(plans: Sequence[FitPlan], ties: Mapping[str, Seen]) -> list[FitPla
     return result
 
 
-def _needs_auto(seen: Seen) -> bool:
+def needs_auto(seen: Seen) -> bool:
     few = bool(seen.step) and seen.distinct <= VERY_FEW_VALUES
     return few or max(seen.at_low, seen.at_high) >= LARGE_SHARE
 

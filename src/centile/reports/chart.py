@@ -15,6 +15,7 @@ from centile.reports.figures import (
     Figure,
     as_text,
     band,
+    curve_labels,
     new_figure,
     sex_title,
     wrapped_panels,
@@ -30,7 +31,7 @@ def draw_chart(chart: Chart) -> Figure:
     if len(groups) > len(COLOURS):
         raise InputError(f"hue has {len(groups)} groups, and a chart can show {len(COLOURS)}.")
     for axes, (sex, of_sex) in zip(all_axes, sexes, strict=True):
-        _draw_curves(axes, of_sex)
+        _draw_curves(axes, of_sex, chart.step)
         if points is not None:
             _draw_points(
                 axes, points if sex is None else points[points["sex"] == sex], list(groups)
@@ -59,16 +60,29 @@ def _by_sex(curves: pd.DataFrame) -> list[tuple[object, pd.DataFrame]]:
     return list(curves.groupby("sex")) if "sex" in curves else [(None, curves)]
 
 
-def _draw_curves(axes: Axes, curves: pd.DataFrame) -> None:
-    for centile, curve in curves.groupby("centile"):
+def _draw_curves(axes: Axes, curves: pd.DataFrame, step: float) -> None:
+    by_centile = curves.groupby("centile")
+    ends, room = by_centile["value"].last(), (curves["value"].max() - curves["value"].min()) / 40
+    labels = curve_labels(ends.index, ends.to_numpy(), room)
+    if step >= 1:
+        axes.locator_params(axis="y", integer=True, min_n_ticks=1)
+    for (centile, curve), label in zip(by_centile, labels, strict=True):
         age, value, name = curve["age"].to_numpy(), curve["value"].to_numpy(), f"{centile:g}"
         if not len(known := np.flatnonzero(~np.isnan(value))):
             continue
-        band(axes, age, curve["low"], curve["high"], 0.13)
+        band(axes, age, curve["low"], curve["high"], 0.13, bool(step))
         width = 2.2 if centile == 50 else 1.1
-        axes.plot(age, value, color=MAIN_COLOUR, lw=width, zorder=3, label=name)
+        axes.plot(
+            age,
+            value,
+            color=MAIN_COLOUR,
+            lw=width,
+            zorder=3,
+            label=name,
+            drawstyle="steps-mid" if step else "default",
+        )
         axes.annotate(
-            name,
+            label,
             (age[known[-1]], value[known[-1]]),
             xytext=(3, 0),
             textcoords="offset points",
@@ -100,7 +114,7 @@ def draw_small_charts(charts: Sequence[Chart]) -> Figure:
     shown = [(chart, sex, curves) for chart in charts for sex, curves in _by_sex(chart.curves)]
     figure, grid = wrapped_panels(len(shown), 4, 2.7, 2.1)
     for axes, (chart, sex, curves) in zip(grid, shown, strict=True):
-        _draw_curves(axes, curves)
+        _draw_curves(axes, curves, chart.step)
         if (points := chart.points) is not None:
             of_sex = points if sex is None else points[points["sex"] == sex]
             axes.scatter(of_sex["age"], of_sex["value"], s=2, c=COLOURS[0], alpha=0.3, linewidths=0)

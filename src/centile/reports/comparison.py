@@ -90,7 +90,7 @@ class ComparisonReport(Comparison, Paged):
         page.heading("Training times")
         page.text("CPU time to fit all measures on one fold, with its SD over the folds.")
         page.table(self.times.drop(columns=["method", "covariates", "site_handling"]))
-        if len(failed := self.metrics.query("status != 'ok'")):
+        if len(failed := self.metrics.query("status not in ['ok', 'needs_auto']")):
             page.heading("Failures")
             page.table(failed[["model", "measure", "status"]])
         gross_section(page, self.left_out)

@@ -179,7 +179,7 @@ def draw_against(
 ) -> Figure:
     figure, grid = panels(2, 3, height=2.6)
     draw_calibration(grid[0, 0], calibration, "Calibration")
-    grid[0, 1].hist(values, 30, color=COLOURS[0])
+    grid[0, 1].hist(values, _bins(values), color=COLOURS[0])
     grid[0, 1].set(xlabel="value", ylabel="people", title="Raw values")
     grid[0, 2].hist(z, 30, density=True, color=MAIN_COLOUR)
     across = np.linspace(-4, 4, 100)
@@ -205,6 +205,16 @@ def draw_against(
     for axes in grid[1, len(shown) :]:
         axes.set_visible(False)
     return figure
+
+
+def _bins(values: Array) -> Array:
+    """Each holds equally many of a short scale's steps, or else some bars would be double."""
+    distinct = np.unique(values)
+    if not 1 < len(distinct) < len(values) / 2:
+        return np.histogram_bin_edges(values, 30)
+    step = np.diff(distinct).min()
+    width = step * np.ceil(np.ptp(distinct) / step / 30)
+    return np.arange(distinct[0] - step / 2, distinct[-1] + width, width)
 
 
 def draw_by_site(z: Array, site: Labels, label: str = "z") -> Figure:

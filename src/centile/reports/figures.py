@@ -70,8 +70,22 @@ def bell(z: Array) -> Array:
     return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
 
 
-def band(axes: Axes, x: Any, low: Any, high: Any, alpha: float = 0.2) -> None:
-    axes.fill_between(x, low, high, color=MAIN_COLOUR, alpha=alpha, lw=0)
+def band(axes: Axes, x: Any, low: Any, high: Any, alpha: float = 0.2, steps: bool = False) -> None:
+    axes.fill_between(
+        x, low, high, color=MAIN_COLOUR, alpha=alpha, lw=0, step="mid" if steps else None
+    )
+
+
+def curve_labels(centiles: Iterable[float], heights: Array, room: float) -> list[str]:
+    """Curves that end together, as at a bound, share the label of the first, such as 5-50."""
+    names, first = [f"{centile:g}" for centile in centiles], 0
+    labels = names.copy()
+    for k in range(1, len(names)):
+        if abs(heights[k] - heights[first]) <= room:
+            labels[first], labels[k] = f"{names[first]}\N{EN DASH}{names[k]}", ""
+        else:
+            first = k
+    return labels
 
 
 def name_rows(axes: Axes, names: Collection[object]) -> None:

@@ -17,7 +17,7 @@ from centile.reports.figures import (
     panels,
 )
 from centile.reports.page import Page, Paged
-from centile.reports.scores import add_maps, draw_distributions, draw_heat_map
+from centile.reports.scores import add_distributions, add_heat_map, add_maps
 
 MAX_MEASURES, MAX_GROUPS, MAX_PANELS = 30, 6, 7
 COUNTS = {
@@ -59,9 +59,8 @@ class GroupsReport(GroupComparison, Paged):
         page.table(self.shifts.sort_values("p"))
         page.heading("Distributions (Figure 6)")
         shown = [scores.measures.index(name) for name in strongest[:MAX_PANELS]]
-        page.figure(draw_distributions(scores.z, self.groups, scores.measures, shown), "z by group")
-        ids = scores.dataset.ids.tolist()
-        page.figure(draw_heat_map(scores.z, self.groups, scores.measures, ids), "People by regions")
+        add_distributions(page, scores.ends, self.groups, scores.measures, shown)
+        add_heat_map(page, scores.ends, self.groups, scores.measures, scores.dataset.ids.tolist())
 
         page.heading("Overlap: the percent of each group that is extreme")
         page.text("The p-values are Fisher's exact tests against the controls.")

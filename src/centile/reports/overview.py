@@ -4,23 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
+from centile.analysis.ties import ZRange, chances, side_by_side
 from centile.arrays import Array, centred, column_means
 from centile.data.cells import Labels
 from centile.data.selection import Column
 from centile.errors import InputError, counted
 from centile.model.cells import Cells
 from centile.model.curves import settings
-from centile.model.scoring import threshold_z
+from centile.model.scoring import in_order, threshold_z
 from centile.model.statuses import STATUSES
-from centile.model.submodel import Submodel, select
+from centile.model.submodel import Submodel, measure_order, select
 from centile.model.summary import describe, summary_table
 from centile.options import Threshold
 from centile.reports.figures import SEX_WORDS
 from centile.reports.page import Page
 from centile.reports.person import MAX_CHARTS, NO_SCORE
-from centile.reports.scores import add_maps, draw_distributions, draw_heat_map
+from centile.reports.scores import add_distributions, add_heat_map, add_maps
 from centile.reports.sketch import sketches
 from centile.terms.variables import SEX, Factor
 
@@ -32,7 +32,7 @@ def model_page(submodels: Sequence[Submodel], measures: Sequence[str] | str | No
     cards: list[dict[str, object]] = []
     page.add("plain", text="\n\n".join(map(describe, submodels)))
     for submodel, some in select(submodels, measures):
-        some = some[submodel.usable[some]][: MAX_CHARTS - len(cards) // 2]
+        some = some[submodel.usable[some]][: max(MAX_CHARTS - len(cards) // 2, 0)]
         sex, span = submodel.variables.get(SEX), (submodel.age.minimum, submodel.age.maximum)
         sexes = sex.levels if isinstance(sex, Factor) and len(some) else ("all",) * bool(len(some))
         held, centiles = settings(submodel, None), np.array([2.5, 50, 97.5])
@@ -43,6 +43,9 @@ def model_page(submodels: Sequence[Submodel], measures: Sequence[str] | str | No
             for level, sketch in zip(sexes, each, strict=True):
                 text = SEX_WORDS.get(level, f"Sex {level}")
                 cards.append({"title": submodel.measures[k], "text": text, "sketch": sketch})
+    if measures is None:
+        places = {name: k for k, name in enumerate(measure_order(submodels))}
+        cards.sort(key=lambda card: places[str(card["title"])])
     page.heading("Centile charts")
     page.text(
         "By age, with 95% bands, for an average site and typical covariates. Hatching marks ages "
@@ -51,7 +54,7 @@ def model_page(submodels: Sequence[Submodel], measures: Sequence[str] | str | No
     page.add("cards", cards=cards)
     page.heading("Fits")
     page.table(
-        pd.concat(map(summary_table, submodels))[
+        in_order(pd.concat(map(summary_table, submodels)), submodels)[
             ["measure", "status", "n", "sites", "edf", "description"]
         ]
     )
@@ -59,9 +62,14 @@ def model_page(submodels: Sequence[Submodel], measures: Sequence[str] | str | No
 
 
 def cohort_page(
-    located: Sequence[Cells], z: Array, group: Column | None, threshold: Threshold, overall: Array
+    located: Sequence[Cells],
+    ends: ZRange,
+    group: Column | None,
+    threshold: Threshold,
+    overall: Array,
 ) -> Page:
-    dataset, measures = located[0].dataset, [name for cells in located for name in cells.names]
+    dataset, z = located[0].dataset, ends.mean()
+    measures = list(dataset.measures)
     header, groups = "", Labels(np.zeros(len(z), dtype=np.intp), ["everyone"])
     if group:
         header, groups = group.header, dataset.labels(group)
@@ -70,15 +78,17 @@ def cohort_page(
             f"'{header}' has {len(groups.names):,} groups, and a report shows {MAX_GROUPS}."
         )
     low, high = threshold_z(threshold)
-    under, over = (np.where(np.isnan(z), np.nan, 100 * marks) for marks in (z < low, z > high))
+    beyond = ends.beyond(low, high)
+    under, over = (np.where(np.isnan(z), np.nan, 100 * marks) for marks in beyond)
+    expected = 100 * side_by_side(located, (chances(cells, low, high) for cells in located))
     page, lines, regions = Page("Scores of a cohort"), [], []
     for k, name in enumerate(groups.names):
         members = groups.codes == k
-        shares = [column_means(marks[members].ravel()) for marks in (under, over)]
+        shares = [column_means(marks[members].ravel()) for marks in (under, over, *expected)]
         lines.append(
             f"{name} ({counted(int(members.sum()), 'scan')}): {shares[0]:.1f}% of scores are under"
             f" a z of {low:.2f}, and {shares[1]:.1f}% over {high:.2f}. Chance gives"
-            f" {100 * ndtr(low):.1f}% and {100 * ndtr(-high):.1f}%."
+            f" {shares[2]:.1f}% and {shares[3]:.1f}%."
         )
         table = {
             "n": np.isfinite(z[members]).sum(axis=0),
@@ -98,9 +108,9 @@ def cohort_page(
     page.heading("Distributions")
     shifts = np.nan_to_num([table["mean_z"].abs() for table in regions]).max(axis=0)
     shown = np.argsort(-shifts)[:MAX_PANELS].tolist()
-    page.figure(draw_distributions(z, groups, measures, shown), "z by group")
+    add_distributions(page, ends, groups, measures, shown)
     page.heading("People by regions")
-    page.figure(draw_heat_map(z, groups, measures, dataset.ids.tolist()), "A heat map of z")
+    add_heat_map(page, ends, groups, measures, dataset.ids.tolist())
     page.heading("Regions")
     reach = float(np.ceil(2 * max(shifts.max(), 0.5)) / 2)
     for name, found in zip(groups.names, regions, strict=True):
@@ -112,8 +122,8 @@ def cohort_page(
         "group": groups.text(),
         "age": located[0].ages,
         "scored": np.isfinite(z).sum(axis=1),
-        "low": np.sum(z < low, axis=1),
-        "high": np.sum(z > high, axis=1),
+        "low": beyond[0].sum(axis=1),
+        "high": beyond[1].sum(axis=1),
         "mean_z": column_means(z.T),
         "overall_centile": overall,
     }

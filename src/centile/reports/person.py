@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from centile.analysis.ties import ZRange, chances
 from centile.arrays import Array
 from centile.errors import counted, listing, number
 from centile.methods.screening import STATUS_MEANINGS
 from centile.model.cells import Cells
-from centile.model.scoring import score, threshold_z
+from centile.model.scoring import TIE_COLUMNS, score, threshold_z
 from centile.model.sites import ADJUSTMENTS
 from centile.model.summary import people_behind
 from centile.options import Threshold
@@ -52,7 +53,7 @@ NO_SCORE = {
     "missing": "the value, or something that its norm depends on, is missing",
     "out_of_range": "the reference has too few people like this in age, or in a covariate",
     "implausible": "the value cannot be real, or would fit only in another unit",
-    "out_of_support": "the value is zero or less, which the model cannot describe",
+    "out_of_support": "the model cannot describe the value, as it is past a bound, or zero or less",
     "new_site": "the model has no controls from this site",
     "new_sex": "the reference has nobody of this sex",
     "new_level": "the reference has nobody in this category",
@@ -67,8 +68,15 @@ def person_page(
     parts = [cells.take(rows) for cells in located]
     visits = [score(cells, threshold) for cells in parts]
     latest = pd.concat([table.tail(len(table) // len(rows)) for table in visits], ignore_index=True)
+    ends = ZRange.of_centiles(*latest.reindex(columns=["z", *TIE_COLUMNS]).to_numpy().T)
+    latest["under"], latest["over"] = ends.beyond(*threshold_z(threshold))
+    latest["distance"], latest["tied"] = np.abs(ends.inner()), ends.tied
+    latest["first"], latest["last"] = 100 * ndtr([ends.low, ends.high])
+    latest["place"] = list(map(_place, latest["first"], latest["last"]))
+    shares = (chances(cells, *threshold_z(threshold))[:, -1] for cells in parts)
+    chance = np.nansum(np.hstack(list(shares)), axis=1)
     # With no interval, a value beyond the threshold is only probably so.
-    beyond = {"p_below": latest["centile"] < limits[0], "p_above": latest["centile"] > limits[1]}
+    beyond = {"p_below": latest["under"], "p_above": latest["over"]}
     low, high = (
         np.searchsorted(SURENESS, latest[p].fillna(0.75 * marks)) for p, marks in beyond.items()
     )
@@ -79,14 +87,16 @@ def person_page(
         dtype=object,
     )
     scored = latest[latest["status"] == "ok"]
-    scored = scored.iloc[np.argsort(-scored["z"].abs().to_numpy(), kind="stable")]
+    scored = scored.iloc[np.argsort(-scored["distance"].to_numpy(), kind="stable")]
 
     page = Page(f"Brain measures of {located[0].dataset.ids[rows[-1]]}")
     sizes = (scored if len(scored) else latest)["people"].to_numpy()
     source = people_behind(sizes) if sizes.all() else "a published table"
     page.text(f"{_about(parts[0])} Compared with norms from {source}.")
     page.heading("Findings")
-    page.add("list", items=_findings(scored, len(latest), limits, overall) + _cautions(parts))
+    page.add(
+        "list", items=_findings(scored, len(latest), limits, chance, overall) + _cautions(parts)
+    )
     page.text(
         "This report is for research use. It is not a diagnosis, and it takes the measurements as"
         " exact."
@@ -133,11 +143,12 @@ def _about(cells: Cells) -> str:
     return f"{', '.join(facts)}.{earlier}"
 
 
-def _findings(scored: pd.DataFrame, total: int, limits: Array, overall: float) -> list[str]:
+def _findings(
+    scored: pd.DataFrame, total: int, limits: Array, chance: Array, overall: float
+) -> list[str]:
     if scored.empty:
         return ["No measure could be scored. The reasons are below."]
-    under, over = (scored["centile"] < limits[0]).sum(), (scored["centile"] > limits[1]).sum()
-    chance = len(scored) * np.array([limits[0], 100 - limits[1]]) / 100
+    under, over = scored["under"].sum(), scored["over"].sum()
     lines = [
         f"Of {counted(len(scored), 'measure')} scored, {under} {'is' if under == 1 else 'are'}"
         f" under centile {limits[0]:g}, and {over} over centile {limits[1]:g}. On average, a"
@@ -145,9 +156,7 @@ def _findings(scored: pd.DataFrame, total: int, limits: Array, overall: float) -
     ]
     for level in (-3, 3, -2, 2):
         if len(graded := scored[scored["grade"] == level]):
-            named = listing(
-                (f"{r.measure} (centile {centile_text(r.centile)})" for r in graded.itertuples()), 8
-            )
+            named = listing((f"{r.measure} (centile {r.place})" for r in graded.itertuples()), 8)
             lines.append(f"{GRADES[level].sign} {GRADES[level].words.capitalize()}: {named}.")
     if not np.isnan(overall):
         share = "over 99%" if overall > 99 else f"{overall:.0f}%"
@@ -180,6 +189,16 @@ def centile_text(centile: float) -> str:
     return f"{centile:.{0 if 10 <= centile <= 90 else 1}f}"
 
 
+def _place(low: float, high: float) -> str:
+    """A centile, or all those that a tied value covers."""
+    if not low < high:
+        return centile_text(low)
+    if high < 0.1 or low > 99.9:
+        return centile_text(low)
+    ends = ("0" if low < 0.1 else centile_text(low), "100" if high > 99.9 else centile_text(high))
+    return " to ".join(dict.fromkeys(ends))
+
+
 def _interval(low: float, high: float) -> str:
     return " to ".join(dict.fromkeys(map(centile_text, (low, high)))) or "not known"
 
@@ -204,12 +223,18 @@ def _regions(page: Page, latest: pd.DataFrame, scored: pd.DataFrame, limits: Arr
         " with 95% bands. The large dot is this visit, and rings are earlier ones. Hatching marks"
         " ages with few people in the reference."
     )
+    if scored["tied"].any():
+        page.text(
+            "A value that healthy people share, such as a zero or a top mark, covers a range of "
+            "centiles. It is low or high only if all of that range is. Its z is that of the middle."
+        )
+    intervals = map(_interval, scored["centile_low"], scored["centile_high"])
     table = scored[["measure"]].assign(
         finding=[Cell(f"{GRADES[k].sign} {GRADES[k].words}", k) for k in scored["grade"]],
         value=[Cell(number(value, 4), value) for value in scored["value"]],
         z=scored["z"].round(2),
-        centile=[Cell(centile_text(centile), centile) for centile in scored["centile"]],
-        interval=list(map(_interval, scored["centile_low"], scored["centile_high"])),
+        centile=list(map(Cell, scored["place"], scored["centile"])),
+        interval=np.where(scored["tied"], "shared value", list(intervals)),
         expected=[Cell(number(value, 4), value) for value in scored["expected"]],
         normal=[
             f"{number(low, 4)} to {number(high, 4)}"

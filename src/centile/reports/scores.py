@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from centile.analysis.ties import ZRange
 from centile.arrays import Array
 from centile.data.cells import Labels
 from centile.data.regions import region
@@ -33,6 +34,22 @@ _ATLASES = {
     "Destrieux": ("Destrieux", "Destrieux"),
     "aseg": ("Subcortical (aseg)", "aseg"),
 }
+
+
+def add_distributions(
+    page: Page, z: ZRange, groups: Labels, measures: Sequence[str], shown: Sequence[int]
+) -> None:
+    if z.tied.any():
+        page.text("People who share a value are spread at random over the z that it stands for.")
+    page.figure(draw_distributions(z.drawn(0).low, groups, measures, shown), "z by group")
+
+
+def add_heat_map(
+    page: Page, z: ZRange, groups: Labels, measures: Sequence[str], ids: Sequence[str]
+) -> None:
+    if z.tied.any():
+        page.text("A value that many share is shown, and counted, at its least unusual z.")
+    page.figure(draw_heat_map(z.inner(), groups, measures, ids), "A heat map of z")
 
 
 def draw_distributions(

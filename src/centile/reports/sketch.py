@@ -6,14 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from centile.arrays import Array, round_numbers
+from centile.distributions.bounded import Bounds
 from centile.errors import number
 from centile.model.statuses import cell_status
 from centile.model.submodel import Submodel
+from centile.reports.figures import curve_labels
 from centile.terms.variables import AGE
 
 LEFT, RIGHT, TOP, BOTTOM = 44, 222, 6, 104
 """The edges of the plot, in a picture that is 250 by 124."""
-POINTS = 25
+POINTS, POINTS_FOR_STEPS = 25, 90
+LABEL_HEIGHT = 7
 MIN_IN_A_BAND = 40
 """With fewer people than this near an age, not one is expected under the 2.5th centile."""
 
@@ -50,9 +53,11 @@ def sketches(
     beyond a curve exactly when its centile does.
     """
     visit_ages, visit_z = visits or (np.zeros(0), np.zeros((0, len(measures))))
-    ages = np.concatenate([np.linspace(*span, POINTS), visit_ages])
+    bounds = Bounds.none(len(measures)) if submodel.bounds is None else submodel.bounds[measures]
+    count = POINTS_FOR_STEPS if bounds.step.any() else POINTS
+    ages = np.concatenate([np.linspace(*span, count), visit_ages])
     covariates = {name: np.full(len(ages), value) for name, value in held.items()} | {AGE: ages}
-    z = np.vstack([np.zeros((POINTS, len(measures))), visit_z])
+    z = np.vstack([np.zeros((count, len(measures))), visit_z])
     distribution = submodel.predict(covariates, measures)
     curves = distribution.bands(centiles).swapaxes(0, 1)
     points = distribution.quantile(np.nan_to_num(z)) + 0 * z
@@ -67,8 +72,17 @@ def sketches(
     def sketch(k: int) -> Sketch | None:
         edges = across(np.reshape(thin_stretches(submodel, measures[k]), (-1, 2)))
         thin = [(int(a), int(b - a)) for a, b in edges.tolist() if b - a >= 1]
-        visit_y = points[POINTS:, k]
-        return _sketch(x[order], curves[:, :, order, k], centiles, x[POINTS:], visit_y, thin, ticks)
+        visit_y = points[count:, k]
+        return _sketch(
+            x[order],
+            curves[:, :, order, k],
+            centiles,
+            x[count:],
+            visit_y,
+            thin,
+            ticks,
+            bounds[k : k + 1],
+        )
 
     return list(map(sketch, range(len(measures))))
 
@@ -81,6 +95,7 @@ def _sketch(
     visit_y: Array,
     thin: list[tuple[int, int]],
     ages: list[tuple[int, str]],
+    bounds: Bounds,
 ) -> Sketch | None:
     known, scored = np.isfinite(curves[:, 0]).all(axis=0), np.isfinite(visit_y)
     if not known.any():
@@ -89,27 +104,33 @@ def _sketch(
     runs = np.split(np.arange(known.sum()), np.flatnonzero(np.diff(np.flatnonzero(known)) > 1) + 1)
     x, curves, visit_y = x[known], curves[..., known], visit_y[scored]
     shown = np.concatenate([curves[:, 0].ravel(), visit_y])
-    margin = 0.12 * np.ptp(shown)
+    margin = 0.12 * np.ptp(shown) or 1
     limits = shown.min() - margin, shown.max() + margin
     y = np.interp(curves, limits, (BOTTOM, TOP))
 
     def path(xs: Array, ys: Array) -> str:
+        if bounds.step[0]:
+            # The curve jumps between whole values, and only its corners need be drawn.
+            jumps = np.flatnonzero(np.diff(ys))
+            xs = np.r_[xs[0], ((xs[jumps] + xs[jumps + 1]) / 2).repeat(2), xs[-1]]
+            ys = ys[np.r_[0, jumps + 1]].repeat(2)
         return "M" + " ".join(
             f"{a:.0f} {b:.1f}" for a, b in zip(xs.tolist(), ys.tolist(), strict=True)
         )
 
     bands = [
-        "".join(path(np.r_[x[r], x[r][::-1]], np.r_[low[r], high[r][::-1]]) for r in runs)
+        "".join(f"{path(x[r], low[r])} {path(x[r][::-1], high[r][::-1])[1:]}" for r in runs)
         for _, low, high in y
         if np.isfinite(low + high).all()
     ]
     lines = [
-        ("".join(path(x[r], curve[0, r]) for r in runs), f"{c:g}", round(curve[0, -1]))
-        for c, curve in zip(centiles, y, strict=True)
+        ("".join(path(x[r], curve[0, r]) for r in runs), label, round(curve[0, -1]))
+        for label, curve in zip(curve_labels(centiles, y[:, 0, -1], LABEL_HEIGHT), y, strict=True)
     ]
     values = [
         (round(np.interp(v, limits, (BOTTOM, TOP))), number(v, 4))
         for v in round_numbers(*limits, 5)
+        if not bounds.outside(v) and not (bounds.step[0] >= 1 and v % 1)
     ]
     visits = zip(
         visit_x[scored].round(), np.interp(visit_y, limits, (BOTTOM, TOP)).round(1), strict=True

@@ -1,40 +1,45 @@
 """How groups' scores differ from the controls', as in Young et al."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from centile.analysis import labelled
 from centile.analysis.clinical import statistics
 from centile.analysis.clinical.score_set import ScoreSet
 from centile.analysis.clinical.statistics import (
+    KINDS,
     Columns,
     benjamini_hochberg,
+    despite_ties,
     dunnett_p,
     fisher_p,
     kruskal_p,
     site_imbalance,
 )
 from centile.analysis.clinical.whole_person import can_relate, chance_of_any, overall_centiles
+from centile.analysis.ties import ZRange
 from centile.arrays import Array
 from centile.data.cells import Labels
 from centile.data.dataset import Dataset
 from centile.data.selection import Column
 from centile.data.sides import side_pairs
+from centile.data.ties import see
 from centile.errors import InputError, counted, listing
 from centile.model.cells import whole_match
 from centile.model.fitting import fit_plans
 from centile.model.harmonizing import prepared_values
 from centile.model.planning import plan_on
 from centile.model.scoring import threshold_z
-from centile.notes import muted, warn
+from centile.model.ties import needs_auto
+from centile.notes import inform, muted, warn
 from centile.options import ModelSpec, Threshold
 from centile.parallel import Workers
 from centile.terms.variables import AGE
-
-KINDS = ("infranormal", "supranormal")
 
 
 class GroupComparison:
@@ -49,7 +54,8 @@ class GroupComparison:
         covariates: Sequence[str] | None,
     ) -> None:
         self.scores, self.groups, self.limits = scores, groups, threshold_z(threshold)
-        self.members = {name: scores.z[groups.codes == k] for k, name in enumerate(groups.names)}
+        self.members = {name: scores.ends[groups.codes == k] for k, name in enumerate(groups.names)}
+        self.tied = scores.tied
         (_, controls), *others = self.members.items()
         factors, self.warnings = site_imbalance(scores.sites, groups)
         if not scores.held_out[groups.codes == 0].any():
@@ -59,14 +65,19 @@ class GroupComparison:
             )
             warn("analysis", self.warnings[-1])
         cases = zip(others, factors, strict=True)
-        shifts = {name: statistics.shifts(z, controls, factor) for (name, z), factor in cases}
+        shifts = {
+            name: statistics.shifts(z.mean(), controls.mean(), factor, self.tied)
+            for (name, z), factor in cases
+        }
         self.shifts = self._each(
             {n: t | {"q": benjamini_hochberg(t["p"])} for n, t in shifts.items()}
         )
-        extremes = {name: self._extremes(z, controls) for name, z in self.members.items()}
+        extremes = {groups.names[0]: self._extremes(controls, controls)}
+        extremes |= {name: despite_ties(self._extremes, z, controls) for name, z in others}
         self.extremes = self._each(extremes)
-        self.people = self._people()
-        self.summary = self._summary(controls)
+        chances = self._chances(extremes[groups.names[0]])
+        self.people = self._people(chances)
+        self.summary = self._summary(controls, chances)
         self.sides = self._sides()
         self.correlations = self._correlations(clinical)
         self.ancova = ancova(scores, groups, covariates)
@@ -78,12 +89,18 @@ class GroupComparison:
         tables = {name: pd.DataFrame(names | tests) for name, tests in columns.items()}
         return labelled([({"group": name}, table) for name, table in tables.items()])
 
-    def _marks(self, z: Array) -> dict[str, Array]:
-        return dict(zip(KINDS, (z < self.limits[0], z > self.limits[1]), strict=True))
+    def _marks(self, z: ZRange) -> dict[str, Array]:
+        return dict(zip(KINDS, z.beyond(*self.limits), strict=True))
+
+    def _chances(self, of_controls: Columns) -> Array:
+        """(kinds, measures). Ties keep some people within the limits, as the controls show."""
+        nominal = ndtr([[self.limits[0]], [-self.limits[1]]])
+        found = np.array([of_controls[f"percent_{kind}"] for kind in KINDS]) / 100
+        return np.where(self.tied, np.fmin(found, nominal), nominal)
 
     @np.errstate(all="ignore")
-    def _extremes(self, z: Array, controls: Array) -> Columns:
-        n, m = (np.count_nonzero(~np.isnan(scores), axis=0) for scores in (z, controls))
+    def _extremes(self, z: ZRange, controls: ZRange) -> Columns:
+        n, m = (np.count_nonzero(~np.isnan(scores.low), axis=0) for scores in (z, controls))
         columns = {"n": n}
         for kind, marks in self._marks(z).items():
             count, usual = marks.sum(axis=0), self._marks(controls)[kind].sum(axis=0)
@@ -92,18 +109,31 @@ class GroupComparison:
             columns |= {f"p_{kind}": p, f"q_{kind}": benjamini_hochberg(p)}
         return columns
 
-    def _people(self) -> pd.DataFrame:
-        z, healthy = self.scores.z, self.groups.codes == 0
+    def _people(self, chances: Array) -> pd.DataFrame:
+        z, healthy = self.scores.ends.inner(), self.groups.codes == 0
         overall, scored = np.full(len(z), np.nan), np.count_nonzero(~np.isnan(z), axis=1)
         if can_relate(z[healthy]):
             overall[healthy], overall[~healthy] = overall_centiles(z[healthy], z[~healthy])
         table = {"id": self.scores.dataset.ids, "group": self.groups.text(), "scored": scored}
-        for (kind, marks), limit in zip(self._marks(z).items(), self.limits, strict=True):
-            table |= {kind: marks.sum(axis=1), f"chance_{kind}": scored * ndtr(-abs(limit))}
+        for (kind, marks), chance in zip(
+            self._marks(self.scores.ends).items(), chances, strict=True
+        ):
+            table |= {kind: marks.sum(axis=1), f"chance_{kind}": ~np.isnan(z) @ chance}
         return pd.DataFrame(table | {"overall_centile": overall})
 
-    def _summary(self, controls: Array) -> pd.DataFrame:
-        chance = chance_of_any(controls, *self.limits) if can_relate(controls) else (np.nan,) * 2
+    def _count_tests(self, *groups: ZRange) -> Columns:
+        tests = {}
+        for kind in KINDS:
+            counts = [self._marks(z)[kind].sum(axis=1) for z in groups]
+            each = (kruskal_p(counts[0], count) for count in counts[1:])
+            tests[f"p_{kind}"] = np.array([np.nan, *each])
+            tests[f"p_{kind}_all_groups"] = np.full(len(groups), kruskal_p(*counts))
+        return tests
+
+    def _summary(self, controls: ZRange, chances: Array) -> pd.DataFrame:
+        z, (low, high) = controls.mean(), ndtri(chances)
+        chance = chance_of_any(z, low, -high) if can_relate(z) else (np.nan,) * 2
+        tests = despite_ties(self._count_tests, *self.members.values())
         people = [self.people[self.groups.codes == k] for k in range(len(self.members))]
         table = pd.DataFrame({"group": self.groups.names, "n": list(map(len, people))})
         for kind, expected in zip(KINDS, chance, strict=True):
@@ -111,8 +141,7 @@ class GroupComparison:
             table[f"percent_any_{kind}"] = [100 * np.mean(count > 0) for count in counts]
             table[f"chance_any_{kind}"] = expected
             table[f"mean_{kind}"] = list(map(np.mean, counts))
-            table[f"p_{kind}"] = [np.nan, *(kruskal_p(counts[0], count) for count in counts[1:])]
-            table[f"p_{kind}_all_groups"] = kruskal_p(*counts)
+            table = table.assign(**{name: p for name, p in tests.items() if kind in name})
         table["median_overall_centile"] = [each["overall_centile"].median() for each in people]
         return table
 
@@ -121,9 +150,9 @@ class GroupComparison:
             return pd.DataFrame()
         names, *sides = zip(*found, strict=True)
         left, right = (pd.Index(self.scores.measures).get_indexer(side) for side in sides)
+        test = partial(statistics.left_against_right, low=self.limits[0], high=self.limits[1])
         tests = {
-            name: statistics.left_against_right(z[:, left], z[:, right], *self.limits)
-            for name, z in self.members.items()
+            name: despite_ties(test, z[:, left], z[:, right]) for name, z in self.members.items()
         }
         return self._each(tests, names)
 
@@ -170,6 +199,13 @@ def ancova(scores: ScoreSet, groups: Labels, covariates: Sequence[str] | None) -
     if AGE not in dataset.roles or np.isnan(dataset.block()).all():
         warn("analysis", "There is no ANCOVA, as the scores have no ages or no values.")
         return pd.DataFrame()
+    tied = list(compress(scores.measures, scores.tied))
+    healthy = dataset.of_measures(tied).block()[groups.codes == 0].T if tied else []
+    if unfit := [n for n, y in zip(tied, healthy, strict=True) if needs_auto(see(y, n))]:
+        inform("analysis", f"ANCOVA does not hold with so many ties, and omits {listing(unfit)}.")
+        if not (kept := [name for name in scores.measures if name not in unfit]):
+            return pd.DataFrame()
+        dataset = dataset.of_measures(kept)
     try:
         values = _harmonised(dataset, groups, others)
     except InputError as error:
@@ -188,7 +224,7 @@ def ancova(scores: ScoreSet, groups: Labels, covariates: Sequence[str] | None) -
     for name, found in zip(groups.names[1:], results.transpose(2, 1, 0), strict=True):
         table = pd.DataFrame(dict(zip(("n", "difference", "d", "t", "p"), found, strict=True)))
         table["q"] = benjamini_hochberg(found[-1])
-        tables.append(({"group": name, "measure": scores.measures}, table))
+        tables.append(({"group": name, "measure": list(dataset.measures)}, table))
     return labelled(tables)
 
 

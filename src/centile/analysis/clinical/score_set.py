@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, compress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from centile.analysis.ties import ZRange
 from centile.arrays import Array
 from centile.data.cells import Labels, identifiers, label, unreadable
 from centile.data.dataset import Dataset, InMemory, make_dataset
@@ -49,6 +50,7 @@ class ScoreSet:
     dataset: Dataset
     """A row for each scan. Its values are those that were scored."""
     z: Array
+    ends: ZRange
     held_out: Array
     group: Column | None
     head_size: Column | None
@@ -56,12 +58,17 @@ class ScoreSet:
     """The others that were asked for, under the names that they were asked for by."""
 
     def take(self, rows: Array) -> "ScoreSet":
-        taken = self.dataset.take(rows), self.z[rows], self.held_out[rows]
+        taken = self.dataset.take(rows), self.z[rows], self.ends[rows], self.held_out[rows]
         return ScoreSet(*taken, self.group, self.head_size, self.columns)
 
     @property
     def measures(self) -> list[str]:
         return list(self.dataset.measures)
+
+    @property
+    def tied(self) -> Array:
+        """For each measure, whether any of its values stands for a range of z."""
+        return np.asarray(self.ends.tied.any(axis=0))
 
     @property
     def sites(self) -> Labels:
@@ -123,7 +130,8 @@ def read_scores(
     `wanted` are the names of other columns to read, with the purpose of each.
     """
     files = list(map(_widened, sources))
-    table, names, (z, values) = _together(files)
+    table, names, cells = _together(files)
+    z = cells[0]
     named: dict[str, Any] = {role: role for role in (ID, AGE, SEX, SITE) if role in table}
     selection = select_table(table, Schema(**named, elapsed=NO_COLUMN), where, needs_age=False)
     rows, chosen = selection.table.rows, np.ones(len(names), dtype=bool)
@@ -141,14 +149,15 @@ def read_scores(
     columns = {n: selection.column(table.require(n, why)) for n, why in (wanted or {}).items()}
     covariates = filter(None, [groups, icv, *columns.values()])
     dataset = make_dataset(selection.everyone(), (), covariates, announce=False)
-    dataset = dataset.with_values(
-        list(compress(names, chosen)), InMemory(values := values[:, chosen])
-    )
+    z, values, *ties = cells = cells[..., chosen]
+    dataset = dataset.with_values(list(compress(names, chosen)), InMemory(values))
     marks = table[HELD_OUT] if HELD_OUT in table else pd.Series("", range(len(table)))
     held_out = marks.astype(str).str.lower().isin(["true", "1", "1.0"]).to_numpy()
-    scores = ScoreSet(dataset, z[:, chosen], held_out, groups, icv, columns)
+    scores = ScoreSet(dataset, z, ZRange(z, z), held_out, groups, icv, columns)
 
-    rows = _merge_copies(scores, values, rows)
+    rows = _merge_copies(scores, cells, rows)
+    if ties:
+        scores = replace(scores, ends=ZRange.of_centiles(z, *ties))
     scored = rows[np.isfinite(scores.z[rows]).any(axis=1)]
     if len(unscored := np.setdiff1d(rows, scored)):
         text = f"Left out {counted(len(unscored), 'scan')} with no score"
@@ -182,12 +191,12 @@ def _people(scores: ScoreSet, rows: Array, numbered: Array) -> Array:
     return apart_by(DIAGNOSIS, "file")
 
 
-def _merge_copies(scores: ScoreSet, values: Array, rows: Array) -> Array:
+def _merge_copies(scores: ScoreSet, cells: Array, rows: Array) -> Array:
     """Fill each scan's best row from its other rows, in place. Returns the best rows."""
     rows = rows[np.argsort(~scores.held_out[rows], kind="stable")]
     keys = scores.identity().iloc[rows].itertuples(index=False)
     best: dict[object, list[int]] = defaultdict(list)
-    z, file = scores.z, scores.dataset.source.codes
+    (z, values, *_), file = cells, scores.dataset.source.codes
     for row, key in zip(rows, keys, strict=True):
         for kept in best[key]:
             if file[kept] != file[row] and not np.any(
@@ -195,7 +204,7 @@ def _merge_copies(scores: ScoreSet, values: Array, rows: Array) -> Array:
             ):
                 # A held-out scan takes no score that is not, even where it has none.
                 gaps = np.isnan(z[kept]) & np.isnan(values[kept])
-                z[kept, gaps], values[kept, gaps] = z[row, gaps], values[row, gaps]
+                cells[:, kept, gaps] = cells[:, row, gaps]
                 break
         else:
             best[key].append(row)
@@ -206,7 +215,7 @@ class _File(NamedTuple):
     people: pd.DataFrame
     measures: list[str]
     cells: Array
-    """(z and values, people, measures)"""
+    """(z, values and any ends of ties; people; measures)"""
     of_change: bool
     numbered: bool
     """Whether its IDs are only the numbers of its rows."""
@@ -246,8 +255,11 @@ def _widened(source: "Source | Table") -> _File:
         text = "These are scores of change, so z_diff stands for z, and the change for the value."
         inform("analysis", text)
         values -= table.numbers("value_before")
-    cells = np.full((2, len(first), len(names)), np.nan)
-    cells[:, row, column] = table.numbers("z_diff" if of_change else "z"), values
+    layers = [table.numbers("z_diff" if of_change else "z"), values]
+    if not of_change and all(name in table for name in TIE_COLUMNS):
+        layers += map(table.numbers, TIE_COLUMNS)
+    cells = np.full((len(layers), len(first), len(names)), np.nan)
+    cells[:, row, column] = layers
     people = table.view(first, ID).as_typed([name for name in table.names if name not in _OF_CELLS])
     roles = find_roles(Table(people), {r: r if r in people else None for r in (AGE, SEX, SITE)})
     people = people.assign(id=ids[first]).rename(
@@ -268,10 +280,10 @@ def _together(files: Sequence[_File]) -> tuple[Table, list[str], Array]:
             names.setdefault(meaning(name) if spelt[meaning(name)] == 1 else (name,), name)
     position = {key: k for k, key in enumerate(names)}
     source = np.repeat(range(len(files)), [len(file.people) for file in files])
-    cells = np.full((2, len(source), len(names)), np.nan)
+    cells = np.full((max(len(file.cells) for file in files), len(source), len(names)), np.nan)
     for k, file in enumerate(files):
         columns = [position.get((name,), position.get(meaning(name), 0)) for name in file.measures]
-        cells[:, np.flatnonzero(source == k)[:, None], columns] = file.cells
+        cells[: len(file.cells), np.flatnonzero(source == k)[:, None], columns] = file.cells
     people = pd.concat([file.people for file in files], ignore_index=True)
     sources = Labels(source, [f"scores {k + 1}" for k in range(len(files))])
     return Table(with_sources(people, sources)), list(names.values()), cells

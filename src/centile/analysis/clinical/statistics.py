@@ -1,15 +1,19 @@
 """Tests of many measures at once. Arrays are (people, measures), with NaN for no score."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import stats
 from scipy.special import stdtr, stdtrit
 
+from centile.analysis.ties import ZRange
 from centile.arrays import Array, centred, column_means, correlation
 from centile.data.cells import Labels
 from centile.distributions.base import INTERVAL_Z
 from centile.errors import listing
 from centile.notes import warn
 
+KINDS = ("infranormal", "supranormal")
 NOTABLE = 1.15
 """Imbalance is allowed for, and named, once it raises a shift's variance by this factor."""
 UNSEEN_SITE = 3
@@ -31,13 +35,21 @@ def _described(z: Array) -> tuple[Array, Array, Array]:
 
 
 @np.errstate(all="ignore")
-def shifts(group: Array, controls: Array, imbalance: float = 1.0) -> Columns:
+def shifts(
+    group: Array, controls: Array, imbalance: float = 1.0, tied: Array | bool = False
+) -> Columns:
     """Welch's test, and Cohen's d. `imbalance` multiplies the variance of the controls' mean."""
     (n, mean, variance), (m, usual, usual_variance) = _described(group), _described(controls)
-    ours, theirs = variance / n, imbalance * usual_variance / m
+    pooled = ((n - 1) * variance + (m - 1) * usual_variance) / (n + m - 2)
+    # A small group may by chance all share one value, and would then seem to be known exactly.
+    least = np.where(tied, pooled, 0)
+    ours, theirs = (
+        np.maximum(variance, least) / n,
+        imbalance * np.maximum(usual_variance, least) / m,
+    )
     df = (ours + theirs) ** 2 / (ours**2 / (n - 1) + theirs**2 / (m - 1))
     shift, error = mean - usual, np.sqrt(ours + theirs)
-    d = shift / np.sqrt(((n - 1) * variance + (m - 1) * usual_variance) / (n + m - 2))
+    d = shift / np.sqrt(pooled)
     reach = stdtrit(df, 0.975) * error
     d_reach = INTERVAL_Z * np.sqrt(1 / n + imbalance / m + d**2 / (2 * (n + m)))
     return {
@@ -53,6 +65,21 @@ def shifts(group: Array, controls: Array, imbalance: float = 1.0) -> Columns:
     }
 
 
+def despite_ties(test: Callable[..., Columns], *scores: ZRange) -> Columns:
+    """Each p is the larger of those with the ties as they are, and with them broken at random.
+
+    How many are tied differs by age and by measure, which alone could pass for an effect.
+    """
+    found = test(*scores)
+    if any(each.tied.any() for each in scores):
+        broken = test(*(each.drawn(k) for k, each in enumerate(scores)))
+        tests = (name for name in found if name.split("_")[0] == "p")
+        found |= {name: np.maximum(found[name], broken[name]) for name in tests}
+        adjusted = (name for name in found if name.split("_")[0] == "q")
+        found |= {name: benjamini_hochberg(found["p" + name[1:]]) for name in adjusted}
+    return found
+
+
 def fisher_p(extreme: Array, n: Array, usual: Array, m: Array) -> Array:
     """Fisher's exact test of `extreme` in `n` against `usual` in `m`."""
     tables, which = np.unique(
@@ -63,16 +90,13 @@ def fisher_p(extreme: Array, n: Array, usual: Array, m: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def left_against_right(left: Array, right: Array, low: float, high: float) -> Columns:
+def left_against_right(left: ZRange, right: ZRange, low: float, high: float) -> Columns:
     """A paired t-test of z, and McNemar's exact test of being extreme on one side only."""
-    n, mean, variance = _described(left - right)
+    n, mean, variance = _described(difference := left.mean() - right.mean())
     p = 2 * stdtr(n - 1, -np.abs(mean) / np.sqrt(variance / n))
     columns = {"n": n, "left_minus_right": mean, "p": p, "q": benjamini_hochberg(p)}
-    both = ~np.isnan(left - right)
-    for name, (a, b) in {
-        "infranormal": (left < low, right < low),
-        "supranormal": (left > high, right > high),
-    }.items():
+    both = ~np.isnan(difference)
+    for name, a, b in zip(KINDS, left.beyond(low, high), right.beyond(low, high), strict=True):
         only_left, only_right = np.sum(a & ~b & both, axis=0), np.sum(b & ~a & both, axis=0)
         tail = stats.binom.cdf(np.minimum(only_left, only_right), only_left + only_right, 0.5)
         columns |= {f"left_only_{name}": only_left, f"right_only_{name}": only_right}
@@ -81,7 +105,8 @@ def left_against_right(left: Array, right: Array, low: float, high: float) -> Co
 
 
 @np.errstate(all="ignore")
-def pearson(z: Array, score: Array) -> Columns:
+def pearson(scores: ZRange, score: Array) -> Columns:
+    z = scores.mean()
     n = np.count_nonzero(~np.isnan(z + score[:, None]), axis=0)
     r = np.where(n > 3, correlation(z, score[:, None]), np.nan)
     p = 2 * stdtr(n - 2, -np.abs(r) * np.sqrt((n - 2) / (1 - r**2)))

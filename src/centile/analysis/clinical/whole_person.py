@@ -35,12 +35,14 @@ def shrunk_correlation(controls: Array) -> Array:
     return covariance / np.outer(sd, sd) + 1e-6 * np.eye(len(sd))
 
 
-def chance_of_any(controls: Array, low: float, high: float) -> tuple[float, float]:
+def chance_of_any(controls: Array, low: Array | float, high: Array | float) -> tuple[float, float]:
     """The percent of healthy people expected to have a region under `low`, and one over `high`."""
     root = np.linalg.cholesky(shrunk_correlation(controls))
     z = np.random.default_rng(0).standard_normal((DRAWS, len(root))) @ root.T
     z = np.vstack([z, -z])
-    return 100 * float(np.mean(z.min(axis=1) < low)), 100 * float(np.mean(z.max(axis=1) > high))
+    return 100 * float(np.mean(np.any(z < low, axis=1))), 100 * float(
+        np.mean(np.any(z > high, axis=1))
+    )
 
 
 def overall_centiles(controls: Array, others: Array) -> tuple[Array, Array]:
@@ -75,14 +77,17 @@ def _distance(z: Array, precision: Array) -> Array:
 
 
 def against_controls(controls: Data, measures: Sequence[str], z: Array) -> Array:
-    """The overall centile of each row of `z`, from a table of the controls' scores."""
+    """The overall centile of each row of `z`, from a table of the controls' scores.
+
+    A tied value's z is that of its inner edge.
+    """
     healthy = read_scores(as_sources(controls))
     if healthy.group:
         # A file of everyone's scores must not make patients part of the norm.
         refuse_mixed_groups(healthy.group.header, healthy.dataset.labels(healthy.group))
     known = Headers(healthy.measures)
     found = [known.find(name) for name in measures]
-    theirs = healthy.z[:, pd.Index(known.names).get_indexer(list(filter(None, found)))]
+    theirs = healthy.ends.inner()[:, pd.Index(known.names).get_indexer(list(filter(None, found)))]
     if not theirs.size or not can_relate(theirs):
         raise InputError(
             f"An overall centile needs scores of {MIN_CONTROLS} controls or more, on 1 to "

@@ -1,7 +1,7 @@
 """A look at a table before any model is trusted with it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,11 +14,13 @@ from centile.data.dataset import Dataset, make_dataset
 from centile.data.regions import ICV, STIV, region
 from centile.data.roles import role_lines
 from centile.data.selection import Selection, role_columns, select_measures
+from centile.data.ties import Seen
 from centile.errors import InputError, counted, listing, with_counts
 from centile.methods.without_lumps import SIDES
 from centile.model.fitting import LUMP_LINE, all_left_out, fit_plans
 from centile.model.planning import plan_on
 from centile.model.summary import failure_notes
+from centile.model.ties import find_ties, needs_auto, with_ties
 from centile.notes import muted
 from centile.options import ModelSpec
 from centile.parallel import Workers, slices
@@ -93,7 +95,13 @@ def check_table(selection: Selection, measures: Sequence[str] | str | None) -> C
     gaps = {roles[role]: int(absent[role].sum()) for role in people if role in roles} | gaps
     missing = pd.DataFrame([gap for gap in gaps.items() if gap[1]], columns=["column", "missing"])
     missing = missing.sort_values("missing", ascending=False, kind="stable", ignore_index=True)
-    (suspects, notes), duplicates = _suspects(dataset), likely_duplicates(values, columns)
+    ties = find_ties(dataset, None)
+    lines += [f"{name}: {seen.in_words()}." for name, seen in list(ties.items())[:SHOWN]]
+    lines += [f"... and {len(ties) - SHOWN:,} more with ties or bounds"] * (len(ties) > SHOWN)
+    suspects, notes = _suspects(dataset, ties)
+    # Where many share a value, strangers match by chance.
+    shared = {name for name, seen in ties.items() if needs_auto(seen)}
+    duplicates = likely_duplicates(values, columns, shared)
     for prefix in ("", "other_"):
         rows = duplicates[f"{prefix}row"].to_numpy(dtype=np.intp)
         duplicates[f"{prefix}row"] = dataset.rows[rows]
@@ -143,7 +151,7 @@ def _sites(scans: pd.DataFrame, person: pd.Series) -> pd.DataFrame:
     return sites.dropna(axis=1, how="all").reset_index()
 
 
-def _suspects(dataset: Dataset) -> tuple[pd.DataFrame, list[str]]:
+def _suspects(dataset: Dataset, ties: Mapping[str, Seen]) -> tuple[pd.DataFrame, list[str]]:
     """The default model's gross errors. Without ages, everyone is taken to be the same age."""
     if not dataset.measures:
         return all_left_out([]), []
@@ -154,12 +162,13 @@ def _suspects(dataset: Dataset) -> tuple[pd.DataFrame, list[str]]:
     try:
         with muted():
             plan = plan_on(dataset, ModelSpec(), each_person_once=False)
-            (submodel,), left_out = fit_plans(dataset, [plan], Workers(None))
+            submodels, left_out = fit_plans(dataset, with_ties([plan], ties), Workers(None))
     except InputError as error:
         return all_left_out([]), [f"Values were not screened. {error}"]
     cells = all_left_out(left_out)
-    lumps = [line for line in submodel.description if line.startswith(LUMP_LINE)]
-    return cells[~cells["reason"].isin(SIDES)], [*failure_notes(submodel), *lumps]
+    lumps = [line for each in submodels for line in each.description if line.startswith(LUMP_LINE)]
+    failures = [note for each in submodels for note in failure_notes(each)]
+    return cells[~cells["reason"].isin(SIDES)], [*failures, *lumps]
 
 
 def _repeats(dataset: Dataset) -> list[str]:
@@ -193,11 +202,14 @@ def standardised(values: Array) -> Array:
     return np.clip(np.nan_to_num(z), -4, 4)
 
 
-def likely_duplicates(values: Array, measures: Sequence[str]) -> pd.DataFrame:
+def likely_duplicates(
+    values: Array, measures: Sequence[str], skipped: Collection[str] = ()
+) -> pd.DataFrame:
     """Each kind of measure is compared alone, since a copy may be in one file only."""
     kinds = defaultdict(list)
     for k, name in enumerate(measures):
-        kinds[((known := region(name)) and known.kind) or "other"].append(k)
+        if name not in skipped:
+            kinds[((known := region(name)) and known.kind) or "other"].append(k)
     pairs = []
     for kind, columns in kinds.items():
         of_kind = values[:, columns]

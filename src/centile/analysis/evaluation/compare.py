@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from centile.analysis.evaluation.held_out import Outcome, Plans, Scored
 from centile.analysis.evaluation.metrics import (
     all_metrics,
     calibration,
+    failures_in_words,
     stability,
 )
 from centile.analysis.evaluation.sensitivity import (
@@ -23,15 +24,18 @@ from centile.analysis.evaluation.sensitivity import (
     levelling_off,
     usable_sizes,
 )
+from centile.analysis.ties import plain_bounds
 from centile.arrays import Array, centred, column_means, number_list
 from centile.checkpoints import Checkpoints
 from centile.data.checks import vet_reference
 from centile.data.dataset import make_dataset
 from centile.data.selection import Selection, select_measures
+from centile.data.ties import Seen
 from centile.distributions.base import INTERVAL_Z
-from centile.errors import InputError, counted, one_of
+from centile.errors import InputError, counted, listing, one_of
 from centile.model.planning import RECIPES, shaped, with_sides, without_globals
-from centile.notes import warn
+from centile.model.ties import find_ties, with_ties
+from centile.notes import muted, warn
 from centile.options import Compare, ModelSpec, as_list
 from centile.parallel import Workers
 from centile.terms.groups import Groups
@@ -74,19 +78,24 @@ class Comparison:
         tables, by_group = zip(*done, strict=True)
         # Means are over the same measures for all, and every failure ranks behind none.
         shared = np.ravel(fitted[fitted.any(axis=1)].all(axis=0))
-        failures = np.count_nonzero(fitted.any(axis=0) & ~fitted, axis=1)
+        # A method that is not meant for a measure has not failed on it.
+        declined = np.array([result.status == "needs_auto" for result in results])
+        self.unranked = list(compress(sample.measures, declined.any(axis=0) & ~shared))
+        failures = np.count_nonzero(fitted.any(axis=0) & ~fitted & ~declined, axis=1)
         behind = shortfalls(tables, shared, rank_by)
-        order = np.lexsort((behind, failures))
+        order = np.lexsort((behind, failures, ~fitted.any(axis=1)))
         best = results[order[0]].scored
         rows = []
         for model, result, table, gap, failed in zip(
             models, results, tables, behind, failures, strict=True
         ):
-            differences = paired_differences(sample, result.scored, best)
+            differences = paired_differences(sample, result.scored, best, shared)
             table[list(differences)] = differences[:-1]
             table["cpu_seconds"] = result.seconds.mean() / len(sample.measures)
             table["status"] = np.where(
-                result.status == "ok", "ok", np.char.add("failed: ", result.status)
+                np.isin(result.status, ["ok", "needs_auto"]),
+                result.status,
+                np.char.add("failed: ", result.status),
             )
             rows.append(
                 model.labels
@@ -100,7 +109,7 @@ class Comparison:
             return labelled([(m.labels, part) for m, part in zip(models, parts, strict=True)])
 
         self.metrics, self.by_group = each(tables), each(by_group)
-        self.calibration = each([calibration(sample, result.scored.z) for result in results])
+        self.calibration = each([calibration(sample, result.scored.drawn) for result in results])
         self.stability = each([stability(sample, result.scored) for result in results])
         self.times = each([_times(result.seconds, len(sample.measures)) for result in results])
 
@@ -110,6 +119,8 @@ class Comparison:
             f"{counted(len(self.sample.measures), 'measure')} of "
             f"{counted(len(self.sample), 'row')}, ranked by {self.rank_by.replace('-', ' ')} "
             f"on the {self.share_ranked:.1%} of cells that every model scored."
+        ) + f" Not ranked, as only auto can fit their ties: {listing(self.unranked)}." * bool(
+            self.unranked
         )
 
     def __repr__(self) -> str:
@@ -129,7 +140,7 @@ def _times(seconds: Array, measures: int) -> pd.DataFrame:
 
 def _planned(
     selection: Selection, spec: ModelSpec, models: Sequence[Candidate]
-) -> tuple[EvaluationSet, dict[str, Plans]]:
+) -> tuple[EvaluationSet, dict[str, Plans], dict[str, Seen]]:
     named = [shaped(name)[0] for name in as_list(spec.covariates)]
     named += [name for model in models for name in model.columns]
     named += [spec.icv or "ICV"] if spec.head_size else []
@@ -145,22 +156,31 @@ def _planned(
     plans = {model.name: model.plans(selection, spec, measures) for model in models}
     usable = chain(*(each for each in plans.values() if not isinstance(each, InputError)))
     columns = [*shown.columns(), *(column for plan in usable for column in plan.columns.values())]
-    return EvaluationSet(make_dataset(selection, measures, columns), shown), plans
+    dataset = make_dataset(selection, measures, columns)
+    ties = find_ties(dataset, spec.bounds)
+    with muted():
+        plans = {
+            n: p if isinstance(p, InputError) else with_ties(p, ties) for n, p in plans.items()
+        }
+    return EvaluationSet(dataset, shown, plain_bounds(measures, ties)), plans, ties
 
 
 def run_comparison(selection: Selection, options: Compare, kept: Checkpoints) -> Comparison:
     rank_by = one_of("rank_by", options.rank_by.lower().replace("_", "-"), CRITERIA)
     methods = ("auto", "appendix") if options.methods is None else options.methods
     models = candidates(selection.table, methods, options.covariate_sets, options.site_handling)
-    sample, plans = _planned(selection, ModelSpec.of(options), models)
+    sample, plans, ties = _planned(selection, ModelSpec.of(options), models)
     vet_reference(sample.dataset, options.guards)
     validation = CrossValidation(sample, options.folds, options.seed, Workers.of(options), kept)
     sizes = options.sizes
     chosen = [] if sizes is None else usable_sizes(validation, number_list(sizes, "sizes"))
-    gross, left_out = screen(validation)
+    gross, left_out = screen(validation, ties)
     results = validation.run(list(plans.values()))
     if not any((result.status == "ok").any() for result in results):
-        raise InputError(results[0].error or "No measure could be fitted. See `centile check`.")
+        why = failures_in_words(results[0].status)
+        raise InputError(
+            results[0].error or f"No measure could be fitted: {why}. See `centile check`."
+        )
     result = Comparison(validation, models, results, gross, left_out, rank_by)
     for row in result.ranking.query("failed > 0").itertuples():
         warn("not_fitted", f"{row.model} failed on {counted(row.failed, 'measure')}.")
@@ -188,15 +208,17 @@ def shortfalls(tables: Sequence[pd.DataFrame], measures: Array, criterion: str) 
 
 
 @np.errstate(all="ignore")
-def paired_differences(sample: EvaluationSet, scored: Scored, best: Scored) -> pd.DataFrame:
-    """For each measure, and last for all together, where MAE is in percent of the best's."""
+def paired_differences(
+    sample: EvaluationSet, scored: Scored, best: Scored, ranked: Array
+) -> pd.DataFrame:
+    """For each measure, and last for those ranked, where MAE is in percent of the best's."""
     density = scored.log_density.astype(float) - best.log_density
     error = np.abs(scored.residual.astype(float)) - np.abs(best.residual)
     relative = 100 * error / column_means(np.abs(best.residual) + 0 * error)
     people = Groups(sample.dataset.person, int(sample.dataset.person.max()) + 1)
     table: dict[str, Array] = {}
     for name, each, pooled in (("log_density", density, density), ("mae", error, relative)):
-        cells = np.column_stack([each, column_means(pooled.T)])
+        cells = np.column_stack([each, column_means(pooled.T[ranked])])
         mean, n = column_means(cells), np.count_nonzero(~np.isnan(cells), axis=0)
         # People are independent; their visits and their measures are not.
         totals = people.sums(np.nan_to_num(centred(cells)))

@@ -1,6 +1,6 @@
 """Run models over folds, on all cores, keeping finished fits for an interrupted run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +20,15 @@ from centile.checkpoints import Checkpoints, fingerprint
 from centile.data.cells import Labels, missing
 from centile.data.dataset import Dataset, InMemory
 from centile.data.reference import implausible
+from centile.data.ties import Seen
+from centile.distributions.bounded import Bounds, between
 from centile.errors import InputError
 from centile.families.base import HALF_LOG_2PI
 from centile.methods.auto import GROSS_Z
 from centile.model.fitting import cell_list, fit_submodel, reference_for
 from centile.model.planning import plan_on
 from centile.model.submodel import first_failure
+from centile.model.ties import with_ties
 from centile.notes import muted, warn
 from centile.options import ModelSpec
 from centile.parallel import Workers, slices
@@ -51,12 +54,13 @@ class CrossValidation:
         checkpoints: Checkpoints,
     ) -> None:
         self.sample, self.workers, self.checkpoints = sample, workers, checkpoints
-        self.fold = assign_folds(sample.dataset, folds, seed)
+        self.fold, self.seed = assign_folds(sample.dataset, folds, seed), seed
         self.count = int(self.fold.max()) + 1
         self.usable = np.ones(len(sample), dtype=bool)
         self.blanked = [np.zeros((2, 0), dtype=np.intp)] * self.count
         """For each fold, the rows and measures of the cells that it is not to train on."""
-        self._digest = fingerprint((sample.dataset.fingerprint(), sample.values))
+        bounds = () if sample.bounds is None else vars(sample.bounds).values()
+        self._digest = fingerprint((sample.dataset.fingerprint(), sample.values, seed, *bounds))
 
     def training(self, fold: int) -> Array:
         return np.flatnonzero(self.usable & (self.fold != fold))
@@ -81,7 +85,7 @@ class CrossValidation:
 
     def compute(self, job: Job) -> Outcome:
         training, test = self.dataset(job.training, job.fold), self.dataset(job.test)
-        return hold_out(job.plans, training, test, job.pinball)
+        return hold_out(job.plans, training, test, job.pinball, self.sample.bounds, self.seed)
 
     def outcome(self, job: Job) -> Outcome:
         return Outcome.of(
@@ -121,16 +125,22 @@ class CrossValidation:
             training[tuple(self.blanked[fold])] = np.nan
             known = training[self.training(fold)]
             mean, sd = column_means(known), np.sqrt(column_means(centred(known) ** 2))
-            density[self.test(fold)] = normal_log_density(values[self.test(fold)], mean, sd)
+            test = self.test(fold)
+            density[test] = normal_log_density(values[test], mean, sd, self.sample.bounds)
         return density
 
 
 @np.errstate(all="ignore")
-def normal_log_density(values: Array, mean: Array, sd: Array) -> Array:
-    return -(((values - mean) / sd) ** 2) / 2 - np.log(sd) - HALF_LOG_2PI
+def normal_log_density(values: Array, mean: Array, sd: Array, bounds: Bounds | None) -> Array:
+    """For a value that stands for an interval, it is the log of that interval's probability."""
+    density = -(((values - mean) / sd) ** 2) / 2 - np.log(sd) - HALF_LOG_2PI
+    if bounds is None:
+        return density
+    low, high = ((end - mean) / sd for end in bounds.ends(values))
+    return np.where(low < high, between(low, high)[1], density)
 
 
-def screen(validation: CrossValidation) -> tuple[Array, pd.DataFrame]:
+def screen(validation: CrossValidation, ties: Mapping[str, Seen]) -> tuple[Array, pd.DataFrame]:
     """Keep them out of every fold's training. Returns those of the test cells, and a list.
 
     The judge is the default model, fitted within each fold, so test rows play no part in it.
@@ -148,23 +158,33 @@ def screen(validation: CrossValidation) -> tuple[Array, pd.DataFrame]:
             rows = np.flatnonzero(implausible(cells))
             validation.usable[rows] = False
             listed.append(cell_list(sample.dataset, rows, name, cells[rows], "gross_covariate"))
-    judge = plan_on(sample.dataset, ModelSpec())
+    judges = with_ties([plan_on(sample.dataset, ModelSpec())], ties)
 
     def in_fold(fold: int) -> tuple[Array, Array]:
         training = validation.dataset(rows := validation.training(fold))
-        with muted():
-            reference = reference_for(training, judge)
-            submodel, cells = fit_submodel(training, judge, reference, Workers())
-        test = held_out_cells([submodel], [judge], validation.dataset(validation.test(fold)))
+        submodels, gross = [], []
+        for judge in judges:
+            with muted():
+                chosen, reference = (
+                    training.of_measures(judge.measures),
+                    reference_for(training, judge),
+                )
+                submodel, cells = fit_submodel(chosen, judge, reference, Workers())
+            submodels.append(submodel)
+            columns = pd.Index(sample.measures).get_indexer(judge.measures)[cells.measures]
+            wrong = np.isin(cells.reasons, ["gross_error", "out_of_support"])
+            gross.append(np.array([rows[cells.rows], columns])[:, wrong])
+        test = held_out_cells(submodels, judges, validation.dataset(validation.test(fold)))
         z = outcome_of(test, Workers(), pinball=False).scored.z
-        gross = np.array([rows[cells.rows], cells.measures])[:, cells.reasons == "gross_error"]
-        return gross, np.abs(z) > GROSS_Z
+        return np.hstack(gross), np.abs(z) > GROSS_Z
 
     gross = np.zeros(sample.values.shape, dtype=bool)
     folds = validation.tested_folds()
     found = validation.workers.map(in_fold, folds, "Finding gross errors", long=True)
     for fold, (blanked, held_out) in zip(folds, found, strict=True):
         validation.blanked[fold], gross[validation.test(fold)] = blanked, held_out
+    if sample.bounds is not None:
+        gross |= sample.bounds.outside(sample.values)
     untrained = np.zeros_like(gross)
     untrained[tuple(np.hstack(validation.blanked))] = True
     listed.append(sample.cells(gross, "gross_error"))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -14,11 +15,13 @@ from centile.analysis.evaluation.metrics import (
     FITS,
     all_metrics,
     calibration,
+    failures_in_words,
     shared_error,
     stability,
     subsets,
     verdicts,
 )
+from centile.analysis.ties import in_table_order, plain_bounds, side_by_side
 from centile.arrays import Array
 from centile.checkpoints import Checkpoints
 from centile.data.dataset import Dataset
@@ -63,13 +66,13 @@ class Evaluation:
         gross &= gross.sum(axis=0) <= max(1, MAX_GROSS * len(sample))
         self.left_out = sample.cells(gross, "gross_error")
         scored[gross] = None
-        self.z = scored.z
+        self.z, self.tied = scored.drawn, np.any(np.abs(scored.drawn - scored.z) > 0, axis=0)
         self.metrics, self.by_group = all_metrics(sample, scored, baseline)
         self.metrics["cpu_seconds"] = result.seconds.mean() / len(sample.measures)
         self.metrics["status"] = result.status
-        self.metrics = self.metrics.join(verdicts(sample, scored.z, result.status, inflation))
+        self.metrics = self.metrics.join(verdicts(sample, self.z, result.status, inflation))
         groups = [({"by": "all", "level": "all"}, everyone), *subsets(sample)]
-        self.calibration = labelled([(k, calibration(sample, scored.z[r])) for k, r in groups])
+        self.calibration = labelled([(k, calibration(sample, self.z[r])) for k, r in groups])
         self.stability = stability(sample, scored)
         found = {name: Headers(sample.measures).find(name) for name in show}
         if unknown := [name for name, measure in found.items() if measure is None]:
@@ -80,12 +83,14 @@ class Evaluation:
     def findings(self) -> list[str]:
         table, scores = self.metrics, int(np.count_nonzero(~np.isnan(self.z)))
         low, high = (100 * np.sum(side * self.z > 1.96) / max(scores, 1) for side in (-1, 1))
+        tied = listing(compress(self.sample.measures, self.tied))
         return [
             f"{counted(len(table), 'measure')} of {counted(len(self.sample), 'row')}, {self.how}.",
             f"No fault found in {np.sum(table['verdict'] == FITS):,}; "
             f"{table['flagged'].sum():,} misfit.",
             f"{low:.1f}% of scores are under the 2.5th centile, and {high:.1f}% over the 97.5th.",
             f"{counted(len(self.left_out), 'value')} left out as gross errors.",
+            *[f"For these checks, ties are broken at random in {tied}."] * bool(tied),
         ]
 
     def __repr__(self) -> str:
@@ -95,11 +100,14 @@ class Evaluation:
         return "\n".join([*self.findings, *lines, *more])
 
     def charts(self, names: Sequence[str]) -> list[Chart]:
-        located, chosen = self._located(names), []
-        for cells in located:
-            measures = dict(zip(cells.names, cells.measures, strict=True))
-            known = [measures[name] for name in names if name in measures]
-            chosen += [(cells.submodel, k) for k in known if cells.submodel.usable[k]]
+        located = self._located(names)
+        usable = {
+            name: (cells.submodel, k)
+            for cells in located
+            for name, k in zip(cells.names, cells.measures, strict=True)
+            if cells.submodel.usable[k]
+        }
+        chosen = [usable[name] for name in names if name in usable]
         with muted():
             return list(charts(chosen, located))
 
@@ -109,14 +117,15 @@ def cross_validated(selection: Selection, options: Evaluate, kept: Checkpoints) 
     terms = plan_terms(selection, spec).columns
     shown = Shown.of(selection, (name for name in terms if name not in ROLES))
     dataset, plans = plan_fit(selection, spec, options.guards, shown.columns())
-    sample = EvaluationSet(dataset, shown)
+    ties = {name: seen for plan in plans for name, seen in plan.ties.items()}
+    sample = EvaluationSet(dataset, shown, plain_bounds(dataset.measures, ties))
     validation = CrossValidation(sample, folds, options.seed, Workers.of(options), kept)
     (result,) = validation.run([plans])
     if result.error:
         raise InputError(result.error)
     if np.isnan(result.scored.z).all():
         raise InputError(
-            f"No measure could be fitted in every fold: {listing(sorted(set(result.status)))}."
+            f"No measure could be fitted in every fold: {failures_in_words(result.status)}."
         )
     # Across folds the fits' errors cancel; a site that is left out keeps its own.
     by_site = str(folds).lower() == SITE
@@ -128,8 +137,8 @@ def cross_validated(selection: Selection, options: Evaluate, kept: Checkpoints) 
 
 def _refitted(dataset: Dataset, plans: Sequence[FitPlan], names: Sequence[str]) -> list[Cells]:
     # ComBat pools the measures. Otherwise only those that are drawn need a fit.
-    if len(plans) == 1 and not plans[0].steps.harmonize:
-        plans = [replace(plans[0], measures=tuple(names))]
+    drawn = ((plan, tuple(name for name in names if name in plan.measures)) for plan in plans)
+    plans = [p if p.steps.harmonize else replace(p, measures=some) for p, some in drawn if some]
     return held_out_cells(fit_rows(dataset, plans), plans, dataset)
 
 
@@ -142,12 +151,20 @@ def on_new_controls(submodels: Sequence[Submodel], table: Table, options: Evalua
     shown = Shown.of(selection, sorted(names - {*ROLES}))
     selection.refuse_mixed_diagnoses([column.header for column in shown.covariates])
     located = cells_of(submodels, selection, options, options.measures, shown.columns())
-    sample = EvaluationSet(located[0].dataset, shown)
-    outcome = outcome_of(located, Workers.of(options))
+    located = in_table_order(located, submodels)
+    ties = {
+        name: (bounds.low[k], bounds.high[k], bounds.step[k])
+        for cells in located
+        if (bounds := cells.submodel.bounds) is not None
+        for name, k in zip(cells.names, cells.measures, strict=True)
+    }
+    dataset = located[0].dataset
+    sample = EvaluationSet(dataset, shown, plain_bounds(dataset.measures, ties))
+    outcome = outcome_of(located, Workers.of(options), seed=abs(options.seed))
     if np.isnan(outcome.scored.z).all():
         raise InputError("The model could score none of these people, for the reasons above.")
-    typical = np.vstack([cells.submodel.typical[cells.measures] for cells in located])
-    baseline = normal_log_density(sample.values, *typical.T)
+    centre, spread = side_by_side(located, (c.submodel.typical[c.measures].T for c in located))
+    baseline = normal_log_density(sample.values, centre, spread, sample.bounds)
     people = max(s.people for s in submodels)
     inflation = shared_error(sample, outcome.standard_error, people or 10**9)
     how, show = "scored by a saved model", as_list(options.show)

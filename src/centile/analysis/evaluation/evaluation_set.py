@@ -12,6 +12,7 @@ from centile.arrays import Array
 from centile.data.cells import Labels
 from centile.data.dataset import Dataset
 from centile.data.selection import Column, Selection
+from centile.distributions.bounded import Bounds
 from centile.errors import InputError
 from centile.model.fitting import cell_list
 from centile.terms.variables import AGE, SEX, SITE
@@ -43,6 +44,8 @@ class Shown(NamedTuple):
 class EvaluationSet:
     dataset: Dataset
     shown: Shown
+    bounds: Bounds | None = None
+    """If any values stand for intervals, every model is judged on these, in the measures' units."""
 
     def __len__(self) -> int:
         return len(self.dataset)

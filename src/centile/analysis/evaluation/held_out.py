@@ -11,10 +11,12 @@ import pandas as pd
 from scipy.special import ndtri
 
 from centile.analysis.evaluation.evaluation_set import assign_folds
+from centile.analysis.ties import tie_breakers
 from centile.arrays import Array
 from centile.data.dataset import Dataset
 from centile.data.selection import Column
 from centile.distributions.base import PredictiveDistribution
+from centile.distributions.bounded import Bounded, Bounds, between
 from centile.errors import InputError
 from centile.io.files import scratch
 from centile.io.images import VoxelLayout
@@ -25,7 +27,7 @@ from centile.model.file import StoredBlocks
 from centile.model.fitting import fit_plans
 from centile.model.images import Matched, Scans, score_images
 from centile.model.plan import FitPlan
-from centile.model.scoring import score, with_carried
+from centile.model.scoring import in_order, score, with_carried
 from centile.model.sites import unseen_sites
 from centile.model.submodel import Submodel
 from centile.notes import muted
@@ -44,6 +46,8 @@ class Scored:
     """(rows, measures), with NaN where there is no score. Many are held at once, so are float32."""
 
     z: Array
+    drawn: Array
+    """z with ties broken at random, which is what calibration is judged on."""
     log_density: Array
     residual: Array
     """The value minus the model's median."""
@@ -98,36 +102,59 @@ def held_out_cells(
         return [without_implausible(locate(match, dataset, rule)) for match in matches]
 
 
-def hold_out(plans: Plans, training: Dataset, test: Dataset, pinball: bool = True) -> Outcome:
+def _on_intervals(cells: Cells, bounds: Bounds | None) -> Cells:
+    """A density cannot be set against a probability, so continuous models give the latter too."""
+    if bounds is None or cells.submodel.bounds is not None:
+        return cells
+    own = bounds[pd.Index(cells.dataset.measures).get_indexer(cells.submodel.measures)]
+    if not (own.step.any() or np.isfinite([own.low, own.high]).any()):
+        return cells
+    return replace(cells, submodel=replace(cells.submodel, bounds=own))
+
+
+def hold_out(
+    plans: Plans, training: Dataset, test: Dataset, pinball: bool, bounds: Bounds | None, seed: int
+) -> Outcome:
     try:
         if isinstance(plans, InputError):
             raise plans
         start = time.thread_time()
         submodels = fit_rows(training, plans)
         seconds = np.array([time.thread_time() - start])
-        located = held_out_cells(submodels, plans, test)
-        return replace(outcome_of(located, Workers(), pinball), seconds=seconds)
+        located = [_on_intervals(cells, bounds) for cells in held_out_cells(submodels, plans, test)]
+        return replace(outcome_of(located, Workers(), pinball, seed), seconds=seconds)
     except InputError as error:
         count = len(test.measures)
         blank = Scored.blank(len(test), count)
         return Outcome(blank, np.zeros(count), np.full(count, "refused"), error=str(error))
 
 
-def outcome_of(located: Sequence[Cells], workers: Workers, pinball: bool = True) -> Outcome:
-    def errors(distribution: PredictiveDistribution, y: Array) -> list[Array]:
-        found, loss = distribution.evaluate(y), np.zeros(y.shape)
+def outcome_of(
+    located: Sequence[Cells], workers: Workers, pinball: bool = True, seed: int = 0
+) -> Outcome:
+    def errors(distribution: PredictiveDistribution, y: Array, share: Array) -> list[Array]:
+        if isinstance(distribution, Bounded):
+            low, high = distribution.sides(y)
+            found, drawn = distribution.middle(y, low, high), between(low.z, high.z, share)[0]
+        else:
+            drawn = (found := distribution.evaluate(y)).z
+        loss = np.zeros(y.shape)
         for level in np.array(PINBALL_CENTILES if pinball else ()) / 100:
             above = y - distribution.quantile(np.array(ndtri(level)))
             loss += above * (level - (above < 0)) / len(PINBALL_CENTILES)
         residual = y - distribution.fitted_quantile(np.zeros(()))
-        return [found.z, found.log_density, residual, loss, found.standard_error]
+        return [found.z, drawn, found.log_density, residual, loss, found.standard_error]
 
     measures = pd.Index(located[0].dataset.measures)
     scored = Scored.blank(len(located[0].dataset), len(measures))
     error, status = np.zeros(len(measures)), np.full(len(measures), "not_fitted", dtype="U24")
     for cells in located:
         columns = measures.get_indexer(cells.names)
-        numbers = cells.predict(workers).map(errors, 5, cells.values)
+        shares = np.zeros(())
+        if cells.submodel.bounds is not None:
+            # Each fold has draws of its own, which are the same for every model.
+            shares = tie_breakers(scored.z.shape, seed, *cells.dataset.rows[:1])[:, columns]
+        numbers = cells.predict(workers).map(errors, 6, cells.values, shares)
         numbers[:, cells.status != 0] = np.nan
         # Values far beyond any real one must not overflow float32.
         np.clip(numbers, -1e30, 1e30, out=numbers)
@@ -144,13 +171,15 @@ def out_of_fold_scores(
 ) -> pd.DataFrame:
     fold = assign_folds(dataset, FOLDS, seed=0)
 
-    def in_fold(k: int) -> list[pd.DataFrame]:
+    def in_fold(k: int) -> tuple[list[pd.DataFrame], list[Submodel]]:
         submodels = fit_rows(dataset.take(np.flatnonzero(fold != k)), plans)
         located = held_out_cells(submodels, plans, dataset.take(np.flatnonzero(fold == k)))
-        return [score(cells, USUAL_THRESHOLD).assign(held_out=True) for cells in located]
+        tables = [score(cells, USUAL_THRESHOLD).assign(held_out=True) for cells in located]
+        return tables, submodels if k == 0 else []
 
     done = workers.map(in_fold, range(FOLDS), "Cross-scoring", long=True)
-    return with_carried([table for tables in done for table in tables], dataset, dataset.roles)
+    tables = [table for tables, _ in done for table in tables]
+    return in_order(with_carried(tables, dataset, dataset.roles), done[0][1])
 
 
 class HeldOutMaps:

@@ -11,6 +11,8 @@ from centile.analysis import labelled
 from centile.analysis.evaluation.evaluation_set import EvaluationSet
 from centile.analysis.evaluation.held_out import Scored
 from centile.arrays import Array, centred, column_means, correlation, normalised_variance
+from centile.errors import listing
+from centile.methods.screening import STATUS_MEANINGS
 from centile.model.dependence import dependence, shape_p
 from centile.terms.variables import AGE, SITE
 
@@ -43,7 +45,7 @@ def all_metrics(
 @np.errstate(all="ignore")
 def metrics(sample: EvaluationSet, scored: Scored, baseline: Array, rows: Array) -> pd.DataFrame:
     some = scored[rows]
-    z, residual = some.z.astype(float), some.residual.astype(float)
+    z, residual = some.drawn.astype(float), some.residual.astype(float)
     y = centred(np.where(np.isnan(z), np.nan, sample.values[rows]))
     variance, prediction = column_means(y * y), centred(y - residual)
     squared, (mean, sd, skewness, kurtosis) = column_means(residual**2), moments(z)
@@ -209,6 +211,11 @@ def verdicts(sample: EvaluationSet, z: Array, status: Array, inflation: Array) -
             sentences.append(f"Misfit: {found_faults}." if found_faults else FITS)
     flagged = faults.any(axis=0) & (status == "ok")
     return pd.DataFrame({"flagged": flagged, "p": np.fmin.reduce(p), "verdict": sentences})
+
+
+def failures_in_words(status: Array) -> str:
+    reasons = {name: f" ({why})" for name, why in STATUS_MEANINGS.items()}
+    return listing(f"{name}{reasons.get(name, '')}" for name in sorted(set(status)))
 
 
 def shared_error(sample: EvaluationSet, standard_error: Array, trained_on: int) -> Array:

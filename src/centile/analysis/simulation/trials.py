@@ -15,12 +15,17 @@ from centile.analysis.simulation.truths import AgeDesign, ModelTruth, Truth
 from centile.arrays import Array
 from centile.checkpoints import Checkpoints
 from centile.data.reference import Coding, numeric_variable
+from centile.data.ties import Seen
 from centile.errors import InputError
 from centile.methods import method_for
+from centile.methods.auto import Auto
 from centile.methods.base import Request, Training
 from centile.methods.engine import run_method
+from centile.methods.latent_scale import with_poles
 from centile.methods.preparation import Steps
+from centile.methods.tied import IntervalAuto
 from centile.model.submodel import Submodel
+from centile.model.ties import bounds_of
 from centile.parallel import Workers, slices
 from centile.terms.variables import AGE, AVERAGE, SEX, SITE, Covariates, Factor
 
@@ -145,9 +150,13 @@ def _fitted_curves(scenario: Scenario, name: str, people: Covariates, y: Array) 
     method = method_for(name, Request(roles, others))[1]
     count = y.shape[1]
     training = Training(people, variables, lambda block: np.ascontiguousarray(y[:, block]), count)
+    if isinstance(truth, ModelTruth) and truth.bounds is not None and type(method) is Auto:
+        bounds = bounds_of([Seen(truth.bounds.low[0], truth.bounds.high[0])] * count)
+        method = IntervalAuto(method.request)
+        training = training._replace(bounds=with_poles(bounds, training))
     fit = run_method(method, Steps(), method.by, training, Workers())
     fitted = ("",) * count, variables, fit.preparation, method.by, fit.strata, fit.averaged
-    submodel = Submodel(*fitted, name, len(y), {}, Coding({}, None), ())
+    submodel = Submodel(*fitted, name, len(y), {}, Coding({}, None), (), bounds=training.bounds)
 
     age = submodel.age
     inside = np.flatnonzero((scenario.ages >= age.low) & (scenario.ages <= age.high))

@@ -19,11 +19,13 @@ from centile.errors import InputError, listing
 from centile.io.reading import as_table
 from centile.model.curves import settings
 from centile.model.matching import cells_of
-from centile.model.submodel import Submodel, select
+from centile.model.submodel import Submodel, measure_order, select
 from centile.options import Schema, Scoring, Where
 from centile.terms.variables import AGE, SEX, Covariates, row_count, take
 
 BIOBANK_AGES = (45.0, 80.0)
+OUTER_Z = 2.33
+"""A bound that the 1st or 99th centile reaches has too many people at it for a truth."""
 # Beta distributions over the age range. On 45 to 80, the first has a mean of 62 and an SD of 7.3.
 SHAPES: Mapping[str, tuple[float, float]] = {
     "biobank": (2.30, 2.44),
@@ -68,7 +70,7 @@ class ModelTruth(Truth):
     ) -> None:
         chosen = select(submodels, measure)
         if len(chosen) > 1 or len(chosen[0][1]) > 1:
-            names = listing(name for submodel in submodels for name in submodel.measures)
+            names = listing(measure_order(submodels))
             raise InputError(f"Pick one of the model's measures with --measure: {names}.")
         self.submodel, self.position = chosen[0]
         self.measure = self.submodel.measures[self.position[0]]
@@ -78,6 +80,15 @@ class ModelTruth(Truth):
         self.held = settings(self.submodel, at)
         if SEX in self.submodel.variables:
             self.held.setdefault(SEX, self.submodel.variables[SEX].typical)
+        self.bounds = None if self.submodel.bounds is None else self.submodel.bounds[self.position]
+        if self.bounds is not None:
+            outer = self.quantile(np.array([-OUTER_Z, OUTER_Z]), {AGE: np.linspace(*self.ages, 20)})
+            if self.bounds.step[0] or np.isin(outer, [self.bounds.low, self.bounds.high]).any():
+                raise InputError(
+                    f"'{self.measure}' cannot be a truth, since healthy people share its values. "
+                    "A curve through a shared value has no single true centile to be judged by. "
+                    "Pick a continuous measure, or check this one with `centile evaluate`."
+                )
 
     def predict(self, people: Covariates, copies: int) -> Tiled:
         age, rows = self.submodel.age, row_count(people)
