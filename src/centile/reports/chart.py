@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from centile.arrays import Array
 from centile.errors import InputError
 from centile.model.curves import Chart
 from centile.reports.figures import (
@@ -15,7 +16,6 @@ from centile.reports.figures import (
     Figure,
     as_text,
     band,
-    curve_labels,
     new_figure,
     sex_title,
     wrapped_panels,
@@ -63,7 +63,7 @@ def _by_sex(curves: pd.DataFrame) -> list[tuple[object, pd.DataFrame]]:
 def _draw_curves(axes: Axes, curves: pd.DataFrame, step: float) -> None:
     by_centile = curves.groupby("centile")
     ends, room = by_centile["value"].last(), (curves["value"].max() - curves["value"].min()) / 40
-    labels = curve_labels(ends.index, ends.to_numpy(), room)
+    labels = _labels(ends.index, ends.to_numpy(), room)
     if step >= 1:
         axes.locator_params(axis="y", integer=True, min_n_ticks=1)
     for (centile, curve), label in zip(by_centile, labels, strict=True):
@@ -90,6 +90,18 @@ def _draw_curves(axes: Axes, curves: pd.DataFrame, step: float) -> None:
             fontsize=8,
             color=MAIN_COLOUR,
         )
+
+
+def _labels(centiles: Sequence[float], heights: Array, room: float) -> list[str]:
+    """Curves that end together, as at a bound, share the label of the first, such as 5-50."""
+    names, first = [f"{centile:g}" for centile in centiles], 0
+    labels = names.copy()
+    for k in range(1, len(names)):
+        if abs(heights[k] - heights[first]) <= room:
+            labels[first], labels[k] = f"{names[first]}\N{EN DASH}{names[k]}", ""
+        else:
+            first = k
+    return labels
 
 
 def _draw_points(axes: Axes, points: pd.DataFrame, groups: list[str]) -> None:

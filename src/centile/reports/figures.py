@@ -76,18 +76,6 @@ def band(axes: Axes, x: Any, low: Any, high: Any, alpha: float = 0.2, steps: boo
     )
 
 
-def curve_labels(centiles: Iterable[float], heights: Array, room: float) -> list[str]:
-    """Curves that end together, as at a bound, share the label of the first, such as 5-50."""
-    names, first = [f"{centile:g}" for centile in centiles], 0
-    labels = names.copy()
-    for k in range(1, len(names)):
-        if abs(heights[k] - heights[first]) <= room:
-            labels[first], labels[k] = f"{names[first]}\N{EN DASH}{names[k]}", ""
-        else:
-            first = k
-    return labels
-
-
 def name_rows(axes: Axes, names: Collection[object]) -> None:
     """Row k is at height k, with the first on top."""
     axes.set_yticks(range(len(names)), map(as_text, names))

@@ -10,13 +10,12 @@ from centile.distributions.bounded import Bounds
 from centile.errors import number
 from centile.model.statuses import cell_status
 from centile.model.submodel import Submodel
-from centile.reports.figures import curve_labels
 from centile.terms.variables import AGE
 
 LEFT, RIGHT, TOP, BOTTOM = 44, 222, 6, 104
 """The edges of the plot, in a picture that is 250 by 124."""
 POINTS, POINTS_FOR_STEPS = 25, 90
-LABEL_HEIGHT = 7
+LABEL_HEIGHT = 8
 MIN_IN_A_BAND = 40
 """With fewer people than this near an age, not one is expected under the 2.5th centile."""
 
@@ -24,7 +23,7 @@ MIN_IN_A_BAND = 40
 class Sketch(NamedTuple):
     bands: list[str]
     curves: list[tuple[str, str, int]]
-    """Each one's path, label, and the height at which it ends."""
+    """Each one's path, label, and the height of that."""
     thin: list[tuple[int, int]]
     """The left and width of each stretch of ages that the reference covers thinly."""
     ages: list[tuple[int, str]]
@@ -123,9 +122,12 @@ def _sketch(
         for _, low, high in y
         if np.isfinite(low + high).all()
     ]
+    # Curves may end together, as at a bound, and their labels are then stacked.
+    gaps = LABEL_HEIGHT * np.arange(len(centiles))
+    heights = np.maximum(np.minimum.accumulate(y[:, 0, -1] + gaps), TOP + gaps[-1]) - gaps
     lines = [
-        ("".join(path(x[r], curve[0, r]) for r in runs), label, round(curve[0, -1]))
-        for label, curve in zip(curve_labels(centiles, y[:, 0, -1], LABEL_HEIGHT), y, strict=True)
+        ("".join(path(x[r], curve[0, r]) for r in runs), f"{c:g}", round(height))
+        for c, curve, height in zip(centiles, y, heights, strict=True)
     ]
     values = [
         (round(np.interp(v, limits, (BOTTOM, TOP))), number(v, 4))
