@@ -70,8 +70,10 @@ def bell(z: Array) -> Array:
     return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
 
 
-def band(axes: Axes, x: Any, low: Any, high: Any, alpha: float = 0.2) -> None:
-    axes.fill_between(x, low, high, color=MAIN_COLOUR, alpha=alpha, lw=0)
+def band(axes: Axes, x: Any, low: Any, high: Any, alpha: float = 0.2, steps: bool = False) -> None:
+    axes.fill_between(
+        x, low, high, color=MAIN_COLOUR, alpha=alpha, lw=0, step="mid" if steps else None
+    )
 
 
 def name_rows(axes: Axes, names: Collection[object]) -> None:
