@@ -105,10 +105,54 @@ def test_age_is_told_from_site_only_where_sites_share_ages():
     assert (z < -1.96).mean() < 0.06
 
 
-def test_a_tiny_site_has_no_limits_to_give_its_ages_away():
+def test_a_tiny_site_s_limits_do_not_give_its_ages_away():
     table = at_sites([(21, 27), (42, 48), (66, 72)], 100, 0)
-    table.loc[:1, "site"] = "tiny"
-    assert set(centile.fit(table).submodels[0].site_ages.limits) == {"s0", "s1", "s2"}
+    table.loc[:1, "site"], table.loc[298:, "site"] = "young", "old"
+    model = centile.fit(table)
+    limits = model.submodels[0].site_ages.limits
+    assert limits["young"] == limits["old"]
+    assert set(model.score(people([70], site="young")).status) == {"out_of_range"}
+    assert set(model.score(model.sample(300).dropna()).status) == {"ok"}
+
+
+def test_each_sex_needs_its_own_people():
+    table = people(between(20, 80, 600), sex=np.resize([*"FM"], 600))
+    new = people([30, 72, 72], sex=[*"MMF"])
+    young_men = centile.fit(table[(table.sex == "F") | (table.age < 35)])
+    assert statuses(young_men, new)[THICKNESS].tolist() == ["ok", "out_of_range", "ok"]
+    one_man = centile.fit(table[(table.sex == "F") | (table.index == 1)])
+    assert statuses(one_man, new)[THICKNESS].tolist() == ["new_sex", "new_sex", "ok"]
+
+
+@pytest.mark.parametrize("method", ["auto", "mfp"])
+def test_bad_cells_in_a_reference_spoil_neither_its_fit_nor_its_guard(method):
+    table = people(between(20, 80, 200))
+    spoilt = table.copy()
+    spoilt.loc[:9, HIPPOCAMPUS] = [0, 0, 0, -1, -99, 4.1, 3.9, 4.0, 41_000, 4e6]
+    model = centile.fit(spoilt, method=method, measures=[HIPPOCAMPUS, THICKNESS])
+    assert model.left_out.query("reason == 'implausible'").row.tolist() == list(range(10))
+    found = model.score(spoilt, measures=HIPPOCAMPUS)
+    assert set(found.status[:10]) == {"implausible"}
+    clean = centile.fit(table[10:], method=method, measures=HIPPOCAMPUS)
+    assert_allclose(found.z[10:], clean.score(table[10:]).z, atol=0.05)
+
+
+def test_a_filler_is_not_made_to_look_real():
+    table = centile.synthetic_cohort(300, 3, ["Left-Thalamus", "Right-Thalamus", "Left-Amygdala"])
+    model = centile.fit(table, laterality=True, bilateral=True)
+    table.loc[:2, "Left-Thalamus"] = [0, -99, 7.1]
+    assert centile.harmonize(table)["Left-Thalamus"][:3].tolist() == [0, -99, 7.1]
+    assert (
+        model.score(table, measures=["LI*", "Sum*"]).z.isna().tolist() == [True] * 6 + [False] * 594
+    )
+
+
+def test_an_older_file_gets_its_gaps_from_its_bands_of_age():
+    model = centile.fit(people(np.append(between(18, 30, 200), between(72, 85, 200))))
+    vars(model.submodels[0].strata[0].statistics.coverage)["thin"] = np.zeros((3, 0))
+    model.save(file := io.BytesIO())
+    found = statuses(centile.load(file), people([25, 50, 80]))
+    assert found[THICKNESS].tolist() == ["ok", "out_of_range", "ok"]
 
 
 def test_a_fractional_polynomial_is_not_followed_past_its_data():

@@ -10,8 +10,10 @@ from centile.arrays import Array
 from centile.data.ages import NOT_YEARS
 from centile.data.cells import Labels, missing, relabelled
 from centile.data.dataset import Dataset
+from centile.data.regions import ICV, STIV, region
 from centile.data.selection import Column
 from centile.data.sexes import parse_codes, reference_sexes
+from centile.data.strays import NARROW_RATIO
 from centile.errors import InputError, counted
 from centile.notes import warn
 from centile.parallel import slices
@@ -94,6 +96,8 @@ def learn_reference(
         keep &= ~absent
         if not isinstance(column, Labels):
             wrong = _gross(np.where(measured, column, np.nan), name == AGE, robust)
+            if region(headers[name]) in (ICV, STIV):
+                wrong |= _no_head(column, np.asarray(columns[AGE])) & measured
             gross[name] = rows[wrong]
             keep &= ~wrong
     if not keep.any():
@@ -179,6 +183,12 @@ def _gross(values: Array, is_age: bool, robust: bool) -> Array:
     if far.any() and (is_age or not robust):
         far &= isolated(values, is_age)
     return far | _implausible_ages(values) if is_age else far
+
+
+def _no_head(sizes: Array, ages: Array) -> Array:
+    """A failed registration can give any head size, and so many do that none is isolated."""
+    born = (ages >= 1) & ~np.isnan(sizes)
+    return born & (sizes < np.median(sizes[born]) / NARROW_RATIO) if born.any() else born
 
 
 def _implausible_ages(ages: Array) -> Array:

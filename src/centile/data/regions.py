@@ -115,6 +115,11 @@ def is_lesion(name: str) -> bool:
     return bool(_LESION.search(name))
 
 
+def is_anatomy(name: str) -> bool:
+    """A region that every brain has."""
+    return not name.startswith("voxel ") and region(name) is not None and not is_lesion(name)
+
+
 def tagged(name: str, parcellation: str) -> str:
     """Mark a name like lh_cuneus_area if its file is of DKT or of the pial surface."""
     known = region(name)

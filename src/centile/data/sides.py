@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from centile.data.headers import meaning
-from centile.data.regions import region
+from centile.data.regions import is_anatomy, region
 from centile.data.table import Table
 from centile.errors import InputError, listing
 
 INDEX, SUM = "LI", "Sum"
+LOPSIDED = 30
+"""No real side is this many times the other."""
 _DERIVED = re.compile(rf"({INDEX}|{SUM})\((.+)\)")
 _SIDED = re.compile(
     r"(?P<before>left|right|lh|rh|l|r)[\W_]+(?P<rest>.+)|(?P<first>.+?)[\W_]+(?P<after>left|right|lh|rh|l|r)",
@@ -78,6 +80,12 @@ def with_derived(table: Table, names: Iterable[str]) -> Table:
     for match in wanted:
         if pair := known.get(_key(match[2])):
             left, right = whole.numbers(pair.left), whole.numbers(pair.right)
+            # What is made from a side that cannot be real would look like disease.
+            signed = np.count_nonzero(np.minimum(left, right) < 0) > max(len(left) / 3, 2)
+            if is_anatomy(pair.left) and not signed:
+                left = np.where(
+                    np.maximum(left, right) > LOPSIDED * np.minimum(left, right), np.nan, left
+                )
             index = np.where(left + right > 0, (left - right) / (left + right), np.nan)
             columns[match[0]] = index if match[1] == INDEX else left + right
     return table.changed(pd.DataFrame(columns)) if columns else table

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from centile.arrays import Array, sorted_quantiles
-from centile.data.regions import is_lesion, region
+from centile.data.regions import is_anatomy
 from centile.terms.support import supported
 
 MIN_AT_AN_END, MIN_SHARE_AT_AN_END = 5, 0.02
@@ -73,7 +73,7 @@ def see(y: Array, name: str, declared: tuple[float, float] | None = None) -> See
     varied = n - counts.max(initial=0) >= max(MIN_OFF_THE_MODE, MIN_SHARE_OFF_THE_MODE * n)
     if len(values) < 3 or not varied:
         return Seen(low, high) if declared else Seen()
-    anatomy = region(name) is not None and not is_lesion(name)
+    anatomy = is_anatomy(name)
     floor = _is_bound(values, counts, anatomy)
     ceiling = _is_bound(-values[::-1], counts[::-1], anatomy)
     low = float(values[0]) if floor and np.isinf(low) else low

@@ -1,6 +1,6 @@
 """Where each measure had reference values, which can be less than the cohort as a whole covers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from centile.arrays import UNKNOWN, Array, PerMeasure
 from centile.terms.groups import Groups
 from centile.terms.support import supported
-from centile.terms.variables import AGE, Covariates, Factor, Numeric, Variables, age_of
+from centile.terms.variables import AGE, SEX, SITE, Covariates, Factor, Numeric, Variables, age_of
 
 OwnCurves = tuple[tuple[str, str], ...]
 """Each number and factor for which every level has a curve of its own."""
@@ -18,6 +18,8 @@ STEPS = 200
 """Limits move in steps of this share of the range, so that they give away no one's value."""
 OWN_CURVE_MARGIN = 0.1
 """How much further a level with a curve of its own may be from its own people, as a share."""
+SHARED_CURVE_MARGIN = 0.25
+MIN_IN_A_LEVEL = 5
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,18 @@ class Coverage(PerMeasure):
 
     @classmethod
     def of(
-        cls, variables: Variables, own_curves: OwnCurves, covariates: Covariates, used: Array
+        cls, variables: Variables, curves: OwnCurves, covariates: Covariates, used: Array
     ) -> "Coverage":
+        """Its ranges are those of `with_sexes`."""
+        own_curves = with_sexes(variables, curves)
         coverage, thin = cls.everywhere(variables, own_curves, used.shape[1]), []
         for name, factor, place in _factors(variables):
-            coverage.seen[:, place] = (
-                Groups(covariates[name], len(factor.levels)).counts(used).T > 0
+            counts = Groups(covariates[name], len(factor.levels)).counts(used).T
+            # A small site borrows from the others, but one man cannot stand for all men.
+            least = np.minimum(counts.sum(axis=1, keepdims=True) / 50, MIN_IN_A_LEVEL) * (
+                name != SITE
             )
+            coverage.seen[:, place] = counts > np.maximum(least - 1, 0)
         for limits, (name, variable, by, level) in zip(
             coverage.limits.swapaxes(0, 1), _ranges(variables, own_curves), strict=True
         ):
@@ -55,14 +62,28 @@ class Coverage(PerMeasure):
             inside = used if by is None else used & (covariates[by] == level)[:, None]
             first = np.where(inside, x, x.max()).min(axis=0)
             last = np.where(inside, x, x.min()).max(axis=0)
-            step, margin = span / STEPS or 1.0, 0 if by is None else OWN_CURVE_MARGIN * span
+            share = OWN_CURVE_MARGIN if (name, by) in curves else SHARED_CURVE_MARGIN
+            step, margin = span / STEPS or 1.0, 0 if by is None else share * span
             limits[:, 0] += np.maximum(first - variable.minimum - margin, 0) // step * step
             limits[:, 1] -= np.maximum(variable.maximum - last - margin, 0) // step * step
-            thin.append(_thin(variable, name == AGE, covariates[name], inside, margin))
+            counts = Groups(_step_of(variable, covariates[name]), STEPS).counts(inside).T
+            thin.append(_thin(variable, name == AGE, counts, margin))
         age = age_of(variables)
         bands = np.digitize(covariates[AGE], age.edges(AGE_BANDS)[1:-1])
         ages = Groups(bands, AGE_BANDS).counts(used).T.astype(np.int32)
         return replace(coverage, thin=np.stack(thin, axis=1), ages=ages)
+
+    def with_gaps_of(
+        self, bands: Sequence[int], variables: Variables, own: OwnCurves
+    ) -> "Coverage":
+        """For an older file, which has only the people in each band of age."""
+        age, names = age_of(variables), [name for name, *_ in _ranges(variables, own)]
+        total = np.interp(
+            np.linspace(age.low, age.high, STEPS + 1), age.edges(len(bands)), np.cumsum([0, *bands])
+        )
+        thin = np.zeros((self.count, len(names), STEPS), dtype=bool)
+        thin[:, names.index(AGE)] = _thin(age, True, np.diff(total)[None], 0)
+        return replace(self, thin=thin)
 
     def age_span(self, variables: Variables, own_curves: OwnCurves) -> Array:
         """(measures, 2): the youngest and the oldest age that is scored."""
@@ -96,15 +117,19 @@ class Coverage(PerMeasure):
                 yield name, outside if by is None else outside & (covariates[by] == level)[:, None]
 
 
+def with_sexes(variables: Variables, own_curves: OwnCurves) -> OwnCurves:
+    """The sexes may age differently, so each has its own ages even where they share a curve."""
+    return tuple(sorted({*own_curves, *[(AGE, SEX)] * (SEX in variables)}))
+
+
 def _step_of(variable: Numeric, values: Array) -> Array:
     share = (values - variable.low) / (variable.high - variable.low or 1)
     return np.clip(share * STEPS, 0, STEPS - 1).astype(np.intp)
 
 
-def _thin(variable: Numeric, is_age: bool, values: Array, used: Array, margin: float) -> Array:
-    """Each stretch with enough people gets the margins that the whole range has."""
+def _thin(variable: Numeric, is_age: bool, counts: Array, margin: float) -> Array:
+    """From (measures, STEPS) counts. Each stretch gets the margins that the whole range has."""
     step, index = (variable.high - variable.low) / STEPS or 1.0, np.arange(STEPS)
-    counts = Groups(_step_of(variable, values), STEPS).counts(used).T
     enough = np.cumsum(supported(variable.low + step * (index + 0.5), counts, is_age), axis=1)
     enough = np.column_stack([np.zeros(len(enough)), enough])
     # The limits hold the two ends exactly, so these may reach a little further.

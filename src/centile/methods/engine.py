@@ -9,7 +9,7 @@ from centile.arrays import Array
 from centile.distributions.bounded import BoundedNorm
 from centile.errors import InputError
 from centile.methods.base import FitStatistics, Measures, Method, Setup, Stratum, Training
-from centile.methods.coverage import Coverage
+from centile.methods.coverage import Coverage, with_sexes
 from centile.methods.preparation import Preparation, Scans, Steps, learn_preparation
 from centile.methods.screening import MeasureSummary, floor_shares, summarise
 from centile.methods.self_check import Sample
@@ -67,7 +67,8 @@ def run_method(
             done = workers.map(job.fit, slices(measures, setup.block_size), "Fitting", long)
             estimates, statistics, left_out = zip(*done, strict=True)
             norm = method.norm(setup, estimates[0].concatenate(estimates))
-            strata.append(Stratum(norm, FitStatistics.concatenate(statistics), setup.own_curves))
+            ranges = with_sexes(variables, setup.own_curves)
+            strata.append(Stratum(norm, FitStatistics.concatenate(statistics), ranges))
             cells += left_out
     unused = LeftOut(*map(np.concatenate, zip(*cells, strict=True)))
     averaged = tuple(sorted(name for name in setup.averaged if name in variables and name != by))
@@ -173,6 +174,9 @@ class _Job:
             norm if bounds is None else BoundedNorm(norm, bounds), raw_y, used, shape.n, edf[:, 0]
         )
         floors = floor_shares(raw, before)
+        if len(spoilt := np.flatnonzero(left_out > 0.01 * shape.n)):
+            kept_values = np.where(used[:, spoilt], raw[:, spoilt], np.nan)
+            floors[spoilt] = floor_shares(kept_values, summarise(kept_values, 0))
         statistics = FitStatistics(*counts, typical, coverage, floors, *checked, set_aside)
         unused = LeftOut(self.rows[rows], columns + block.start, raw.take(cells), reasons)
         return estimates, statistics, unused

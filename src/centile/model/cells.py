@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from centile.data.sexes import check_sexes, decoded, in_words, parse_codes
 from centile.distributions.base import Tiled
 from centile.errors import InputError, counted, listing
 from centile.model.plausibility import implausible, unit_words, with_their_kind
-from centile.model.sites import adjustments, mark_sites_new_to_their_level, site_codes
+from centile.model.sites import ADJUSTMENTS, adjustments, mark_sites_new_to_their_level, site_codes
 from centile.model.statuses import CODES, cell_status, new_level
 from centile.model.submodel import Submodel
 from centile.notes import warn
@@ -31,6 +32,13 @@ from centile.terms.variables import (
 )
 
 MAX_CELLS = 200_000_000
+_GAPS = {
+    "out_of_range": "too few people like them in age or a covariate, overall, of their sex, or at "
+    "sites that can be compared",
+    "new_site": "no such values from their site",
+    "new_sex": "too few such values from their sex",
+    "new_level": "too few such values from their category",
+}
 
 
 @dataclass(frozen=True)
@@ -119,19 +127,26 @@ def locate(match: Match, dataset: Dataset, new_sites: str | None = None) -> Cell
     status[np.isnan(values) & covered] = CODES["missing"]
     found = dataset, values, covariates, status, covered, adjustment
     cells = Cells(submodel, measures, names, columns, *found)
-    thin = (status == CODES["out_of_range"]) & (row_status == 0)[:, None] & ~np.isnan(values)
-    if len(rows := np.flatnonzero(thin.any(axis=1))):
-        warn(
-            "not_scored",
-            f"No scores for {counted(int(thin.sum()), 'value')} of "
-            f"{counted(len(rows), 'row')}, as the reference has too few people like them in age "
-            f"or a covariate, overall or at sites that can be compared: {dataset.naming(rows)}.",
-        )
+    if not covered.all():
+        _announce_gaps(cells, (row_status == 0)[:, None] & ~np.isnan(values))
     if submodel.bounds is not None:
         status[submodel.bounds[measures].outside(values) & (status == 0)] = CODES["out_of_support"]
     if (support := submodel.strata[0].norm.support).bounded:
         status[support.excludes(cells.prepared()) & (status == 0)] = CODES["out_of_support"]
     return cells
+
+
+def _announce_gaps(cells: Cells, wanted: Array) -> None:
+    """Those of single measures. A whole row's were named as its covariates were read."""
+    for name, why in _GAPS.items():
+        lost = (cells.status == CODES[name]) & wanted
+        if len(rows := np.flatnonzero(lost.any(axis=1))):
+            measures = listing(compress(cells.names, lost.any(axis=0)), 3)
+            warn(
+                "not_scored",
+                f"No scores for {counted(len(rows), 'row')} in {measures}, as the reference has "
+                f"{why}: {cells.dataset.naming(rows)}.",
+            )
 
 
 def without_implausible(cells: Cells) -> Cells:
@@ -192,7 +207,10 @@ def _covariates(
     row_status = np.where(row_status == 0, site_status, row_status)
     if submodel.by and submodel.reference_sites:
         mark_sites_new_to_their_level(submodel, covariates, row_status, new_sites)
-    return covariates, row_status, adjustments(submodel, sites) * (site_status == 0)
+    treated = adjustments(submodel, sites) * (site_status == 0)
+    if new_sites == "average" and not submodel.reference_sites:
+        treated[sites == AVERAGE] = ADJUSTMENTS.index(new_sites)
+    return covariates, row_status, treated
 
 
 def _assumed(submodel: Submodel, name: str) -> int:

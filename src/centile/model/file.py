@@ -4,6 +4,7 @@ Tags and keys are the format, and classes and attributes are not. See docs/model
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,7 @@ _TAGS: dict[str, tuple[type, str]] = {
         "status n left_out deviance edf details typical coverage floor explained failed set_aside",
     ),
     "coverage": (Coverage, "limits seen thin ages"),
-    "site-ages": (SiteAges, "confounding limits"),
+    "site-ages": (SiteAges, "confounding limits shared"),
     "adaptation": (Adaptation, "sites controls offsets"),
     "offsets": (Offsets, "effects coupling conditional known"),
     "regression": (Regression, "family_name structure widening estimates"),
@@ -182,4 +183,12 @@ def _checked(submodel: Submodel) -> Submodel:
     typical = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
     submodel.predict(typical, np.array([count - 1])).evaluate(np.ones(()))
     cell_status(submodel, np.array([count - 1]), typical, np.zeros(len(rows)))
-    return submodel
+    return replace(submodel, strata=tuple(_with_gaps(submodel, each) for each in submodel.strata))
+
+
+def _with_gaps(submodel: Submodel, stratum: Stratum) -> Stratum:
+    coverage, people = stratum.statistics.coverage, submodel.demographics
+    if coverage.thin.size or people is None or 0 not in people.ages:
+        return stratum
+    coverage = coverage.with_gaps_of(people.ages, submodel.reference_variables, stratum.own_curves)
+    return replace(stratum, statistics=replace(stratum.statistics, coverage=coverage))

@@ -16,6 +16,7 @@ from centile.data.reference import Coding, Reference, learn_reference
 from centile.data.roles import NO_COLUMN, ROLES
 from centile.data.selection import role_columns
 from centile.data.sexes import parse_codes
+from centile.data.strays import without_strays
 from centile.errors import InputError, counted, listing
 from centile.methods.base import Training
 from centile.methods.engine import LeftOut, run_method
@@ -36,7 +37,8 @@ from centile.terms.variables import AGE, SEX, SITE
 LEFT_OUT_COLUMNS = ("row", "id", "column", "value", "reason")
 LUMP_LINE = "The fit leaves out "
 _EXPLANATIONS = {
-    "gross_covariate": ("row", "with an implausible covariate"),
+    "gross_covariate": ("row", "with a covariate far from everyone else's"),
+    "implausible": ("value", "that cannot be real, or would fit only in another unit"),
     "gross_error": ("value", "as gross errors"),
     "repeat_visit": ("row", "so that each person counts once (--id none keeps all)"),
     "outlier": ("value", "beyond the IQR fences"),
@@ -129,6 +131,11 @@ def fit_plans(
     submodels, left_out = [], []
     for plan in plans:
         reference, chosen = reference_for(dataset, plan), dataset.of_measures(plan.measures)
+        if plan.guards and not plan.ties:
+            chosen, (rows, measures, values) = without_strays(chosen)
+            if len(rows):
+                names = pd.Index(plan.measures).take(measures)
+                left_out.append(_announced(dataset, rows, names, values, "implausible"))
         submodel, cells = fit_submodel(chosen, plan, reference, workers, note)
         for text in failure_notes(submodel):
             warn("not_fitted", text)

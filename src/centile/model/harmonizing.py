@@ -18,6 +18,7 @@ from centile.model.coded import coded
 from centile.model.guards import guarded
 from centile.model.matching import match_table, select_for
 from centile.model.plan import FitPlan
+from centile.model.plausibility import implausible
 from centile.model.submodel import Submodel
 from centile.notes import muted, warn
 from centile.options import Scoring
@@ -96,7 +97,11 @@ def prepared_values(match: Match, dataset: Dataset) -> Array:
     tied = submodel.statuses[measures] == "needs_auto"
     unlearnt &= ~np.isnan(y) & ~lacking[:, None] & ~tied
     _announce(unlearnt, match, dataset, "left blank, as the site had no such values to learn from")
-    return np.select([tied, unlearnt | lacking[:, None]], [y, np.nan], prepared)
+    # Moving a filler such as 0 would make it look real.
+    judged = ~np.isnan(y) & ~lacking[:, None] & ~unlearnt
+    unreal = implausible(submodel, measures, covariates, y, judged)[0]
+    _announce(unreal, match, dataset, "left unchanged, as no real value could be so")
+    return np.select([tied | unreal, unlearnt | lacking[:, None]], [y, np.nan], prepared)
 
 
 def _covariates(

@@ -37,7 +37,14 @@ from centile.model.file import StoredBlocks, write_blocks, write_submodels
 from centile.model.fitting import fit_submodel, reference_for, rows_left_out
 from centile.model.guards import guarded
 from centile.model.plan import FitPlan
-from centile.model.plausibility import AGREEMENT, CLEAR_OF_ZERO, MIN_TO_AGREE, implausible
+from centile.model.plausibility import (
+    AGREEMENT,
+    CLEAR_OF_ZERO,
+    FAR_SDS,
+    FILLERS,
+    MIN_TO_AGREE,
+    implausible,
+)
 from centile.model.scoring import with_carried
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
 from centile.model.statuses import CODES, status_names
@@ -190,8 +197,10 @@ def score_images(
 
         def score_block(k: int) -> Path:
             with muted():
-                z = locate(*block(k), new_sites).z()
+                z = (cells := locate(*block(k), new_sites)).z()
             z[wrong] = np.nan
+            if options.guards and len(far := np.flatnonzero(np.abs(z) > FAR_SDS)):
+                z.put(far[np.isin(cells.values.take(far), FILLERS)], np.nan)
             save_array(path := work / f"z-{k}.npy", z.astype(np.float32))
             return path
 

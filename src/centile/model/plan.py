@@ -23,6 +23,8 @@ class FitPlan:
     columns: Mapping[str, Column]
     measures: tuple[str, ...] = ()
     each_person_once: bool = True
+    guards: bool = True
+    """Whether values that cannot be real are left out first."""
     ties: Mapping[str, Seen] = field(default_factory=dict)
     """For each measure, if the method takes intervals."""
     refused: tuple[str, ...] = ()

@@ -78,6 +78,7 @@ def plan_fit(
         measures = dict.fromkeys(name for name in order if name in measures)
     columns = [*(column for plan in plans for column in plan.columns.values()), *also]
     vet_reference(dataset := make_dataset(selection, list(measures), columns), guards)
+    plans = [replace(plan, guards=guards) for plan in plans]
     return dataset, with_ties(plans, find_ties(dataset, spec.bounds))
 
 

@@ -83,7 +83,8 @@ def implausible(
     wrong |= (distance > 10 * ABSURD_SDS) & ~clear
     fillers = np.isin(y, FILLERS) & (distance > FAR_SDS) & (narrow | (y < 0) | (floor < 0))
     far[cells] &= wrong | fillers
-    powers = np.rint(np.log10(np.where(fillers, 1, np.abs(ratio))))
+    exponents = np.log10(np.where(fillers, 1, np.abs(ratio)))
+    powers = np.where(np.abs(exponents - np.rint(exponents)) < 0.4, np.rint(exponents), 0)
     return far, np.nan_to_num(powers, neginf=0, posinf=0)[far[cells]]
 
 

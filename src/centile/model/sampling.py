@@ -1,6 +1,7 @@
 """Draw a synthetic cohort from a model."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,13 @@ from centile.errors import InputError, listing
 from centile.model.cells import MAX_CELLS
 from centile.model.curves import level_values, settings
 from centile.model.matching import cells_of
+from centile.model.site_ages import SiteAges
 from centile.model.submodel import Submodel
 from centile.notes import muted, warn
 from centile.options import Scoring, Where
 from centile.terms.variables import AGE, SITE, Factor
 
+SITE_DRAWS = 50
 RANGE_IN_SDS = 6.5
 """Only a covariate's range and median are kept, and a large sample's range is about this."""
 
@@ -52,6 +55,11 @@ def sample(submodels: Sequence[Submodel], people: int, at: Where | None, seed: i
                 columns[name if name == AGE else submodel.headers[name]] = named
     if unused:
         raise InputError(f"at= cannot fix {listing(unused)}: the model has no such covariate.")
+    for submodel in submodels:
+        if submodel.site_ages and submodel.site_ages.limits and SITE in drawn and not given:
+            columns[submodel.headers[SITE]] = _sites_for(
+                submodel, submodel.site_ages, np.asarray(columns[AGE]), rng
+            )
     table = pd.DataFrame(columns)
     fitted = (submodel for submodel in submodels if submodel.usable.any())
     table = pd.concat([table, *(_values(submodel, table, rng) for submodel in fitted)], axis=1)
@@ -61,6 +69,18 @@ def sample(submodels: Sequence[Submodel], people: int, at: Where | None, seed: i
             f"{blank:,} of the rows have blanks, where a measure's norm does not cover them.",
         )
     return table
+
+
+def _sites_for(
+    submodel: Submodel, limits: SiteAges, ages: Array, rng: np.random.Generator
+) -> pd.Index:
+    """Sites that can be scored at these ages, where there are any."""
+    site, codes = cast(Factor, submodel.variables[SITE]), np.zeros(len(ages), dtype=np.intp)
+    rows = np.arange(len(ages))
+    for _ in range(SITE_DRAWS):
+        codes[rows] = _draw(submodel, SITE, len(rows), rng, (0, 0))
+        rows = rows[limits.beyond(ages[rows], codes[rows], site.levels)]
+    return level_values(site).take(codes)
 
 
 def _values(submodel: Submodel, table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:

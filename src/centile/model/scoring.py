@@ -11,6 +11,7 @@ from centile.arrays import Array
 from centile.data.cells import labels
 from centile.data.dataset import Dataset
 from centile.data.headers import ID, meaning, usual_role
+from centile.data.regions import region
 from centile.data.sexes import decoded
 from centile.distributions.base import INTERVAL_Z, PredictiveDistribution
 from centile.distributions.bounded import Bounded
@@ -77,6 +78,12 @@ def score(cells: Cells, threshold: Threshold, workers: Workers | None = None) ->
     numbers[1 : -len(RANGE_COLUMNS), np.flatnonzero(cells.status)] = np.nan
     numbers[-len(RANGE_COLUMNS) :, np.flatnonzero(~cells.covered)] = np.nan
     found = dict(zip(names, numbers, strict=True))
+    least = found["normal_low"].reshape(cells.values.shape)
+    for k in np.flatnonzero(
+        (least < 0).any(axis=0) & (cells.submodel.floors[cells.measures] >= 0)
+    ).tolist():
+        if region(cells.names[k]):  # No volume is negative.
+            np.maximum(least[:, k], 0, out=least[:, k])
     row = np.repeat(np.arange(len(cells.dataset)), len(cells.measures))
     columns = {
         **cell_labels(cells, np.arange(len(cells.dataset))),

@@ -27,6 +27,8 @@ class SiteAges:
     """What not knowing the sites' shifts adds to the covariance of the age curve at the knots."""
     limits: Mapping[str, tuple[float, float]]
     """Only for the sites that have any."""
+    shared: tuple[float, float] | None = None
+    """If many people's sites have limits, the ages within all of them. There may be none."""
 
     @classmethod
     def of(cls, age: Numeric, ages: Array, sites: Array, names: Sequence[str]) -> "SiteAges":
@@ -37,12 +39,16 @@ class SiteAges:
         sums, sizes = groups.sums(basis), np.bincount(sites, minlength=len(names))
         beside_sites = alone - sums.T @ (sums / (sizes + SITE_SD**-2)[:, None])
         confounding = np.linalg.inv(beside_sites) - np.linalg.inv(alone)
-        return cls(confounding, {}).with_sites(age, ages, sites, names)
+        limits = cls(confounding, {}).with_sites(age, ages, sites, names).limits
+        shared = None
+        if sizes[np.isin(names, [*limits])].sum() > len(ages) / 3:
+            shared = max(low for low, _ in limits.values()), min(h for _, h in limits.values())
+        return cls(confounding, {}, shared).with_sites(age, ages, sites, names)
 
     def with_sites(
         self, age: Numeric, ages: Array, sites: Array, names: Sequence[str]
     ) -> "SiteAges":
-        """A very small site gets no limits, which would give away its people's ages."""
+        """A very small site gets the `shared` limits, as its own would give away its ages."""
         limits = dict(self.limits)
         grid = np.linspace(age.low, age.high, 2 * KNOTS - 1)
         sizes = np.bincount(sites, minlength=len(names))
@@ -53,6 +59,9 @@ class SiteAges:
             own = np.interp(np.quantile(ages[sites == site], [0.02, 0.98]), grid, range(len(grid)))
             places = [np.floor(own[0]), np.ceil(own[1]), *np.flatnonzero(sure[site])]
             limits[names[site]] = float(grid[int(min(places))]), float(grid[int(max(places))])
+        if self.shared is not None:
+            small = np.flatnonzero((sizes > 0) & (sizes < MIN_TO_KEEP)).tolist()
+            limits |= {names[site]: self.shared for site in small}
         return replace(self, limits=limits)
 
     def without(self, names: Collection[str]) -> "SiteAges":

@@ -39,8 +39,8 @@ def site_codes(
     codes = positions_in([*levels, *(pooled or ())], cells).codes
     unknown, blank = codes < 0, cells.codes < 0
     if not levels:
-        # With no site in the model, a blank names none. Nor does any name, if none was wanted.
-        unknown &= ~blank & (pooled is not None)
+        # Where no site was wanted in the model, any will do.
+        unknown &= pooled is not None and not blank.all()
     codes = np.where((codes < 0) | (codes >= len(levels)), AVERAGE, codes)
     if chosen is not None:
         return np.where(unknown | (not levels and pooled is None), chosen, codes), status
@@ -49,7 +49,9 @@ def site_codes(
             "not_scored",
             f"No scores for {counted(int(new.sum()), 'row')} whose '{column.header}' the model has "
             f"not seen: {listing(cells.names[k] for k in np.unique(cells.codes[new]))}. To score "
-            f"them, {_WAYS_FORWARD}" + f" {_SAME_SCANNER}" * (not submodel.reference_sites),
+            f"them, {_WAYS_FORWARD}"
+            + f" {_SAME_SCANNER}"
+            * (not submodel.reference_sites and submodel.assumed.get(SITE, AVERAGE) == AVERAGE),
         )
     status[unknown] = np.where(blank, CODES["missing"], CODES["new_site"])[unknown]
     if submodel.reference_sites:
@@ -69,7 +71,8 @@ def _assumed(submodel: Submodel, dataset: Dataset) -> int:
             else f"was fitted with '{submodel.headers[SITE]}' ({listing(levels)})"
         )
         raise InputError(
-            f"The table has no site column, and the model {known}. Add the column, name it with "
+            f"The table has no site column{' that may be used' * declined}, and the model "
+            f"{known}. Add the column, name it with "
             f"--site (site= in Python), or give every row one, as in --set site="
             f"{(adapted or levels)[0]}. If they are from another scanner: {_WAYS_FORWARD}"
             + f" {_SAME_SCANNER}"

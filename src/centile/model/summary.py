@@ -73,7 +73,10 @@ def _people(submodel: Submodel) -> list[str]:
             bands = [f"from {edge:.3g}" for edge in edges[:-1]]
             lines.append(f"  people: {with_counts(bands, demographics.ages, MAX_LEVELS)}")
     if submodel.site_ages and (limits := submodel.site_ages.limits):
-        spans = (f"{site} ({low:.3g} to {high:.3g})" for site, (low, high) in limits.items())
+        spans = (
+            f"{site} ({f'{low:.3g} to {high:.3g}' if low <= high else 'too small to score'})"
+            for site, (low, high) in limits.items()
+        )
         lines.append(
             f"sites that are scored only near their own ages: {listing(spans, MAX_LEVELS)}"
         )

@@ -113,7 +113,7 @@ def _draw_points(axes: Axes, points: pd.DataFrame, groups: list[str]) -> None:
             people["value"],
             s=float(np.clip(180 / crowding, 2, 30)),
             alpha=float(np.clip(11 / crowding, 0.15, 0.9)),
-            facecolors=np.where(people["scored"], colour, "none").tolist() or colour,
+            facecolors=np.where(people["scored"], colour, "white").tolist() or colour,
             edgecolors=colour,
             marker=marker,
             linewidths=np.where(people["scored"], 0, 1.0).tolist() or 0,

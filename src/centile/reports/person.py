@@ -94,9 +94,12 @@ def person_page(
     source = people_behind(sizes) if sizes.all() else "a published table"
     page.text(f"{_about(parts[0])} Compared with norms from {source}.")
     page.heading("Findings")
-    page.add(
-        "list", items=_findings(scored, len(latest), limits, chance, overall) + _cautions(parts)
-    )
+    findings = _findings(scored, len(latest), limits, chance, overall)
+    if unreal := listing(latest["measure"][latest["status"] == "implausible"]):
+        findings.append(
+            f"Check these values, which cannot be real or are in another unit: {unreal}."
+        )
+    page.add("list", items=findings + _cautions(parts))
     page.text(
         "This report is for research use. It is not a diagnosis, and it takes the measurements as"
         " exact."
@@ -152,7 +155,7 @@ def _findings(
     lines = [
         f"Of {counted(len(scored), 'measure')} scored, {under} {'is' if under == 1 else 'are'}"
         f" under centile {limits[0]:g}, and {over} over centile {limits[1]:g}. On average, a"
-        f" healthy person has {chance[0]:.1f} under and {chance[1]:.1f} over."
+        f" healthy person has {chance[0]:.2g} under and {chance[1]:.2g} over."
     ]
     for level in (-3, 3, -2, 2):
         if len(graded := scored[scored["grade"] == level]):

@@ -24,6 +24,8 @@ LEAST_RATIO, FAR = 2.0, 5.0
 UNIT_RATIO = 30
 """Beyond this, no difference in age explains it."""
 GROWN = 16
+LARGEST_COUNT = 300
+"""Small whole numbers, such as holes in a surface, do differ several times over between sites."""
 _OVERRIDE = "If they are right as they are, use --no-guards (guards=False in Python)."
 
 
@@ -118,7 +120,8 @@ def _far_apart(y: Array, sizes: Array, ages: Array) -> list[tuple[int, int, floa
         pairs = pairs[(np.abs(ours - theirs) <= 0.15 * ours) & ~np.isnan(pairs)]
         grown = np.fmin.reduce(np.append(ours, theirs)) >= GROWN
         unexplained = abs(np.median(pairs)) > np.log(LEAST_RATIO) if len(pairs) else grown
-        if unexplained or abs(gap[part, k]) > np.log(UNIT_RATIO):
+        counts = np.nanmedian(y[..., k]) < LARGEST_COUNT and not np.nansum(y[..., k] % 1)
+        if (unexplained and not counts) or abs(gap[part, k]) > np.log(UNIT_RATIO):
             found.append((part, k, float(np.exp(gap[part, k]))))
     return found
 
