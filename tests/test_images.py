@@ -108,11 +108,11 @@ def test_a_run_resumes_but_not_from_other_data(tmp_path, monkeypatch):
     calls, fit_submodel = [], images.fit_submodel
 
     def fit(stop=None, **options):
-        def counted(*arguments):
+        def counted(*arguments, **keywords):
             calls.append(1)
             if len(calls) == stop:
                 raise KeyboardInterrupt
-            return fit_submodel(*arguments)
+            return fit_submodel(*arguments, **keywords)
 
         calls.clear()
         monkeypatch.setattr(images, "fit_submodel", counted)
@@ -218,7 +218,7 @@ def test_the_folds_resume_too(tmp_path, monkeypatch):
         patch.setattr(images, "_written", lambda *_: signal.raise_signal(signal.SIGINT))
         centile.fit(table, workers=1, **options)
     calls, fit = [], images.fit_submodel
-    monkeypatch.setattr(images, "fit_submodel", lambda *given: calls.append(1) or fit(*given))
+    monkeypatch.setattr(images, "fit_submodel", lambda *a, **k: calls.append(1) or fit(*a, **k))
     centile.fit(table, workers=1, **options)
     assert len(calls) == 4 * 2
 
