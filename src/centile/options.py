@@ -333,6 +333,15 @@ class Score(Scoring, Run, kw_only=False):
     images: ImageColumn = None
     threshold: Cutoff = USUAL_THRESHOLD
     wide: Annotated[bool, "Give a row for each person, and a column of z for each measure."] = False
+    focal: Annotated[bool, "Add z_focal, which is z given the person's other measures."] = False
+    findings: Annotated[Output, "A table to write too, with each scan's findings."] = None
+
+
+class Findings(Scoring, Run, kw_only=False):
+    data: Tables
+    _: KW_ONLY
+    output: TableOutput = None
+    measures: MeasureNames = None
 
 
 class Curves(Schema, Run, kw_only=False):

@@ -173,6 +173,8 @@ class ImageModel(Model):
         )
 
     def _score(self, options: Score, workers: Workers) -> pd.DataFrame:
+        if options.focal or options.findings:
+            raise InputError("Voxels are too many for --focal or --findings.")
         if options.measures or options.wide or options.threshold != USUAL_THRESHOLD:
             raise InputError(
                 "Maps hold every voxel's z, so take no --measures, --wide or --threshold."

@@ -9,6 +9,7 @@ from typing import cast
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from centile.analysis.findings import Assessment, assessed, findings_table
 from centile.api.signatures import method
 from centile.api.tables import saved
 from centile.arrays import Array
@@ -19,13 +20,15 @@ from centile.io.archive import check_model_output
 from centile.io.files import is_path, name_of
 from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
-from centile.io.writing import write
+from centile.io.writing import table_format, write
+from centile.model.cells import Cells
 from centile.model.curves import Grid, charts, curves, only_fitted, parameters, settings
 from centile.model.file import StoredBlocks, read_model, write_submodels
 from centile.model.fitting import all_left_out
 from centile.model.harmonizing import prepared_table
 from centile.model.matching import cells_of, match_table, select_for
 from centile.model.scoring import in_order, score, wide_scores, with_carried
+from centile.model.sites import SITE_ADJUSTMENT
 from centile.model.submodel import Submodel, measure_order, select
 from centile.model.summary import describe, summary_table
 from centile.notes import Note
@@ -36,6 +39,7 @@ from centile.options import (
     Change,
     Curves,
     File,
+    Findings,
     Info,
     ModelLike,
     Parameters,
@@ -112,14 +116,40 @@ class Model:
 
     def _score(self, options: Score, workers: Workers) -> pd.DataFrame:
         _refuse_images(options.images)
-        located = cells_of(
-            self.submodels, as_table(options.data, options), options, options.measures
-        )
+        if options.wide and options.focal:
+            raise InputError("--wide gives z alone, so it takes no --focal.")
+        if options.findings is not None:
+            table_format(options.findings)
+        data = as_table(options.data, options)
+        located = cells_of(self.submodels, data, options, options.measures)
+        if options.focal or options.findings is not None:
+            assessment = assessed(self.submodels, located, data, options, workers)
+        if options.findings is not None:
+            write(self._findings(assessment, located), options.findings)
         if options.wide:
             return saved(wide_scores(located, self.submodels, workers), options.output)
         tables = [score(cells, options.threshold, workers) for cells in located]
+        if options.focal:
+            columns = pd.Index(assessment.names)
+            for cells, scores in zip(located, tables, strict=True):
+                focal = assessment.focal[:, columns.get_indexer(cells.names)].ravel()
+                scores.insert(list(scores).index(SITE_ADJUSTMENT), "z_focal", focal)
         table = with_carried(tables, located[0].dataset, self.submodels[0].headers)
         return saved(in_order(table, self.submodels), options.output)
+
+    @method(Findings)
+    def findings(self, options: Findings) -> pd.DataFrame:
+        """One row for each scan: is anything in it rarer than in 95% of healthy people?
+
+        Naming fewer `measures` asks a narrower question, and gets a more sensitive answer.
+        """
+        submodels, data = submodels_of(self), as_table(options.data, options)
+        located = cells_of(submodels, data, options, options.measures)
+        assessment = assessed(submodels, located, data, options, Workers.of(options))
+        return saved(self._findings(assessment, located), options.output)
+
+    def _findings(self, assessment: Assessment, located: Sequence[Cells]) -> pd.DataFrame:
+        return with_carried([findings_table(assessment, located)], located[0].dataset, {})
 
     @method(Adapt)
     def adapt(self, options: Adapt) -> "Model":

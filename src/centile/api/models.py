@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, cast
 
+import numpy as np
 import pandas as pd
 
 from centile.api.model import Model, kept, submodels_of
@@ -21,10 +22,12 @@ from centile.io.files import is_path, name_of, read_bytes, written
 from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
 from centile.io.writing import table_format, write
+from centile.methods.without_lumps import SIDES
 from centile.model.file import StoredBlocks, read_model
 from centile.model.fitting import fit_plans
 from centile.model.harmonizing import prepared_table, with_typed_ages, without_heavy_ties
 from centile.model.planning import plan_fit
+from centile.model.reference_scores import with_joint
 from centile.model.sex_codes import with_sex_codes
 from centile.model.submodel import Submodel, combined
 from centile.model.ties import find_ties
@@ -62,7 +65,9 @@ def fit(options: Fit) -> Model:
     for file in filter(None, [options.cv_scores, options.left_out]):
         table_format(file)
     dataset, plans = plan_fit(selected(options), ModelSpec.of(options), options.guards)
-    model = Model(*fit_plans(dataset, plans, workers, options.note))
+    submodels, left_out = fit_plans(dataset, plans, workers, options.note)
+    lumps = [table["row"] for table in left_out if table["reason"].iloc[0] in SIDES]
+    model = Model(with_joint(submodels, plans, dataset, np.hstack([[], *lumps]), workers), left_out)
     if options.cv_scores is not None:
         from centile.analysis.evaluation.held_out import out_of_fold_scores
 

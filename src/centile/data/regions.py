@@ -55,6 +55,7 @@ _ENDING = re.compile(rf"(_({'|'.join(_KINDS)}))?(\.\d)?$", re.IGNORECASE)
 _LOOKS_LIKE = re.compile(
     r"^(left|right|lh|rh|l|r|ctx|wm|cbm)[\W_]|[\W_](left|right|lh|rh|" + "|".join(_KINDS) + ")$"
 )
+_FLUID = re.compile(r"(?<!not)vent(?!ral)|csf|fluid|plexus|fissure", re.IGNORECASE)
 _LESION = re.compile("hypoint|hyperint|wmh|lesion|5th|vessel", re.IGNORECASE)
 ICV = Region("ICV", None, "volume", "global")
 STIV = Region("sTIV", None, "volume", "global")
@@ -113,6 +114,11 @@ def is_brain_measure(name: str) -> bool:
 def is_lesion(name: str) -> bool:
     """Something that a healthy brain may lack altogether."""
     return bool(_LESION.search(name))
+
+
+def swells(name: str) -> bool:
+    """Fluid and lesions, which grow as tissue is lost."""
+    return bool(_FLUID.search(name)) or is_lesion(name)
 
 
 def is_anatomy(name: str) -> bool:

@@ -26,6 +26,7 @@ from centile.methods.base import FitStatistics, Stratum
 from centile.methods.combat import Combat, SiteEffects
 from centile.methods.coverage import Coverage
 from centile.methods.preparation import Fences, Preparation, Proportion, Residual
+from centile.model.joint import Joint
 from centile.model.migrations import MIGRATIONS
 from centile.model.site_ages import SiteAges
 from centile.model.site_effects import Adaptation, Offsets
@@ -46,7 +47,7 @@ _TAGS: dict[str, tuple[type, str]] = {
         Submodel,
         """measures variables=reference_variables preparation by strata averaged method people
         headers coding description demographics assumed adaptation note software pooled_sites
-        site_ages is_fold bounds follows""",
+        site_ages is_fold bounds joint follows""",
     ),
     "coding": (Coding, "sex_codes age_unit disputed named"),
     "demographics": (Demographics, "ages levels"),
@@ -63,6 +64,10 @@ _TAGS: dict[str, tuple[type, str]] = {
     "offsets": (Offsets, "effects coupling conditional known"),
     "regression": (Regression, "family_name structure widening estimates"),
     "bounds": (Bounds, "low high step low_pole high_pole"),
+    "joint": (
+        Joint,
+        "measures loadings unique focal_scale global_scale rises global_rise distances",
+    ),
     "hurdle": (Hurdle, "share size"),
     "estimates": (Estimates, "scale coefficients covariance group_sd"),
     "scale": (Scale, "centre spread bend"),
@@ -176,6 +181,14 @@ def _checked(submodel: Submodel) -> Submodel:
         or any(offsets.known.shape[1] != len(adaptation.sites) for offsets in adaptation.offsets)
     ):
         raise ValueError("its parts do not agree")
+    if joint := submodel.joint:
+        parts = joint.loadings, joint.unique, joint.focal_scale
+        if (
+            {*map(len, parts)} != {len(joint.measures)}
+            or not np.isfinite(joint.loadings).all()
+            or not joint.unique.min() > 0
+        ):
+            raise ValueError("its correlations are not of its measures")
     rows = [submodel.typical_row(level) for level in range(len(submodel.strata))]
     if adaptation.sites:
         last = len(submodel.reference_sites) + len(adaptation.sites) - 1

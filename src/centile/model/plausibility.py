@@ -1,12 +1,11 @@
 """Values that cannot be real, or that fit only in another unit. Severe disease is neither."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from centile.arrays import Array
-from centile.data.regions import is_lesion, region
+from centile.data.regions import is_lesion, region, swells
 from centile.distributions.bounded import Bounds
 from centile.model.submodel import Submodel
 from centile.terms.variables import Covariates, take
@@ -30,7 +29,6 @@ _UNIT_HINTS = {
     3: "mm3 for cm3 (ml)",
     6: "mm3 for litres",
 }
-_SWELLS = re.compile(r"vent(?!ral)|csf|fluid|plexus|fissure", re.I)
 
 
 def unit_words(power: int) -> str:
@@ -74,7 +72,7 @@ def implausible(
     floor, anatomy = submodel.floors[some], kinds_of(names) != ""
     clear = (floor >= CLEAR_OF_ZERO) & (median > 0)
     lesion = np.array(list(map(is_lesion, names)))
-    narrow = clear & (sd < NARROW * median) & ~lesion & [not _SWELLS.search(name) for name in names]
+    narrow = clear & (sd < NARROW * median) & [not swells(name) for name in names]
     least = np.select([narrow, anatomy & ~lesion], [1 / 7, 1 / 30], 1 / 300)
     most = np.select([narrow & anatomy, narrow], [3, 7], 300)
     wrong = (y < 0) & (floor >= 0) & (anatomy | (distance > FAR_SDS))

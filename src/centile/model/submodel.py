@@ -20,6 +20,7 @@ from centile.errors import InputError, listing
 from centile.methods.base import Stratum
 from centile.methods.coverage import AGE_BANDS
 from centile.methods.preparation import Preparation
+from centile.model.joint import Joint
 from centile.model.scanners import usual_spreads
 from centile.model.site_ages import SiteAges
 from centile.model.site_effects import Adaptation, Offsets, at_new_sites, base_of
@@ -101,6 +102,8 @@ class Submodel:
     site_ages: SiteAges | None = None
     bounds: Bounds | None = None
     """If given, the norms are of latent values."""
+    joint: Joint | None = None
+    """Of all the measures that were fitted with these, in this submodel or in others."""
     follows: tuple[str, ...] = ()
     """Where a table's measures were split by kind, the one before each."""
     is_fold: bool = False

@@ -42,6 +42,7 @@ _OF_CELLS = {
     "measure",
     "status",
     "outlier",
+    "z_focal",
 }
 
 

@@ -1,0 +1,95 @@
+"""A factor model of z-scores, and what it says of each measure given a person's others."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from centile.arrays import Array
+from centile.parallel import slices
+
+FARTHEST = 4.0
+"""A z is held here when it informs on others, so that one failed region does not spread."""
+LEAST_UNIQUE = 0.04
+POWER_STEPS, EM_STEPS = 4, 12
+BATCH_CELLS = 4_000_000
+
+
+class Factors(NamedTuple):
+    """The correlation is loadings @ loadings.T + diag(unique)."""
+
+    loadings: Array
+    unique: Array
+
+
+class Conditional(NamedTuple):
+    focal: Array
+    """(rows, measures): each z given the row's others."""
+    distance: Array
+    """The squared Mahalanobis distance, over the measures that each row has."""
+
+
+def product_sums(z: Array) -> Array:
+    """(2, measures, measures): the sums of products, and their numbers of terms."""
+    present, held = ~np.isnan(z), np.clip(np.nan_to_num(z), -FARTHEST, FARTHEST)
+    counts = present.astype(np.float32)
+    return np.array([held.T @ held, counts.T @ counts])
+
+
+def fit_factors(sums: Array, count: int) -> Factors:
+    """By maximum likelihood, with the EM algorithm started from the principal components."""
+    products = sums[0] / np.maximum(sums[1], 1)
+    np.fill_diagonal(products, np.where(np.diag(products) > 0, np.diag(products), 1))
+    sd = np.sqrt(np.diag(products))
+    correlation = products / np.outer(sd, sd)
+    basis = np.random.default_rng(0).standard_normal((len(sd), count))
+    for _ in range(POWER_STEPS):
+        basis = np.linalg.qr(correlation @ basis)[0]
+    variances, turn = np.linalg.eigh(basis.T @ correlation @ basis)
+    loadings = basis @ turn * np.sqrt(np.maximum(variances, 0) * 0.8)
+    unique, identity = np.maximum(1 - np.vecdot(loadings, loadings), 0.1), np.eye(count)
+    for _ in range(EM_STEPS):
+        scaled = loadings / unique[:, None]
+        left = np.linalg.inv(identity + loadings.T @ scaled)
+        cross = correlation @ (weights := scaled @ left)
+        loadings = cross @ np.linalg.inv(left + weights.T @ cross)
+        unique = np.maximum(1 - np.vecdot(loadings, cross), LEAST_UNIQUE)
+    total = np.vecdot(loadings, loadings) + unique
+    return Factors(loadings / np.sqrt(total)[:, None], unique / total)
+
+
+def conditional(factors: Factors, z: Array) -> Conditional:
+    """Missing measures are dropped exactly, once for each pattern of them."""
+    (loadings, unique), present = factors, ~np.isnan(z)
+    focal, distance = np.empty(z.shape), np.empty(len(z))
+    _, first, pattern = np.unique(
+        np.packbits(present, axis=1).view(f"V{-(-z.shape[1] // 8)}").ravel(), True, True
+    )
+    held = np.clip(np.nan_to_num(z), -FARTHEST, FARTHEST)
+    beyond, scaled = np.nan_to_num(z) - held, loadings / unique[:, None]
+    for batch in slices(len(first), max(BATCH_CELLS // loadings.size, 1)):
+        # Woodbury's identity gives the precision of the measures that are present.
+        kept = present[first[batch], :, None] * scaled
+        left = np.linalg.inv(np.eye(loadings.shape[1]) + kept.mT @ loadings)
+        diagonal = 1 / unique - np.vecdot(scaled @ left, scaled)
+        inside = np.flatnonzero((pattern >= batch.start) & (pattern < batch.stop))
+        for rows in (inside[part] for part in slices(len(inside), BATCH_CELLS // left[0].size)):
+            own = pattern[rows] - batch.start
+            scores = (left[own] @ (held[rows] @ scaled)[..., None])[..., 0]
+            pull, precision = held[rows] / unique - scores @ scaled.T, np.abs(diagonal[own])
+            focal[rows] = (pull + precision * beyond[rows]) / np.sqrt(precision)
+            extra = beyond[rows] * (2 * pull + precision * beyond[rows])
+            distance[rows] = np.sum(pull * held[rows] + extra, axis=1)
+    return Conditional(np.where(present, focal, np.nan), distance)
+
+
+def sum_variance(factors: Factors, weights: Array) -> Array:
+    """Of each row's weighted sum of z."""
+    shared = weights @ factors.loadings
+    return np.asarray(np.vecdot(shared, shared) + weights**2 @ factors.unique)
+
+
+def with_scanner(factors: Factors, share: float, agreement: float) -> Factors:
+    """When this share of z's variance is a scanner's unknown shift, which measures agree on."""
+    common = np.full((len(factors.unique), 1), np.sqrt(share * agreement))
+    loadings = np.hstack([np.sqrt(1 - share) * factors.loadings, common])
+    return Factors(loadings, (1 - share) * factors.unique + share * (1 - agreement))

@@ -1,0 +1,173 @@
+"""How a healthy person's z-scores go together, with scales and cut-offs that hold for new people.
+
+All are learnt on people who were held out from the factors. None is any one person's number.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from centile.arrays import Array, column_means
+from centile.data.regions import ICV, STIV, region, swells
+from centile.data.sides import is_derived
+from centile.methods.factors import Factors, conditional, fit_factors, product_sums, sum_variance
+
+FOLDS, MAX_FACTORS, PEOPLE_FOR_A_FACTOR = 5, 24, 20
+FALSE_ALARMS = 0.05
+SHARES = {"z": 0.4, "focal": 0.4, "global": 0.2}
+"""Of the false alarms. z has them all where there are no other scores."""
+LEAST_FOCAL_Z = 1.0
+"""A focal score is a finding only if z is this far out on the same side. Otherwise a region that
+disease has spared would be called large."""
+GLOBAL, KINDS = "all", ("thickness", "area", "volume")
+MAX_RISE = 1.5
+"""Of a cut-off over that of normal scores, so that a few failed scans cannot blind it."""
+CUTS = np.arange(1.5, 7.01, 0.05)
+CENTILES = np.array([1, 5, 10, 25, 50, 75, 90, 95, 97.5])
+
+
+@dataclass(frozen=True)
+class Joint:
+    measures: tuple[str, ...]
+    loadings: Array
+    unique: Array
+    focal_scale: Array
+    global_scale: Array
+    """For all measures, and then for each kind."""
+    rises: Array
+    """(z and focal; powers of two): how far a cut-off for so many measures lies above that of
+    independent normal scores."""
+    global_rise: float
+    distances: Array
+    """The mean of `cube_root`, the SD between people, and the standardised CENTILES."""
+
+    @property
+    def factors(self) -> Factors:
+        return Factors(self.loadings, self.unique)
+
+    def rise(self, family: int, count: Array) -> Array:
+        return np.interp(
+            np.log2(np.maximum(count, 1)), range(self.rises.shape[1]), self.rises[family]
+        )
+
+    def overall_centile(self, distance: Array, count: Array) -> Array:
+        mean, sd, *knots = self.distances
+        x = (cube_root(distance, count) - mean) / np.sqrt(sd**2 + 2 / (9 * count))
+        z = ndtri(CENTILES / 100)
+        # Beyond the last knots, each goes on at its own pace.
+        slopes = (z[[1, -1]] - z[[0, -2]]) / np.maximum(np.diff(knots)[[0, -1]], 0.1)
+        outside = np.minimum(x - knots[0], 0) * slopes[0] + np.maximum(x - knots[-1], 0) * slopes[1]
+        return np.asarray(100 * ndtr(np.interp(x, knots, z) + outside))
+
+
+def can_join(name: str) -> bool:
+    """A sum or an index only repeats the measures that it was made from."""
+    return not is_derived(name)
+
+
+def normal_cut(alarms: Array | float, count: Array | int) -> Array:
+    """That the largest in size of so many independent normal scores passes with this chance."""
+    return np.asarray(-ndtri(-np.expm1(np.log1p(-alarms) / np.maximum(count, 1)) / 2))
+
+
+def cube_root(distance: Array, count: Array) -> Array:
+    """Wilson and Hilferty's, which makes a chi-squared over its df normal about 1."""
+    return np.asarray(np.cbrt(distance / count) + 2 / (9 * count))
+
+
+def tissue_weights(names: Sequence[str]) -> Array:
+    """(all and each kind; measures): 1 where less is loss of tissue, and -1 where more is.
+
+    Head size and totals have no part, and nor do other names if any is a region's.
+    """
+    regions = [region(name) if can_join(name) else None for name in names]
+    signs = np.array([-1.0 if swells(name) else 1.0 for name in names])
+    parts = np.array([bool(known and known.atlas != "global") for known in regions])
+    if not parts.any():
+        others = [
+            can_join(n) and known not in (ICV, STIV)
+            for n, known in zip(names, regions, strict=True)
+        ]
+        parts = np.array(others)
+    kinds = np.array([str(known and known.kind) for known in regions])
+    return np.array([signs * parts, *(signs * parts * (kinds == kind) for kind in KINDS)])
+
+
+def sum_sds(factors: Factors, z: Array, weights: Array) -> Array:
+    """(rows; all and each kind): the SDs of the weighted sums of the z that each row has."""
+    present = ~np.isnan(z)
+    return np.sqrt([sum_variance(factors, present * each) for each in weights]).T
+
+
+def focal_evidence(z: Array, focal: Array) -> Array:
+    return np.where(z * np.sign(focal) >= LEAST_FOCAL_Z, np.abs(focal), 0)
+
+
+@np.errstate(all="ignore")
+def learn_joint(z: Array, names: Sequence[str]) -> Joint:
+    """`z` is (people, measures), and as wide as that of new people."""
+    count = int(np.clip(min(len(z) // PEOPLE_FOR_A_FACTOR, len(names) // 3), 1, MAX_FACTORS))
+    total, weights = product_sums(z), tissue_weights(names)
+    focal, distance, overall = np.empty(z.shape), np.empty(len(z)), np.empty((len(weights), len(z)))
+    for rows in (slice(k, None, FOLDS) for k in range(FOLDS)):
+        factors = fit_factors(total - product_sums(z[rows]), count)
+        focal[rows], distance[rows] = conditional(factors, z[rows])
+        overall[:, rows] = (
+            np.nan_to_num(z[rows]) @ weights.T / sum_sds(factors, z[rows], weights)
+        ).T
+    focal_scale, global_scale = _scale(focal), _scale(overall.T)
+    evidence = np.abs(z), focal_evidence(z, focal / focal_scale)
+    rises = np.array([_rises(each, ~np.isnan(z), SHARES["z"] * FALSE_ALARMS) for each in evidence])
+    largest = np.fmax.reduce(np.abs(overall) / global_scale[:, None])
+    alarms = SHARES["global"] * FALSE_ALARMS
+    global_rise = np.nanquantile(np.append(largest, 0), 1 - alarms) - normal_cut(
+        alarms, distinct_sums(weights)
+    )
+    measured = np.count_nonzero(~np.isnan(z), axis=1)
+    return Joint(
+        tuple(names),
+        *fit_factors(total, count),
+        focal_scale,
+        global_scale,
+        rises,
+        round(float(np.clip(global_rise, 0, MAX_RISE)), 1),
+        _distances(cube_root(distance, measured), measured),
+    )
+
+
+def distinct_sums(weights: Array) -> int:
+    """Where all measures are of one kind, its global score is the overall one."""
+    return len({row.tobytes() for row in weights + 0.0 if row.any()})
+
+
+def _scale(scores: Array) -> Array:
+    return np.nan_to_num(np.sqrt(column_means(np.clip(scores, -7, 7) ** 2)), nan=1)
+
+
+def _rises(evidence: Array, present: Array, alarms: float) -> Array:
+    """Real scores have heavier tails than normal ones, and failed scans have many far out."""
+    people, measures = evidence.shape
+    places = np.searchsorted(CUTS, np.nan_to_num(evidence)) + np.arange(people)[:, None] * (
+        len(CUTS) + 1
+    )
+    counts = np.bincount(places.ravel(), minlength=people * (len(CUTS) + 1)).reshape(people, -1)
+    within = 1 - (measures - counts.cumsum(axis=1)[:, :-1]) / present.sum(axis=1, keepdims=True)
+    rises = []
+    for size in 2 ** np.arange(np.ceil(np.log2(measures)) + 1):
+        # The share of people who pass each cut in a random choice of so many measures.
+        chosen = min(size / measures, 1)
+        passing = 1 - np.mean((1 - chosen) ** ((1 - within) * measures), axis=0)
+        cut = CUTS[min(int(np.sum(passing > alarms)), len(CUTS) - 1)]
+        rises.append(cut - normal_cut(alarms, min(int(size), measures)))
+    return np.round(np.clip(rises, 0, MAX_RISE), 2)
+
+
+def _distances(roots: Array, counts: Array) -> Array:
+    lower, middle, upper = np.quantile(roots, [0.16, 0.5, 0.84])
+    sd = np.sqrt(max(((upper - lower) / 2) ** 2 - np.mean(2 / (9 * counts)), 0))
+    knots = np.quantile((roots - middle) / np.sqrt(sd**2 + 2 / (9 * counts)), CENTILES / 100)
+    return np.array(
+        [round(middle, 3), round(sd, 3), *np.round(knots, 1) + np.arange(len(knots)) / 1e3]
+    )
