@@ -11,6 +11,7 @@ from centile.arrays import Array, PerMeasure
 from centile.distributions.base import INTERVAL_Z, Evaluated, PredictiveDistribution, Tiles
 from centile.families import ALL_FAMILIES, Eta, Family, Pairs
 from centile.families.base import HALF_LOG_2PI
+from centile.families.support import Support
 from centile.solver.arrow import Covariance
 from centile.solver.design import Design
 from centile.terms.structure import Structure
@@ -130,7 +131,7 @@ class Parametric(PredictiveDistribution):
 
     def _variance_at(self, z: Array) -> Array:
         family, eta = self.family, self.eta
-        if family.positive or family.links[0] != "identity":
+        if family.support.bounded:
             return self._variance(family.z_gradient(family.quantile(z, eta), eta))
         # In a location-scale family, all rows share this work if they share a shape.
         plain = [np.zeros(()), np.zeros(()), *eta[2:]]
@@ -221,8 +222,8 @@ class Regression:
         return ALL_FAMILIES[self.family_name]
 
     @property
-    def positive(self) -> bool:
-        return self.family.positive
+    def support(self) -> Support:
+        return self.family.support
 
     def predict(self, covariates: Covariates, uncertain: bool) -> tuple[Tiles, int]:
         design = Design(self.structure, covariates, uncertain)
@@ -244,9 +245,8 @@ class Regression:
             words.append(_one_of(intercepts[3], "heavy tails", "about normal tails", "light tails"))
         sds = dict(zip(structure.grouped, estimates.group_sd[measure], strict=True))
         if structure.group == SITE and (0, None) in sds:
-            words.append(
-                f"sites shift it by about {sds[0, None] / np.exp(intercepts[1]):.2f} sigma"
-            )
+            shift = sds[0, None] / self.family.link_spread(list(intercepts))
+            words.append(f"sites shift it by about {shift:.2f} sigma")
         if structure.group == SITE and (1, None) in sds:
             words.append(f"sites change its spread by about {sds[1, None]:.0%}")
         return words
