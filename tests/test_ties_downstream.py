@@ -66,6 +66,7 @@ def test_compare_judges_all_on_the_same_intervals_and_declining_is_no_failure(re
     found = centile.compare(table, methods=["auto", "ols"], folds=3, workers=1)
     assert found.ranking["failed"].tolist() == [0, 0]
     assert found.unranked == HEAVY
+    assert found.ranked(found.metrics)["status"].tolist() == ["ok"] * 6
     gross = found.left_out.query("reason == 'gross_error'")
     assert gross[["row", "column"]].values.tolist() == [[3, "fluency"], [4, "Left-Hippocampus"]]
     # Against a density, the probability of a step of five would be ahead by log(5).

@@ -96,7 +96,7 @@ def harmonize(options: Harmonize) -> pd.DataFrame:
         selection = with_typed_ages(selection)
     dataset, plans = plan_fit(selection, spec, options.guards)
     plans = [replace(without_heavy_ties(plan), each_person_once=False) for plan in plans]
-    submodels, _ = fit_plans(dataset, plans, Workers())
+    submodels, _ = fit_plans(dataset, plans, Workers(), for_scores=False)
     table = (
         selection.everyone().table if options.apply is None else as_table(options.apply, options)
     )

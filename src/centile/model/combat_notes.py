@@ -48,7 +48,7 @@ def _shortages(submodel: Submodel, people: Array, place: str) -> Iterator[str]:
     """`people` is (measures, sites)."""
     names, sites = submodel.measures, submodel.reference_sites
     learnt, most = np.count_nonzero(people, axis=1) > 1, people.max(axis=0)
-    if unchanged := list(compress(names, ~learnt)):
+    if unchanged := list(compress(names, ~learnt & (submodel.statuses != "needs_auto"))):
         yield (
             f"Left as they are{place}, since they do not vary within two or more sites: "
             f"{listing(unchanged)}."

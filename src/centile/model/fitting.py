@@ -123,16 +123,23 @@ def _with_sites(submodel: Submodel, dataset: Dataset, reference: Reference) -> S
 
 
 def fit_plans(
-    dataset: Dataset, plans: Sequence[FitPlan], workers: Workers, note: str | None = None
+    dataset: Dataset,
+    plans: Sequence[FitPlan],
+    workers: Workers,
+    note: str | None = None,
+    for_scores: bool = True,
 ) -> tuple[list[Submodel], list[pd.DataFrame]]:
-    """And tables of what was left out, which is announced too."""
+    """And tables of what was left out, which is announced too.
+
+    Unless it is `for_scores`, only the preparation is wanted, and poor centiles do not matter.
+    """
     submodels, left_out = [], []
     for plan in plans:
         reference, chosen = reference_for(dataset, plan), dataset.of_measures(plan.measures)
         submodel, cells = fit_submodel(chosen, plan, reference, workers, note)
         for text in failure_notes(submodel):
             warn("not_fitted", text)
-        for text in poor_fit_notes(submodel):
+        for text in poor_fit_notes(submodel) if for_scores else ():
             warn("poor_fit", text)
         announce_combat(submodel, reference.covariates)
         submodels.append(submodel)

@@ -46,7 +46,8 @@ class ComparisonReport(Comparison, Paged):
     def page(self) -> Page:
         page, ranking = Page("Which model?"), self.ranking
         order = ranking["model"].head(MAX_MODELS).tolist()
-        table = _relative(self.metrics, ["measure"], order)
+        metrics, by_group = self.ranked(self.metrics), self.ranked(self.by_group)
+        table = _relative(metrics, ["measure"], order)
         page.text(f"{self.headline} First is {order[0]}.")
         page.text(
             "Differences are from the first, with 95% intervals. Higher log density is better. "
@@ -62,7 +63,7 @@ class ComparisonReport(Comparison, Paged):
 
         page.heading("Errors over all measures (Figures S4, S5, S10 and S11)")
         page.figure(box_panels(table, "model", ERRORS, 0), "Errors by model")
-        for sex, of_sex in self.by_group.query("by == 'sex'").groupby("level"):
+        for sex, of_sex in by_group.query("by == 'sex'").groupby("level"):
             figure = box_panels(_relative(of_sex, ["measure"], order), "model", ERRORS, 0)
             figure.suptitle(sex_title(sex))
             page.figure(figure, f"Errors by model for sex {sex}")
@@ -70,23 +71,25 @@ class ComparisonReport(Comparison, Paged):
         page.figure(_examples(table), "Errors of example measures")
         page.heading("The shape of z, which MAE cannot see (Figures S14 and S15)")
         page.figure(box_panels(table, "model", SHAPES, 0), "Shape of z by model")
-        page.figure(_calibrations(self.calibration, order), "Calibration by model")
+        page.figure(_calibrations(self.ranked(self.calibration), order), "Calibration by model")
         for column, title in (
             ("covariates", "Covariate sets (Figures S2, S7 and S8)"),
             ("site_handling", "Site handling (Figure S18)"),
         ):
             if ranking[column].nunique() > 1:
                 page.heading(title)
-                page.figure(_by_choice(_relative(self.metrics, ["measure"]), column), title)
+                page.figure(_by_choice(_relative(metrics, ["measure"]), column), title)
         if len(self.learning):
             page.heading("Sample size (Figure S12)")
             page.text(
                 "Thin lines are the first model's measures. Thick lines are each model's mean."
             )
-            page.figure(_learning(distance_from_end(self.learning), order), "Learning curves")
+            page.figure(
+                _learning(distance_from_end(self.ranked(self.learning)), order), "Learning curves"
+            )
         page.heading("Age bins (Figure S13)")
         _age_bins(page, self, order[0])
-        stability_section(page, self.stability)
+        stability_section(page, self.ranked(self.stability))
         page.heading("Training times")
         page.text("CPU time to fit all measures on one fold, with its SD over the folds.")
         page.table(self.times.drop(columns=["method", "covariates", "site_handling"]))

@@ -43,7 +43,7 @@ def model_page(submodels: Sequence[Submodel], measures: Sequence[str] | str | No
             for level, sketch in zip(sexes, each, strict=True):
                 text = SEX_WORDS.get(level, f"Sex {level}")
                 cards.append({"title": submodel.measures[k], "text": text, "sketch": sketch})
-    if measures is None:
+    if any(submodel.follows for submodel in submodels):
         places = {name: k for k, name in enumerate(measure_order(submodels))}
         cards.sort(key=lambda card: places[str(card["title"])])
     page.heading("Centile charts")

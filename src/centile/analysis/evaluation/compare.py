@@ -113,6 +113,10 @@ class Comparison:
         self.stability = each([stability(sample, result.scored) for result in results])
         self.times = each([_times(result.seconds, len(sample.measures)) for result in results])
 
+    def ranked(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Without the measures that only some models take, which would tilt any summary."""
+        return table[~table["measure"].isin(self.unranked)] if len(table) else table
+
     @property
     def headline(self) -> str:
         return (
@@ -186,7 +190,9 @@ def run_comparison(selection: Selection, options: Compare, kept: Checkpoints) ->
         warn("not_fitted", f"{row.model} failed on {counted(row.failed, 'measure')}.")
     if chosen:
         result.learning = learning_curves(validation, plans, chosen, gross, options.seed)
-        result.ranking = result.ranking.join(levelling_off(result.learning), on="model")
+        result.ranking = result.ranking.join(
+            levelling_off(result.ranked(result.learning)), on="model"
+        )
     if options.age_bins:
         overall = {name: table.reset_index() for name, table in result.metrics.groupby("model")}
         result.age_bins = age_bin_fits(validation, plans, overall, gross)
