@@ -17,6 +17,7 @@ nav:
       - bounds.md
       - pooling.md
       - scoring.md
+      - findings.md
       - new-sites.md
       - visits.md
       - evaluation.md

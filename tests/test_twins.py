@@ -342,6 +342,7 @@ CASES = [
     Case(fit, "fit scans.csv", "model", images="scan", mask="mask.nii", maps="out/maps"),
     Case(score, f"score norms.centile {FILES}", "z.csv", **SCORED, measures=THALAMI, threshold=10),
     Case(score, "score norms.centile everyone.csv", "z.csv"),
+    Case(score, "score norms.centile everyone.csv", "z.csv", focal=True, findings="out/found.csv"),
     Case(score, "score norms.centile everyone.csv", "z.csv", id="none"),
     Case(score, "score norms.centile new-site.csv", "z.csv", new_sites="population", wide=True),
     Case(score, "score norms.centile millilitres.csv", "z.csv", guards=False),

@@ -10,7 +10,7 @@ from centile.parallel import slices
 FARTHEST = 4.0
 """A z is held here when it informs on others, so that one failed region does not spread."""
 LEAST_UNIQUE = 0.04
-POWER_STEPS, EM_STEPS = 4, 12
+POWER_STEPS, EM_STEPS = 3, 10
 BATCH_CELLS = 4_000_000
 
 
@@ -30,27 +30,32 @@ class Conditional(NamedTuple):
 
 def product_sums(z: Array) -> Array:
     """(2, measures, measures): the sums of products, and their numbers of terms."""
-    present, held = ~np.isnan(z), np.clip(np.nan_to_num(z), -FARTHEST, FARTHEST)
-    counts = present.astype(np.float32)
+    held = np.clip(z, -FARTHEST, FARTHEST, dtype=np.float32, casting="same_kind")
+    absent = np.isnan(held)
+    held[absent], counts = 0, (~absent).astype(np.float32)
     return np.array([held.T @ held, counts.T @ counts])
 
 
 def fit_factors(sums: Array, count: int) -> Factors:
     """By maximum likelihood, with the EM algorithm started from the principal components."""
     products = sums[0] / np.maximum(sums[1], 1)
-    np.fill_diagonal(products, np.where(np.diag(products) > 0, np.diag(products), 1))
-    sd = np.sqrt(np.diag(products))
-    correlation = products / np.outer(sd, sd)
+    np.fill_diagonal(products, np.where(np.diag(products) > 1e-6, np.diag(products), 1))
+    sd = np.sqrt(np.diag(products))[:, None]
+
+    def correlated(vectors: Array) -> Array:
+        """Single precision is ample for a sample's correlations, and twice as quick."""
+        return (products @ (vectors / sd).astype(np.float32)).astype(float) / sd
+
     basis = np.random.default_rng(0).standard_normal((len(sd), count))
     for _ in range(POWER_STEPS):
-        basis = np.linalg.qr(correlation @ basis)[0]
-    variances, turn = np.linalg.eigh(basis.T @ correlation @ basis)
+        basis = np.linalg.qr(correlated(basis))[0]
+    variances, turn = np.linalg.eigh(basis.T @ correlated(basis))
     loadings = basis @ turn * np.sqrt(np.maximum(variances, 0) * 0.8)
     unique, identity = np.maximum(1 - np.vecdot(loadings, loadings), 0.1), np.eye(count)
     for _ in range(EM_STEPS):
         scaled = loadings / unique[:, None]
         left = np.linalg.inv(identity + loadings.T @ scaled)
-        cross = correlation @ (weights := scaled @ left)
+        cross = correlated(weights := scaled @ left)
         loadings = cross @ np.linalg.inv(left + weights.T @ cross)
         unique = np.maximum(1 - np.vecdot(loadings, cross), LEAST_UNIQUE)
     total = np.vecdot(loadings, loadings) + unique
