@@ -89,7 +89,7 @@ def test_tables_sort_by_number_and_by_text(browser, folder):
 
 
 def test_a_persons_page_holds_no_one_else(people, model, tmp_path):
-    own = people[305:306].assign(**{"Left-Thalamus": 4321.0, "Right-Thalamus": None})
+    own = people[305:306].assign(**{"Left-Thalamus": 3321.0, "Right-Thalamus": None})
     visits = pd.concat([own, own.assign(age=own.age - 2, **{"Left-Thalamus": 7000.0})])
     alone, among = tmp_path / "alone.html", tmp_path / "among.html"
     centile.report(model, visits, person=own.id[305], output=alone)
