@@ -207,6 +207,61 @@ def test_other_methods_point_to_auto(reference, method):
     assert set(summary.status[["plain", "percent"]]) == {"ok"}
 
 
+def column(values, **options):
+    return centile.fit(
+        pd.DataFrame({"age": np.linspace(40, 85, len(values)), "x": values}), **options
+    )
+
+
+def z_of(model, values):
+    return model.score(pd.DataFrame({"age": 60, "x": values})).z.to_numpy()
+
+
+NORMAL = np.random.default_rng(0).normal(size=500)
+MARKS = np.minimum((28 + 2 * NORMAL).round(), 30)
+
+
+@pytest.mark.parametrize(("code", "every"), [(-9, 50), (-1, 100), (-99, 25), (99, 25), (31, 500)])
+def test_codes_and_slips_do_not_hide_a_ceiling(code, every):
+    spoilt = np.where(np.arange(500) % every, MARKS, code)
+    model = column(spoilt)
+    assert len(model.left_out) == 500 // every
+    assert_allclose(z_of(model, [22, 25, 30]), z_of(column(MARKS), [22, 25, 30]), atol=0.1)
+
+
+@pytest.mark.parametrize("decimals", [0, 1])
+def test_marks_in_percent_are_still_marks(decimals):
+    percent = column((MARKS / 0.3).round(decimals))
+    assert_allclose(z_of(percent, [80, 90, 100]), z_of(column(MARKS), [24, 27, 30]), atol=0.1)
+
+
+def test_a_patient_past_a_bound_that_was_only_seen_is_scored():
+    cut = column(np.clip(4000 + 400 * NORMAL, 3250, 4750))
+    assert_allclose(z_of(cut, [2400, 5600]), [-4, 4], atol=0.5)
+    span = column(
+        np.random.default_rng(0).permutation(np.repeat([5, 6, 7, 8, 9], [20, 28, 31, 18, 3]))
+    )
+    assert (np.diff(z_of(span, [2, 3, 4, 5, 6])) > 0).all()
+
+
+def test_coarse_rounding_and_logged_lesions_fit():
+    lesions = np.log(np.where(np.roll(NORMAL, 1) < -0.3, 0, np.exp(NORMAL / 2)) + 0.01)
+    for values in ((2.53 + 0.08 * NORMAL).round(1), lesions):
+        assert column(values).summary().status[0] == "ok"
+
+
+@pytest.mark.parametrize(("name", "factor"), [("lesion", 1e-3), ("lesion", 1e3), ("percent", 0.01)])
+def test_a_bounded_column_in_another_unit_gets_no_scores(model, name, factor):
+    table = people(30, 7)
+    found = model.score(table.assign(**{name: table[name] * factor})).query("value != 0")
+    assert (found.status == "implausible").equals(found.measure == name)
+
+
+def test_a_column_with_bounds_is_a_measure(cohort):
+    table = cohort[:500].assign(MMSE=MARKS)
+    assert centile.fit(table, bounds="MMSE=0:30").measures == [*centile.fit(table).measures, "MMSE"]
+
+
 def test_declared_bounds(reference):
     table = reference[["age"]].assign(FA=reference.percent / 250 + 0.5)
     model = centile.fit(table, bounds="FA=0:1")
@@ -223,7 +278,7 @@ def test_declared_bounds(reference):
             centile.fit(table, bounds=bounds)
 
 
-@given(st.integers(0, 10**6), st.sampled_from([30, 200, 5000]), st.integers(1, 3))
+@given(st.integers(0, 10**6), st.sampled_from([30, 200, 5000]), st.integers(2, 3))
 def test_rounding_and_fillers_are_no_ties(seed, n, decimals):
     rng = np.random.default_rng(seed)
     thickness, volume = rng.normal(2.5, 0.15, n).round(decimals), rng.normal(4000, 400, n).round()

@@ -131,4 +131,4 @@ def plain_bounds(measures: Sequence[str], ties: Mapping[str, Sequence[Any]]) -> 
     for k, name in enumerate(measures):
         if name in ties:
             bounds.low[k], bounds.high[k], bounds.step[k] = ties[name][:3]
-    return bounds
+    return replace(bounds, least=bounds.low, most=bounds.high)

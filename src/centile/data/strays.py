@@ -14,6 +14,7 @@ NARROW_SDS = 4.5
 """A measure is narrow if zero is this many robust SDs under its median."""
 NARROW_RATIO, WIDE_RATIO, UNIT_RATIO = 7, 30, 300
 MAX_SHARE = 0.25
+FILLERS = [sign * (10.0**digits - 1) for digits in range(2, 8) for sign in (1, -1)]
 
 
 @np.errstate(all="ignore")
@@ -49,13 +50,16 @@ class _Within:
         return y
 
 
-def without_strays(dataset: Dataset) -> tuple[Dataset, tuple[Array, Array, Array]]:
-    """With those cells blank; and their rows, measures and values."""
+def without_strays(
+    dataset: Dataset, spans: Sequence[tuple[float, float]] = ()
+) -> tuple[Dataset, tuple[Array, Array, Array]]:
+    """With those cells blank; and their rows, measures and values. `spans` may give the limits."""
     limits = np.tile([[-np.inf], [np.inf]], dataset.value_columns.max() + 1)
     found = []
     for block in slices(len(dataset.measures), max(1_000_000 // len(dataset), 1)):
         y = dataset.block(block)
-        low, high = limits[:, dataset.value_columns[block]] = real_range(y, dataset.measures[block])
+        own = np.array(spans[block]).T if spans else real_range(y, dataset.measures[block])
+        low, high = limits[:, dataset.value_columns[block]] = own
         some = np.flatnonzero(np.isfinite(low))
         rows, columns = np.nonzero((y[:, some] < low[some]) | (y[:, some] > high[some]))
         found.append((rows, some[columns] + block.start, y[rows, some[columns]]))

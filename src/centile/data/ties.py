@@ -7,7 +7,7 @@ from scipy.special import ndtr
 
 from centile.arrays import Array, sorted_quantiles
 from centile.data.regions import is_anatomy
-from centile.terms.support import supported
+from centile.data.strays import FILLERS
 
 MIN_AT_AN_END, MIN_SHARE_AT_AN_END = 5, 0.02
 MISSED_BEYOND = 12
@@ -15,6 +15,12 @@ MISSED_BEYOND = 12
 FEW_STEPS, MANY_STEPS = 40, 300
 """Whole numbers are a short scale within the first range; or the second, if they reach a bound."""
 MIN_OFF_THE_MODE, MIN_SHARE_OFF_THE_MODE = 15, 0.05
+SURE_CEILING = 0.08
+"""With this share at it, a ceiling is no accident of the sample."""
+MAX_CODES, MAX_CODED = 3, 0.1
+"""The different values, and the share of the people, that may be set aside at each end."""
+STEP_SLACK, COARSE = 0.2, 0.7
+"""In steps, how far from one a value may be; and in SDs, the step that is more than rounding."""
 NATURAL_CEILINGS = (1.0, 100.0)
 SCREENED_ROWS = 1_000
 
@@ -29,6 +35,11 @@ class Seen(NamedTuple):
     distinct: int = 0
     hurdle: bool = False
     """Whether having none at all, as of a lesion, is a matter apart from how much."""
+    least: float = -np.inf
+    most: float = np.inf
+    """What is certain. A bound that was only seen may be where the reference was cut off."""
+    span: tuple[float, float] = (-np.inf, np.inf)
+    """Of the values that are no slips or codes."""
 
     @property
     def anything(self) -> bool:
@@ -60,80 +71,120 @@ def worth_a_look(y: Array) -> Array:
 
 def see(y: Array, name: str, declared: tuple[float, float] | None = None) -> Seen:
     """Ordinary rounding, and a filler such as 0 for a region that was not found, are nothing."""
-    low, high = declared or (-np.inf, np.inf)
-    y = np.sort(y[(y >= low) & (y <= high)])
+    least, most = declared or (-np.inf, np.inf)
+    y = y[(y >= least) & (y <= most)]
     values, counts = np.unique(y, return_counts=True)
-    # A few slips, such as 999, must not hide the ends or the scale.
-    gaps = np.diff(values)
-    if len(gaps) > 1 and gaps.max() > max((y[-len(y) // 20] - y[len(y) // 20]) / 2, 8 * gaps.min()):
-        usual = supported(values, counts[None], is_age=False)[0]
-        if counts[~usual].sum() <= 0.03 * len(y):
-            values, counts = values[usual], counts[usual]
+    anatomy, kept = is_anatomy(name), _without_codes(values, counts)
+    values, counts = values[kept], counts[kept]
     n = int(counts.sum())
     varied = n - counts.max(initial=0) >= max(MIN_OFF_THE_MODE, MIN_SHARE_OFF_THE_MODE * n)
     if len(values) < 3 or not varied:
-        return Seen(low, high) if declared else Seen()
-    anatomy = is_anatomy(name)
-    floor = _is_bound(values, counts, anatomy)
-    ceiling = _is_bound(-values[::-1], counts[::-1], anatomy)
-    low = float(values[0]) if floor and np.isinf(low) else low
-    high = float(values[-1]) if ceiling and np.isinf(high) else high
-    step = _step(values, counts, floor or ceiling, declared is not None)
-    if not declared and not (ceiling or anatomy):
-        high = _natural_ceiling(y)
-    if values[0] >= 0 and np.isinf(low) and not declared and (step or high in NATURAL_CEILINGS):
-        low = 0.0
-    at_low, at_high = (float(np.sum(y == end) / len(y)) for end in (low, high))
-    hurdle = at_low >= MIN_SHARE_AT_AN_END and (not step or _dips(values, counts, step))
-    return Seen(low, high, step, at_low, at_high, len(values), hurdle)
+        return Seen(least, most, least=least, most=most) if declared else Seen()
+    first = _bound(values, counts, anatomy) if np.isinf(least) or values[0] == least else None
+    last = _bound(-values[::-1], counts[::-1], anatomy)
+    last = last if np.isinf(most) or values[-1] == most else None
+    inside = slice(first, len(values) - (last or 0))
+    values, counts = values[inside], counts[inside]
+    low, high = least if first is None else values[0], most if last is None else values[-1]
+    step = _step(values, counts, (first, last) != (None, None), declared is not None)
+    if not declared and last is None and not anatomy:
+        high = most = _natural_ceiling(values.repeat(counts))
+    if values[0] >= 0 and np.isinf(least) and (step or low == 0 or high in NATURAL_CEILINGS):
+        least = 0.0
+        lowest = step and values[0] % step
+        low = (
+            low
+            if first is not None
+            else lowest * (STEP_SLACK * step < lowest < (1 - STEP_SLACK) * step)
+        )
+    at_low, at_high = (float(counts[values == end].sum() / n) for end in (low, high))
+    most = high if at_high >= SURE_CEILING else most
+    lump = at_low >= (MIN_SHARE_AT_AN_END if low == least else SURE_CEILING)
+    hurdle = lump and (not step or _dips(values, counts, step))
+    span = float(values[0]), float(values[-1])
+    ends = float(low), float(high), step, at_low, at_high, len(values), hurdle
+    return Seen(*ends, least, float(most), span)
+
+
+def _without_codes(values: Array, counts: Array) -> slice:
+    """A few values that lie far from all the others, as -9 and 999 do, are slips or codes."""
+    total, gaps = np.cumsum(counts), np.diff(values)
+    if len(gaps) < 3:
+        return slice(None)
+    lower, upper = values[np.searchsorted(total, np.array([MAX_CODED, 1 - MAX_CODED]) * total[-1])]
+    # Zeros may be a floor, and a long tail has gaps of its own.
+    wide = gaps > np.maximum(2 * (upper - lower), 8 * gaps.min())
+    below = wide & (values[:-1] < lower) & (values[:-1] != 0)
+    below |= (
+        (values[:-1] < 0)
+        & (values[1:] >= 0)
+        & (gaps > 4 * gaps.min())
+        & (values[:-1] < lower)
+        & (values[:-1] % 1 == 0)
+    )
+    times = np.where(np.isin(values[1:], FILLERS), 1, 10)
+    above = wide & (values[1:] > upper) & (gaps > times * (values[:-1] - lower))
+    first = np.flatnonzero(below[:MAX_CODES])
+    last = np.flatnonzero(above[::-1][:MAX_CODES])
+    return slice(first.max(initial=-1) + 1, len(values) - last.max(initial=-1) - 1)
 
 
 def _dips(values: Array, counts: Array, step: float) -> bool:
     """Whether the counts drop after the floor, and then rise again or fall only slowly."""
-    each = np.bincount(
-        np.minimum(np.rint((values - values[0]) / step), 1e4).astype(np.intp), counts, minlength=4
-    )
+    places = np.minimum(np.rint((values - values[0]) / step), 1e4).astype(np.intp)
+    each = np.bincount(places, counts, minlength=4)
     dip, rise = each[1], each[2:].max()
     rises = each[0] > 2 * dip and rise - dip > 3 * np.sqrt(rise + dip)
     return bool(rises or (each[0] > 4 * dip and dip < each[1:].sum() / 5))
 
 
-def _is_bound(values: Array, counts: Array, anatomy: bool) -> bool:
-    """Whether the lowest value is a floor."""
-    first, second = counts[0], max(counts[1], counts[1:4].mean())
-    if first < max(MIN_AT_AN_END, MIN_SHARE_AT_AN_END * counts.sum()):
-        return False
+def _bound(values: Array, counts: Array, anatomy: bool) -> int | None:
+    """The place of the floor, if there is one. A slip or two may lie under it."""
+    n = counts.sum()
+    for k in range(min(MAX_CODES, len(values) - 2)):
+        slips, first = counts[:k].sum(), counts[k]
+        second = max(counts[k + 1], counts[k + 1 : k + 4].mean())
+        if slips > max(2, n / 100):
+            break
+        # A large rounded sample has many people even at its last value, but many more at the next.
+        heaped = first >= max(MIN_AT_AN_END, MIN_SHARE_AT_AN_END * n, counts[k + 1] / 4)
+        if heaped and first * first / second >= MISSED_BEYOND * (1 + 2 * slips):
+            return None if _is_filler(values[k:], counts[k:], anatomy) else k
+    return None
+
+
+def _is_filler(values: Array, counts: Array, anatomy: bool) -> bool:
+    """Whether the heap at the lowest value is a code that lies apart from the real values."""
     rest = np.repeat(values[1:] - values[0], counts[1:])
     near, typical = rest[[len(rest) // 50, len(rest) // 2]]
-    touching = near <= 1.01 * np.diff(values[1:]).min() * 2
+    touching = near <= 2.02 * np.diff(values[1:]).min()
     apart = near > (0.15 if anatomy else 0.5) * typical and not touching
-    return bool(first * first / second >= MISSED_BEYOND and not apart and _heaped(counts))
-
-
-def _heaped(counts: Array) -> bool:
-    """A large rounded sample has many people even at its last value, but many more at the next."""
-    return bool(counts[0] >= 0.25 * counts[1])
+    return bool(apart and (values[0] % 1 == 0 or counts[0] < SURE_CEILING * counts.sum()))
 
 
 def _step(values: Array, counts: Array, at_a_bound: bool, declared: bool) -> float:
     span, n = values[-1] - values[0], counts.sum()
+    common = values[counts > 1]
+    if len(common) < 3 or len(values) >= 0.7 * n:
+        return 0.0
 
-    def on_steps(step: float, origin: float) -> bool:
+    def on_steps(step: float, origin: float, slack: float) -> bool:
         places = (values - origin) / step
-        return bool(counts @ (np.abs(places - np.rint(places)) < 1e-6) >= 0.97 * n)
+        return bool(counts @ (np.abs(places - np.rint(places)) < slack) >= 0.97 * n)
 
-    if on_steps(1, 0):
-        common = np.diff(values[counts > 1])
-        step = float(np.gcd.reduce(np.rint(common).astype(np.int64))) if len(common) > 1 else 1.0
-        step = step if step > 1 and on_steps(step, 0) else 1.0
+    # Marks that were turned into percentages are near steps, and not exactly on them.
+    gaps = np.diff(common)
+    step = round(float(np.ptp(common) / np.rint(gaps / np.median(gaps)).clip(1).sum()), 9)
+    even = on_steps(step, values[counts.argmax()], STEP_SLACK)
+    if on_steps(1, 0, 1e-6):
+        step = step if even and step > 1.5 else 1.0
         counting = 0 <= values[0] <= 2 * step
         longest = MANY_STEPS if at_a_bound or declared or counting else FEW_STEPS
         small = counting and counts[(values > 0) & (values <= 3 * step)].sum() >= 0.02 * n
-        return step * bool((span / step <= longest or small) and len(values) < 0.7 * n)
-    # Halves and twentieths are a scale only beside a bound. Elsewhere they are rounding.
-    step = round(float(np.median(np.diff(values))), 9)
-    fine = at_a_bound and span / step <= MANY_STEPS and on_steps(step, values[counts.argmax()])
-    return step * bool(fine)
+        return step * bool(span / step <= longest or small)
+    # Other steps are a scale beside a bound, or if they are coarse. Otherwise they are rounding.
+    coarse = step**2 > COARSE**2 * np.cov(values, fweights=counts)
+    return step * bool(even and span / step <= MANY_STEPS and (at_a_bound or coarse))
 
 
 @np.errstate(all="ignore")

@@ -25,10 +25,15 @@ class Bounds(PerMeasure):
     """The distance between neighbouring values, or 0 if the measure is continuous."""
     low_pole: Array
     high_pole: Array
+    least: Array
+    most: Array
+    """What is possible. A value past a bound, but within these, stands for itself and beyond."""
 
     @classmethod
     def none(cls, measures: int) -> "Bounds":
-        return cls(*np.tile([[-np.inf], [np.inf], [0], [-np.inf], [np.inf]], measures))
+        return cls(
+            *np.tile([[-np.inf], [np.inf], [0], [-np.inf], [np.inf], [-np.inf], [np.inf]], measures)
+        )
 
     @property
     def hurdle(self) -> Array:
@@ -36,7 +41,7 @@ class Bounds(PerMeasure):
         return np.asarray(np.isfinite(self.low) & (self.low_pole == self.low))
 
     def outside(self, y: Array) -> Array:
-        return np.asarray((y < self.low) | (y > self.high))
+        return np.asarray((y < self.least) | (y > self.most))
 
     @np.errstate(all="ignore")
     def latent(self, y: Array) -> Array:
@@ -66,12 +71,14 @@ class Bounds(PerMeasure):
 
     def ends(self, y: Array) -> tuple[Array, Array]:
         """The latent interval that each value stands for. An exact value's ends are equal."""
-        y, half = np.clip(y, self.low, self.high), self.step / 2
+        # Near a pole the scale stretches without end, so a value goes only half of the way to it.
+        reach = (self.low + self.low_pole) / 2, (self.high + self.high_pole) / 2
+        y, half = np.clip(y, *reach), self.step / 2
         low, high = self.latent(y - half), self.latent(y + half)
         high = np.where(self.hurdle & (y == self.low), -np.inf, high)
         # Above a hurdle, the first step takes all that is left below it.
         lowest = y <= self.low + 1.001 * self.step * self.hurdle
-        return np.where(lowest, -np.inf, low), np.where(y == self.high, np.inf, high)
+        return np.where(lowest, -np.inf, low), np.where(y >= self.high, np.inf, high)
 
     def intervals(self, y: Array) -> Array:
         return np.stack(self.ends(y), axis=-1)

@@ -155,6 +155,7 @@ class _Job:
             deviance += 2 * np.sum(log_scale * used, axis=0)
 
         complete = used.all()
+        raw[:, status == "needs_auto"] = np.nan  # Nothing is left out of a fit that is not made.
         cells = np.flatnonzero([] if complete else ~used & ~np.isnan(raw))
         rows, columns = np.divmod(cells, m)
         reasons = np.select(

@@ -57,8 +57,13 @@ def _poles(bounds: Bounds, y: Array) -> tuple[float, float]:
     (low,), (high,), (step,), (hurdle,) = bounds.low, bounds.high, bounds.step, bounds.hurdle
     y = y[y > low] if hurdle else y
     ordered = np.sort(y)
-    lows = np.array([low]) if hurdle else low - _knees(ordered - low, step)
-    highs = high + _knees(high - ordered[::-1], step)
+    # Someone may yet lie past a bound that is not certain, so the scale stays straight there.
+    lows = (
+        low
+        - _knees(ordered - low, step)[: None if low - bounds.least[0] < max(step, 1e-300) else 1]
+    )
+    highs = high + _knees(high - ordered[::-1], step)[: None if high == bounds.most[0] else 1]
+    lows = np.array([low]) if hurdle else lows
     if len(lows) * len(highs) == 1:
         return lows[0], highs[0]
     lows, highs = np.tile(lows, len(highs)), highs.repeat(len(lows))

@@ -62,7 +62,7 @@ _TAGS: dict[str, tuple[type, str]] = {
     "adaptation": (Adaptation, "sites controls offsets"),
     "offsets": (Offsets, "effects coupling conditional known"),
     "regression": (Regression, "family_name structure widening estimates"),
-    "bounds": (Bounds, "low high step low_pole high_pole"),
+    "bounds": (Bounds, "low high step low_pole high_pole least most"),
     "hurdle": (Hurdle, "share size"),
     "estimates": (Estimates, "scale coefficients covariance group_sd"),
     "scale": (Scale, "centre spread bend"),

@@ -42,7 +42,7 @@ _EXPLANATIONS = {
     "gross_error": ("value", "as gross errors"),
     "repeat_visit": ("row", "so that each person counts once (--id none keeps all)"),
     "outlier": ("value", "beyond the IQR fences"),
-    "out_of_support": ("value", "that are outside the measure's possible range"),
+    "out_of_support": ("value", "outside the measure's possible range"),
 }
 
 
@@ -138,8 +138,9 @@ def fit_plans(
     submodels, left_out = [], []
     for plan in plans:
         reference, chosen = reference_for(dataset, plan), dataset.of_measures(plan.measures)
-        if plan.guards and not plan.ties:
-            chosen, (rows, measures, values) = without_strays(chosen)
+        if plan.guards or plan.ties:
+            spans = [plan.ties[name].span for name in plan.measures if plan.ties]
+            chosen, (rows, measures, values) = without_strays(chosen, spans)
             if len(rows):
                 names = pd.Index(plan.measures).take(measures)
                 left_out.append(_announced(dataset, rows, names, values, "implausible"))

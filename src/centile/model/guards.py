@@ -20,13 +20,13 @@ from centile.terms.variables import AGE, SEX, Numeric, take
 
 
 def all_guarded(matches: Sequence[Match], dataset: Dataset, options: Scoring) -> list[Cells]:
-    """Measures of one table that were split by kind share their sex codes, so one check serves."""
+    """Measures of one table that were split by kind are one table, so the first speaks for it."""
     split = [k for k, match in enumerate(matches) if match.submodel.follows]
     same = {k for k in split[1:] if matches[k].submodel.coding == matches[split[0]].submodel.coding}
     return [guarded(match, dataset, options, k not in same) for k, match in enumerate(matches)]
 
 
-def guarded(match: Match, dataset: Dataset, options: Scoring, sexes: bool = True) -> Cells:
+def guarded(match: Match, dataset: Dataset, options: Scoring, first: bool = True) -> Cells:
     """As `locate`, for a table that the user gave."""
     if not options.guards:
         return locate(match, dataset, options.new_sites)
@@ -38,10 +38,11 @@ def guarded(match: Match, dataset: Dataset, options: Scoring, sexes: bool = True
         if isinstance(variable, Numeric) and (column := match.columns.get(name)):
             check_covariate_unit(name, column.header, variable, dataset.numbers(column))
     cells = locate(match, dataset, options.new_sites)
-    check_measure_units(cells)
+    if first:
+        check_measure_units(cells)
     # Images are judged whole, since disease may well empty a voxel.
     cells = cells if isinstance(dataset.values, Stack) else without_implausible(cells)
-    if sexes and sex and declared is None and not in_words(dataset.labels(sex)):
+    if first and sex and declared is None and not in_words(dataset.labels(sex)):
         check_sex_codes(cells, sex.header)
     return cells
 

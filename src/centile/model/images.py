@@ -15,6 +15,7 @@ from centile.data.checks import vet_reference
 from centile.data.checks.residuals import MAX_MEASURES
 from centile.data.dataset import Dataset, InMemory
 from centile.data.selection import Column
+from centile.data.strays import FILLERS
 from centile.distributions.base import INTERVAL_Z
 from centile.errors import InputError, counted, listing
 from centile.io.files import file_names, scratch
@@ -41,7 +42,6 @@ from centile.model.plausibility import (
     AGREEMENT,
     CLEAR_OF_ZERO,
     FAR_SDS,
-    FILLERS,
     MIN_TO_AGREE,
     implausible,
 )

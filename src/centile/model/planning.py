@@ -19,7 +19,7 @@ from centile.methods import method_for
 from centile.methods.base import Request
 from centile.methods.preparation import Steps
 from centile.model.plan import FitPlan
-from centile.model.ties import find_ties, with_ties
+from centile.model.ties import declared_bounds, find_ties, with_ties
 from centile.notes import inform
 from centile.options import ModelSpec, as_list
 from centile.terms.formula import parse_formula
@@ -70,7 +70,7 @@ def plan_fit(
     selection: Selection, spec: ModelSpec, guards: bool, also: Iterable[Column] = ()
 ) -> tuple[Dataset, list[FitPlan]]:
     """The dataset has `also` among its covariates."""
-    selection, spec = with_sides(selection, spec)
+    selection, spec = with_sides(selection, with_bounded(selection, spec))
     plans = plan_measures(selection, spec)
     measures = dict.fromkeys(name for plan in plans for name in plan.measures)
     if plans[1:]:
@@ -80,6 +80,21 @@ def plan_fit(
     vet_reference(dataset := make_dataset(selection, list(measures), columns), guards)
     plans = [replace(plan, guards=guards) for plan in plans]
     return dataset, with_ties(plans, find_ties(dataset, spec.bounds))
+
+
+def with_bounded(selection: Selection, spec: ModelSpec) -> ModelSpec:
+    """A column with declared bounds is a measure, even one that would be passed over."""
+    if spec.measures or not spec.bounds:
+        return spec
+    taken = {*selection.taken, *plan_terms(selection, spec).headers}
+    usual, _ = select_measures(selection.table, None, taken)
+    free = [name for name in selection.table.names if name not in taken]
+    named = {*usual, *declared_bounds(spec.bounds, free)}
+    return (
+        replace(spec, measures=[name for name in free if name in named])
+        if named - {*usual}
+        else spec
+    )
 
 
 def with_sides(

@@ -4,9 +4,11 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import ndtri
 
-from centile.arrays import Array
+from centile.arrays import Array, sorted_quantiles
 from centile.data.regions import is_lesion, region
+from centile.data.strays import FILLERS
 from centile.distributions.bounded import Bounds
 from centile.model.submodel import Submodel
 from centile.terms.variables import Covariates, take
@@ -19,7 +21,7 @@ FAR_SDS, ABSURD_SDS = 6, 100
 AGREEMENT = 0.8
 """The share of a scan's values of one kind that condemns the rest."""
 MIN_TO_AGREE = 3
-FILLERS = [sign * (10.0**digits - 1) for digits in range(2, 8) for sign in (1, -1)]
+
 _UNIT_HINTS = {
     -6: "litres for mm3",
     -3: "cm3 (ml) for mm3",
@@ -53,8 +55,10 @@ def implausible(
     That power is 0 for a filler such as -99. A cheap screen spares nearly all cells the model.
     """
     if submodel.bounds is not None:
-        wrong = _beyond_bounds(submodel, submodel.bounds, measures, covariates, values) & judged
-        return wrong, np.zeros(np.count_nonzero(wrong))
+        powers = _in_other_units(submodel, measures, np.where(judged, values, np.nan))
+        wrong = _beyond_bounds(submodel, submodel.bounds, measures, covariates, values)
+        wrong = judged & (wrong | (powers != 0) & (values != 0))
+        return wrong, np.broadcast_to(powers, wrong.shape)[wrong]
     centre, spread = submodel.typical[measures].T
     size = np.maximum(np.abs(centre), spread)
     far = (values < np.where(submodel.floors[measures] >= 0, centre / 4, -3 * size)) | (
@@ -88,16 +92,38 @@ def implausible(
     return far, np.nan_to_num(powers, neginf=0, posinf=0)[far[cells]]
 
 
+def _in_other_units(submodel: Submodel, measures: Array, values: Array) -> Array:
+    """For each bounded measure, the power of ten that a whole column is off by, or 0.
+
+    One small lesion may be real, so only the table's median can tell.
+    """
+    levels, powers = np.linspace(0.01, 0.99, 50), np.zeros(len(measures))
+    row = take(submodel.typical_row(0), np.zeros(len(levels), dtype=np.intp))
+    healthy = submodel.plain_quantile(row, measures, ndtri(levels)[:, None])
+    sizes = (np.sort(np.abs(np.where(part != 0, part, np.nan)).T) for part in (values, healthy))
+    exponents = np.log10(np.divide(*(sorted_quantiles(part, [0.5])[:, 0] for part in sizes)))
+    count = np.count_nonzero(np.abs(values) > 0, axis=0)
+    narrow = (submodel.floors[measures] >= 0.5) & (count >= 5)
+    off = (np.abs(exponents) > np.where(narrow, 0.85, 2.5)) & (count >= 2)
+    powers[off] = np.rint(exponents[off])
+    return powers
+
+
 def _beyond_bounds(
     submodel: Submodel, bounds: Bounds, measures: Array, covariates: Covariates, values: Array
 ) -> Array:
     """Or, on an open side, far beyond nearly all healthy people."""
-    wrong, size = bounds[measures].outside(values), np.abs(submodel.typical[measures]).sum(axis=1)
+    bounds, size = bounds[measures], np.abs(submodel.typical[measures]).sum(axis=1)
+    past = (values < bounds.low) | (values > bounds.high)
+    wrong = bounds.outside(values) | past & np.isin(values, FILLERS)
+    # A narrow measure that merely has a range is still no hundredth of itself.
+    narrow = (submodel.floors[measures] >= CLEAR_OF_ZERO) & (bounds.step == 0)
+    wrong |= narrow & (values > 0) & (values < submodel.typical[measures, 0] / 50)
     if len(rows := np.flatnonzero((np.abs(values) > 5 * size).any(axis=1))):
         y = values[rows]
         high = submodel.plain_quantile(take(covariates, rows), measures, np.array(2.5))
         times = np.where(np.isin(y, FILLERS), 5, ABSURD_SDS)
-        open_side = np.isinf(np.where(y > 0, bounds.high[measures], bounds.low[measures]))
+        open_side = np.isinf(np.where(y > 0, bounds.most, bounds.least))
         wrong[rows] |= open_side & (np.abs(y) > times * np.maximum(np.abs(high), size))
     return wrong
 

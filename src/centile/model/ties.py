@@ -111,12 +111,12 @@ def with_ties(plans: Sequence[FitPlan], ties: Mapping[str, Seen]) -> list[FitPla
 
 
 def needs_auto(seen: Seen) -> bool:
-    few = bool(seen.step) and seen.distinct <= VERY_FEW_VALUES
+    few = seen.step >= 0.5 and seen.distinct <= VERY_FEW_VALUES
     return few or max(seen.at_low, seen.at_high) >= LARGE_SHARE
 
 
 def bounds_of(ties: Sequence[Seen]) -> Bounds:
     """Before their latent scales are chosen."""
-    low, high, step, *_ = np.array(ties, dtype=float).T
+    low, high, step, least, most = np.array([(*seen[:3], seen.least, seen.most) for seen in ties]).T
     low_pole = np.where([seen.hurdle for seen in ties], low, -np.inf)
-    return Bounds(low, high, step, low_pole, np.full(len(low), np.inf))
+    return Bounds(low, high, step, low_pole, np.full(len(low), np.inf), least, most)
