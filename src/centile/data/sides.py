@@ -68,6 +68,11 @@ def is_derived(name: str) -> bool:
     return bool(_DERIVED.fullmatch(name))
 
 
+def derivation(name: str) -> tuple[str, str] | None:
+    """LI(Thalamus) gives LI and Thalamus."""
+    return (match[1], match[2]) if (match := _DERIVED.fullmatch(name)) else None
+
+
 @np.errstate(all="ignore")
 def with_derived(table: Table, names: Iterable[str]) -> Table:
     """Adds those of the names like LI(Thalamus) that the table lacks, but has both sides of."""

@@ -1,7 +1,8 @@
 """Say who a model describes, what was fitted and how well: as a table, and in plain words."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import compress
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -21,8 +22,6 @@ from centile.terms.variables import AGE, Factor, levels_of
 
 MAX_LEVELS = 30
 MOST_PEOPLE = 0.9
-UNITS = {"thickness": ("mm", 0.5, 6), "area": ("mm2", 20, 1e6), "volume": ("mm3", 10, 3e6)}
-"""Each kind's usual unit, and the typical values that are believable in it."""
 
 
 def describe(submodel: Submodel) -> str:
@@ -88,13 +87,17 @@ def _people(submodel: Submodel) -> list[str]:
 
 def _units(submodel: Submodel) -> list[str]:
     """A table does not state its units, so they are told from the size of its values."""
+    from centile.data.plain_names import UNITS, unit_of
+
     usable = np.flatnonzero(submodel.usable)[:5_000]
     kinds = np.array([str((known := region(submodel.measures[k])) and known.kind) for k in usable])
     lines = []
     for kind in np.unique(kinds):
-        centres = submodel.typical[usable[kinds == kind], 0]
-        unit, low, high = UNITS.get(kind, ("", 0, -1))
-        unit = f", so seemingly {unit}" if low <= np.median(centres) <= high else ""
+        some = usable[kinds == kind]
+        centres = submodel.typical[some, 0]
+        units = Counter(map(unit_of, (submodel.measures[k] for k in some), centres))
+        unit = units.most_common(1)[0][0]
+        unit = f", so seemingly {normalize('NFKC', unit)}" if unit and kind in UNITS else ""
         span = " to ".join(
             dict.fromkeys(number(centre) for centre in (centres.min(), centres.max()))
         )
