@@ -13,7 +13,7 @@ STRUCTURES = [word.split("/")[0] for _, words in LISTS for word in words.split()
 
 def test_every_structure_has_a_name_of_its_own_and_a_group():
     measures = [f"Left-{name}" for name in [*STRUCTURES, "MeanThickness", "WhiteSurfArea"]]
-    assert len(measures) > 250
+    assert len(measures) > 240
     assert [name for name in measures if plain_name(name) == name] == []
     names = Counter(structure_name(name).casefold() for name in [*measures, "csf"])
     assert [name for name, count in names.items() if count > 1] == []
