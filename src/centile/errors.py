@@ -30,11 +30,13 @@ def one_of(what: str, name: object, choices: Collection[str]) -> str:
     return str(name)
 
 
-def listing(items: Iterable[object], most: int = 6, total: int | None = None) -> str:
+def listing(
+    items: Iterable[object], most: int = 6, total: int | None = None, separator: str = ", "
+) -> str:
     """The first few items, and how many more there are."""
     names = [str(item) for item in items]
     rest = (len(names) if total is None else total) - most
-    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+    return separator.join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -529,10 +529,10 @@ class Report(Scoring, Run, kw_only=False):
     model: Annotated[ModelLike, Form.INPUT, "A model, or its file."]
     data: Annotated[OptionalData, "The people. Without them, the page is of the model."] = None
     _: KW_ONLY
-    output: Annotated[File, Form.OUTPUT, "An .html file; or, for several people, a folder."]
+    output: Annotated[File, Form.OUTPUT, "An .html or .pdf file; for several people, a folder."]
     person: Annotated[Sequence[str] | str | None, Form.REPEATED, "An ID, or * for everyone."] = None
     controls: Annotated[
-        OptionalData, "Healthy people's held-out scores, which give each an overall centile."
+        OptionalData, "Healthy people's held-out scores, to rank the overall centile among."
     ] = None
     group: Group = None
     measures: MeasureNames = None

@@ -82,6 +82,7 @@ def assessed(
     table: Table | Selection,
     options: Score | Findings | Report,
     workers: Workers,
+    rows: Array | None = None,
 ) -> Assessment:
     """Of the measures in `located`. Focal scores draw on all that the table has."""
     asked = [cells.submodel.measures[k] for cells in located for k in cells.measures]
@@ -89,6 +90,8 @@ def assessed(
         # A fault in a measure that nobody asked about must not stop the run.
         with muted(), suppress(InputError):
             located = cells_of(submodels, table, options)
+    if rows is not None:
+        located = [cells.take(rows) for cells in located]
     return assess(submodels, located, asked, workers)
 
 

@@ -1,10 +1,12 @@
 """Write the report of a model, a cohort, or each of some people."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from centile.analysis.findings import assessed
 from centile.analysis.ties import ZRange, in_table_order, side_by_side, z_range
 from centile.api.model import submodels_of
 from centile.api.signatures import Paths, function
@@ -19,7 +21,8 @@ from centile.model.matching import cells_of, select_for
 from centile.options import File, Report, as_list
 from centile.parallel import Workers
 from centile.reports.overview import cohort_page, model_page
-from centile.reports.person import person_page
+from centile.reports.page import is_pdf, pdf_library
+from centile.reports.person import PersonPage
 
 MAX_REPORTS = 100_000
 
@@ -28,10 +31,13 @@ MAX_REPORTS = 100_000
 def report(options: Report) -> list[Path]:
     """Write self-contained HTML: of the model, or with data of the cohort, or of a person.
 
-    A person's earlier visits are rows with the same ID. It returns the files that it wrote.
+    A person's earlier visits are rows with the same ID. An `output` that ends in .pdf gets a PDF.
+    It returns the files that it wrote.
     """
     submodels, output, person = submodels_of(options.model), options.output, options.person
     wanted, path = [str(person)] if isinstance(person, int) else as_list(person), name_of(output)
+    if is_pdf(output):
+        pdf_library()  # Its absence is better known before the work than after.
     if options.data is None:
         if wanted:
             raise InputError("A person's report needs the table that they are in.")
@@ -47,18 +53,19 @@ def report(options: Report) -> list[Path]:
     if dataset.undated and any(np.isnan(dataset.ages[rows]).any() for rows in visits):
         raise InputError(dataset.undated)
     latest = np.array([rows[-1] for rows in visits]) if wanted else np.arange(len(dataset))
-    z = ZRange(*side_by_side(located, (z_range(cells.take(latest), workers) for cells in located)))
-    overall = np.full(len(latest), np.nan)
+    assessment = assessed(submodels, located, selection, options, workers, latest)
     if options.controls is not None:
         from centile.analysis.clinical.whole_person import against_controls
 
-        overall = against_controls(options.controls, dataset.measures, z.inner())
+        overall = against_controls(options.controls, assessment.names, assessment.z)
+        assessment = replace(assessment, overall_centile=overall)
     if not wanted:
-        cohort_page(located, z, group, options.threshold, overall).save(output)
+        z = ZRange(*side_by_side(located, (z_range(cells, workers) for cells in located)))
+        cohort_page(located, z, group, options.threshold, assessment).save(output)
         return Paths([path])
 
     files: list[File] = [output]
-    if is_path(output) and path.suffix.lower() not in (".html", ".htm"):
+    if is_path(output) and path.suffix.lower() not in (".html", ".htm", ".pdf"):
         files = [path / f"{name}.html" for name in _file_names(dataset, latest)]
     elif visits[1:]:
         raise InputError(
@@ -67,7 +74,7 @@ def report(options: Report) -> list[Path]:
     threshold = options.threshold
 
     def write(k: int) -> None:
-        person_page(located, visits[k], threshold, overall[k]).save(files[k])
+        PersonPage(located, visits[k], assessment[k : k + 1], threshold).save(files[k])
 
     workers.map(write, range(len(visits)), "Writing reports", long=len(visits) > 4)
     return Paths(map(name_of, files))

@@ -6,16 +6,17 @@ import io
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from functools import cache
-from importlib import resources
+from importlib import import_module, resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import pandas as pd
 
 from centile.checkpoints import Checkpoints
-from centile.errors import number
-from centile.io.files import written
+from centile.errors import InputError, counted, listing, number
+from centile.io.files import name_of, written
 from centile.io.writing import write
 from centile.notes import Note
 from centile.options import File, PathLike
@@ -35,9 +36,29 @@ class Cell(NamedTuple):
     """What a number sorts by."""
 
 
-class Page:
+class Document:
+    NAME: ClassVar[str]
+    """Of its template and its script."""
+
     def __init__(self, title: str) -> None:
         self.title = title
+
+    def html(self) -> str:
+        return _template(self.NAME).render(page=self)
+
+    def save(self, file: File) -> None:
+        """As a PDF if that is how the name ends."""
+        text = self.html()
+        content = pdf_library().HTML(string=text).write_pdf() if is_pdf(file) else text.encode()
+        with written(file) as stream:
+            stream.write(content)
+
+
+class Page(Document):
+    NAME = "page"
+
+    def __init__(self, title: str) -> None:
+        super().__init__(title)
         self.blocks: list[dict[str, Any]] = []
 
     def add(self, kind: str, **content: object) -> None:
@@ -64,33 +85,45 @@ class Page:
         if len(table) > MAX_ROWS:
             self.text(f"These are the first {MAX_ROWS:,} of {len(table):,} rows.")
 
-    def html(self) -> str:
-        return _template().render(page=self)
-
-    def save(self, file: File) -> None:
-        with written(file) as stream:
-            stream.write(self.html().encode())
-
 
 def resource(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
-@cache
-def _template() -> "Template":
-    from jinja2 import Environment
+def _css(text: str) -> str:
+    """For a string in a style sheet, where HTML's escapes mean nothing."""
+    return "".join(c if c.isalnum() else f"\\{ord(c):06x}" for c in text)
 
+
+@cache
+def _template(name: str) -> "Template":
+    from jinja2 import Environment, FunctionLoader
+
+    environment = Environment(autoescape=True, trim_blocks=True, loader=FunctionLoader(resource))
+    environment.filters["css"] = _css
+    environment.globals |= {"outlines_licence": resource("atlases.LICENSE"), "version": __version__}
+    environment.globals |= {"counted": counted, "listing": listing, "number": number}
     # The page's policy lets this one script run, and no other.
-    script = resource("page.js")
+    script = resource(f"{name}.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    licence = resource("atlases.LICENSE")
-    shared = {
-        "script": script,
-        "digest": digest,
-        "outlines_licence": licence,
-        "version": __version__,
-    }
-    return Environment(autoescape=True, trim_blocks=True).from_string(resource("page.html"), shared)
+    return environment.get_template(f"{name}.html", globals={"script": script, "digest": digest})
+
+
+def is_pdf(file: File) -> bool:
+    return name_of(file).suffix.lower() == ".pdf"
+
+
+def pdf_library() -> Any:
+    try:
+        # It prints advice of its own where Pango is missing.
+        with redirect_stdout(io.StringIO()):
+            return import_module("weasyprint")
+    except (ImportError, OSError) as error:
+        raise InputError(
+            "A PDF needs WeasyPrint and the Pango library: pip install 'centile[pdf]', and install"
+            " Pango with your system's package manager. Or write an .html file, and print it from a"
+            f" browser. ({error})"
+        ) from None
 
 
 def cell(value: object) -> Cell:

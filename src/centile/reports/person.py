@@ -1,54 +1,36 @@
 """One person's page. It holds nothing of anyone else."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtr
 
-from centile.analysis.ties import ZRange, chances
+from centile.analysis.findings import Assessment
+from centile.analysis.ties import chances
 from centile.arrays import Array
-from centile.errors import counted, listing, number
+from centile.errors import counted
 from centile.methods.screening import STATUS_MEANINGS
 from centile.model.cells import Cells
-from centile.model.scoring import TIE_COLUMNS, score, threshold_z
-from centile.model.sites import ADJUSTMENTS
-from centile.model.summary import people_behind
+from centile.model.joint import KINDS
+from centile.model.scoring import score, threshold_z
 from centile.options import Threshold
-from centile.reports.figures import SEX_WORDS
-from centile.reports.page import Cell, Page
-from centile.reports.scores import add_brains
-from centile.reports.sketch import Sketch, sketches, thin_stretches
-from centile.terms.variables import AGE, SEX, SITE, Factor
+from centile.reports.page import MAX_ROWS, Document
+from centile.reports.person_facts import facts_of
+from centile.reports.person_tables import main_rows, rows_of, tables_of
+from centile.reports.readings import ADJECTIVES, GRADES, Reading, centile_text, readings_of
+from centile.reports.scores import brains
+from centile.reports.sketch import Sketch, sketches
+from centile.terms.variables import AGE
 
 YEARS_EACH_WAY = 15
 MAX_CHARTS = 400
-SCANNER = {
-    "none": "The norms do not allow for the scanner. If it is not the reference's, every score may "
-    "be shifted.",
-    "population": "The model has no controls from this scanner, so the intervals are wide.",
-    "average": "This scanner is taken to be average. If it is not, every score is shifted.",
-}
-
-
-class Grade(NamedTuple):
-    words: str
-    sign: str
-    colour: str
-
-
-# Purple and orange are told apart by colour-blind readers, and each grade has its own sign too.
-GRADES = {
-    -3: Grade("almost surely low", "▼▼", "#6a51a3"),
-    -2: Grade("probably low", "▼", "#a9a0d2"),
-    -1: Grade("possibly low", "▽", "#dedcee"),
-    0: Grade("in the usual range", "", "#e9f1e6"),
-    1: Grade("possibly high", "△", "#fee3c0"),
-    2: Grade("probably high", "▲", "#fdb35f"),
-    3: Grade("almost surely high", "▲▲", "#d9700a"),
-}
-SURENESS = (0.05, 0.5, 0.95)
+FIRST_FINDINGS, FIRST_MAPS, MAIN_ROWS, CHARTS, MOST_CHARTS = 5, 4, 11, 8, 24
+"""As many as the first sheet of A4 has room for, and then the charts."""
+ROOMY_ROWS = 115
+"""A longer table is printed in two columns."""
 NO_SCORE = {
     "missing": "the value, or something that its norm depends on, is missing",
     "out_of_range": "the reference has too few people like this in age, or in a covariate",
@@ -58,197 +40,187 @@ NO_SCORE = {
     "new_sex": "the reference has nobody of this sex",
     "new_level": "the reference has nobody in this category",
 } | {status: f"the measure has no norm, as {why}" for status, why in STATUS_MEANINGS.items()}
+TOGETHER = {"thickness": "Cortical thickness", "area": "Cortical area", "volume": "Tissue volume"}
 
 
-def person_page(
-    located: Sequence[Cells], rows: Array, threshold: Threshold, overall: float
-) -> Page:
-    """`rows` are the person's visits in order. `overall` is their overall centile, or NaN."""
-    limits = 100 * ndtr(threshold_z(threshold))
-    parts = [cells.take(rows) for cells in located]
-    visits = [score(cells, threshold) for cells in parts]
-    latest = pd.concat([table.tail(len(table) // len(rows)) for table in visits], ignore_index=True)
-    ends = ZRange.of_centiles(*latest.reindex(columns=["z", *TIE_COLUMNS]).to_numpy().T)
-    latest["under"], latest["over"] = ends.beyond(*threshold_z(threshold))
-    latest["distance"], latest["tied"] = np.abs(ends.inner()), ends.tied
-    latest["first"], latest["last"] = 100 * ndtr([ends.low, ends.high])
-    latest["place"] = list(map(_place, latest["first"], latest["last"]))
-    shares = (chances(cells, *threshold_z(threshold))[:, -1] for cells in parts)
-    chance = np.nansum(np.hstack(list(shares)), axis=1)
-    # With no interval, a value beyond the threshold is only probably so.
-    beyond = {"p_below": latest["under"], "p_above": latest["over"]}
-    low, high = (
-        np.searchsorted(SURENESS, latest[p].fillna(0.75 * marks)) for p, marks in beyond.items()
-    )
-    latest["people"] = np.concatenate([cells.submodel.sizes[cells.measures] for cells in parts])
-    latest["grade"] = np.where(low > high, -low, high)
-    latest["sketch"] = pd.Series(
-        [s for cells, z in zip(parts, visits, strict=True) for s in _sketches(cells, z, limits)],
-        dtype=object,
-    )
-    scored = latest[latest["status"] == "ok"]
-    scored = scored.iloc[np.argsort(-scored["distance"].to_numpy(), kind="stable")]
+class Global(NamedTuple):
+    name: str
+    words: str
+    z: float
+    found: bool
 
-    page = Page(f"Brain measures of {located[0].dataset.ids[rows[-1]]}")
-    sizes = (scored if len(scored) else latest)["people"].to_numpy()
-    source = people_behind(sizes) if sizes.all() else "a published table"
-    page.text(f"{_about(parts[0])} Compared with norms from {source}.")
-    page.heading("Findings")
-    findings = _findings(scored, len(latest), limits, chance, overall)
-    if unreal := listing(latest["measure"][latest["status"] == "implausible"]):
-        findings.append(
-            f"Check these values, which cannot be real or are in another unit: {unreal}."
+    @property
+    def centile(self) -> str:
+        return centile_text(100 * ndtr(self.z))
+
+
+class PersonPage(Document):
+    """What person.html shows. `rows` are the person's visits in order."""
+
+    NAME = "person"
+    grades, first_findings, first_maps = GRADES, FIRST_FINDINGS, FIRST_MAPS
+
+    def __init__(
+        self, located: Sequence[Cells], rows: Array, assessment: Assessment, threshold: Threshold
+    ) -> None:
+        self.id = str(located[0].dataset.names[rows[-1]])
+        super().__init__(f"Brain measures of {self.id}")
+        self.parts = [cells.take(rows) for cells in located]
+        self.assessment, self.threshold = assessment, threshold
+        self.visits = [score(cells, threshold) for cells in self.parts]
+        self.readings = readings_of(self.parts, self.visits, assessment, threshold)
+        self.limits, self.facts = self.readings[0].limits, facts_of(self.parts, self.readings)
+        self.overall = centile_text(assessment.overall_centile[0])
+        self.scored = sorted(
+            (each for each in self.readings if each.scored), key=lambda each: -each.distance
         )
-    page.add("list", items=findings + _cautions(parts))
-    page.text(
-        "This report is for research use. It is not a diagnosis, and it takes the measurements as"
-        " exact."
-    )
-    if len(scored):
-        _regions(page, latest, scored, limits)
-    for status, unscored in latest[latest["status"] != "ok"].groupby("status"):
-        page.heading(f"Not scored: {counted(len(unscored), 'measure')}")
-        page.text(f"Because {NO_SCORE[status]}: {listing(unscored['measure'], MAX_CHARTS)}.")
-    return page
+        # An index or a sum repeats its two sides, so it is not counted with them.
+        self.counted = [each for each in self.scored if not each.derived] or self.scored
+        self.found = sorted((each for each in self.scored if each.found), key=_strength)
+        self.rows = rows_of(self.readings)
+        self.followed = None
+
+    @property
+    def headline(self) -> str:
+        asymmetries = sum(each.is_asymmetry for each in self.found)
+        count = len(self.found) - asymmetries + sum(each.found for each in self.globals)
+        parts = [counted(count, "finding")] * bool(count)
+        parts += [counted(asymmetries, "unusual asymmetry", "unusual asymmetries")] * bool(asymmetries)
+        return ", and ".join(parts) or "No findings"
+
+    @property
+    def asked(self) -> str:
+        return f"these {len(self.counted):,} measures" if self.counted[1:] else "this one measure"
+
+    @property
+    def listed(self) -> int:
+        """How many values are named at each end of the normal range."""
+        return 4 if self.found else 8
+
+    @cached_property
+    def globals(self) -> list[Global]:
+        """Where all measures are of one kind, its score is the overall one, and is given once."""
+        (whole, *kinds), (found, *founds) = self.assessment.globals[0], self.assessment.by_global[0]
+        scores = [
+            Global(TOGETHER[kind], ADJECTIVES[kind][int(z > 0)], z, bool(passed))
+            for kind, z, passed in zip(KINDS, kinds, founds, strict=True)
+            if np.isfinite(z)
+        ]
+        if np.isfinite(whole) and not any(np.isclose(whole, each.z) for each in scores):
+            words = ("less tissue", "more tissue") if scores else ("low", "high")
+            scores.insert(0, Global("All measures", words[int(whole > 0)], whole, bool(found)))
+        return scores if len(self.counted) > 1 else [each for each in scores if each.found]
+
+    def outside(self, side: int) -> list[Reading]:
+        return [each for each in self.counted if each.outside == side]
+
+    @cached_property
+    def chance(self) -> Array:
+        """How many of the counted measures a healthy person has under the range, and over it."""
+        names, limits = [each.measure for each in self.counted], threshold_z(self.threshold)
+        shares = [chances(part, *limits)[:, -1, np.isin(part.names, names)] for part in self.parts]
+        return np.asarray(np.nansum(np.hstack(shares), axis=1))
+
+    @cached_property
+    def unscored(self) -> dict[str, list[Reading]]:
+        """By the reason."""
+        reasons = defaultdict(list)
+        for each in self.readings:
+            if not each.scored:
+                reasons[NO_SCORE[each.score.status]].append(each)
+        return dict(reasons)
+
+    @property
+    def unreal(self) -> list[Reading]:
+        return self.unscored.get(NO_SCORE["implausible"], [])
+
+    @cached_property
+    def maps(self) -> list[dict[str, object]]:
+        """Those with a finding come first, as the first sheet may not hold all."""
+        fills = [each.grade.colour if each.scored else None for each in self.readings]
+        tips = [
+            f"{each.name}: " + (f"centile {each.centile}" if each.scored else "not scored")
+            for each in self.readings
+        ]
+        ranked = []
+        for brain in brains([each.measure for each in self.readings]):
+            shown = [self.readings[k] for _, k in brain.shapes if k is not None]
+            if any(each.scored for each in shown):
+                picture = {"brain": brain, "fills": fills, "tips": tips, "shown": shown}
+                ranked.append((not any(each.found for each in shown), picture))
+        crowded = len(ranked) > FIRST_MAPS
+        return [picture for _, picture in sorted(ranked, key=lambda pair: crowded and pair[0])]
+
+    @cached_property
+    def undrawn(self) -> list[Reading]:
+        """Findings first. A total or an index is not a structure."""
+        drawn = {
+            k
+            for brain in brains([each.measure for each in self.readings])
+            for _, k in brain.shapes
+        }
+        rest = [
+            each
+            for k, each in enumerate(self.readings)
+            if k not in drawn and each.scored and not each.derived
+            if not (each.region and each.region.atlas == "global" and not each.found)
+        ]
+        return sorted(rest, key=lambda each: not each.found)
+
+    @cached_property
+    def main(self) -> list:
+        room = MAIN_ROWS - min(len(self.found), FIRST_FINDINGS) // 2 + 8 * (not self.maps)
+        return main_rows(self.rows, room)
+
+    @property
+    def main_tables(self) -> list:
+        return tables_of(self.main, grouped=False)
+
+    @cached_property
+    def full_tables(self) -> list:
+        """None if the first page has every row. Of too many, the marked ones are kept."""
+        if len(self.main) == len(self.rows):
+            return []
+        kept = set(map(id, sorted(self.rows, key=lambda row: not row.marked)[:MAX_ROWS]))
+        return tables_of((row for row in self.rows if id(row) in kept), grouped=True)
+
+    @property
+    def left_off(self) -> int:
+        return max(len(self.rows) - MAX_ROWS, 0)
+
+    @property
+    def dense(self) -> bool:
+        return len(self.rows) > ROOMY_ROWS
+
+    @cached_property
+    def charts(self) -> list[tuple[Reading, Sketch]]:
+        """Of the findings and unusual changes, and then of the main structures."""
+        changed = [each for each in self.scored if each.change and each.change.unusual]
+        first = {each.measure: each for each in (*self.found, *changed)}
+        ranked = sorted(self.main, key=lambda row: row.priority)
+        main = {each.measure: each for row in ranked for each in row.sides if each and each.scored}
+        # Rows of four are filled.
+        count = min(max(CHARTS, 4 * -(-len(first) // 4)), MOST_CHARTS)
+        chosen, drawn = list((first | main).values())[:count], {}
+        for cells, scores in zip(self.parts, self.visits, strict=True):
+            if own := [each.column for each in chosen if each.cells is cells]:
+                z = scores["z"].to_numpy().reshape(cells.values.shape)[:, own]
+                found = _sketches(cells, cells.measures[own], z, self.limits)
+                drawn |= dict(zip((cells.names[k] for k in own), found, strict=True))
+        return [(each, sketch) for each in chosen if (sketch := drawn[each.measure])]
 
 
-def _sketches(cells: Cells, scores: pd.DataFrame, limits: Array) -> list[Sketch | None]:
-    z, age = scores["z"].to_numpy().reshape(cells.values.shape), cells.submodel.age
-    ages = cells.covariates[AGE]
+def _strength(reading: Reading) -> tuple[bool, float]:
+    return bool(reading.derived), -max(reading.distance, abs(reading.focal) if reading.by_focal else 0)
+
+
+def _sketches(
+    cells: Cells, measures: Array, z: Array, limits: tuple[float, float]
+) -> list[Sketch | None]:
+    age, ages = cells.submodel.age, cells.covariates[AGE]
     reached = ages[np.isfinite(z).any(axis=1)]
-    if not len(reached):
-        return [None] * z.shape[1]
     first = min(max(ages[-1] - YEARS_EACH_WAY, age.minimum), reached.min())
     last = max(min(ages[-1] + YEARS_EACH_WAY, age.maximum), reached.max())
     held = {name: values[-1] for name, values in cells.covariates.items()}
     centiles = np.array([limits[0], 50, limits[1]])
-    return sketches(cells.submodel, cells.measures, held, (first, last), centiles, (ages, z))
-
-
-def _about(cells: Cells) -> str:
-    submodel, facts = cells.submodel, [f"Age {cells.ages[-1]:.3g}"] * bool(cells.ages[-1] > -1)
-    for name, column in cells.columns.items():
-        header, variable = column.header, submodel.variables[name]
-        typed = cells.dataset.carried.get(header)
-        value = cells.dataset.numbers(column)[-1] if typed is None else typed.iloc[-1]
-        if name == AGE or pd.isna(value):
-            continue
-        if name == SEX and isinstance(variable, Factor) and (cells.status[-1] == 0).any():
-            value = SEX_WORDS.get(variable.levels[cells.covariates[SEX][-1]], str(value)).lower()
-        facts.append(
-            f"{name if name in (SEX, SITE) else header}"
-            f" {number(value) if isinstance(value, float) else value}"
-        )
-    earlier = (
-        f" Earlier visits: at age {listing((f'{age:.3g}' for age in cells.ages[:-1]), 20)}."
-        * (len(cells.ages) > 1)
-    )
-    return f"{', '.join(facts)}.{earlier}"
-
-
-def _findings(
-    scored: pd.DataFrame, total: int, limits: Array, chance: Array, overall: float
-) -> list[str]:
-    if scored.empty:
-        return ["No measure could be scored. The reasons are below."]
-    under, over = scored["under"].sum(), scored["over"].sum()
-    lines = [
-        f"Of {counted(len(scored), 'measure')} scored, {under} {'is' if under == 1 else 'are'}"
-        f" under centile {limits[0]:g}, and {over} over centile {limits[1]:g}. On average, a"
-        f" healthy person has {chance[0]:.2g} under and {chance[1]:.2g} over."
-    ]
-    for level in (-3, 3, -2, 2):
-        if len(graded := scored[scored["grade"] == level]):
-            named = listing((f"{r.measure} (centile {r.place})" for r in graded.itertuples()), 8)
-            lines.append(f"{GRADES[level].sign} {GRADES[level].words.capitalize()}: {named}.")
-    if not np.isnan(overall):
-        share = "over 99%" if overall > 99 else f"{overall:.0f}%"
-        lines.append(f"Taken together, the measures are more unusual than in {share} of controls.")
-    if total > len(scored):
-        lines.append(f"{counted(total - len(scored), 'measure')} could not be scored.")
-    return lines
-
-
-def _cautions(parts: Sequence[Cells]) -> list[str]:
-    lines = []
-    for cells in parts:
-        if not len(scored := cells.measures[cells.status[-1] == 0]):
-            continue
-        stretches = (each for k in scored for each in thin_stretches(cells.submodel, k))
-        if any(first <= cells.ages[-1] <= last for first, last in stretches):
-            lines.append(
-                "The reference has few people of this age, so these results are less sure."
-            )
-        if caution := SCANNER.get(ADJUSTMENTS[cells.site_adjustment[-1]]):
-            lines.append(caution)
-    return list(dict.fromkeys(lines))
-
-
-def centile_text(centile: float) -> str:
-    if np.isnan(centile):
-        return ""
-    if not 0.1 <= centile <= 99.9:
-        return "under 0.1" if centile < 0.1 else "over 99.9"
-    return f"{centile:.{0 if 10 <= centile <= 90 else 1}f}"
-
-
-def _place(low: float, high: float) -> str:
-    """A centile, or all those that a tied value covers."""
-    if not low < high:
-        return centile_text(low)
-    if high < 0.1 or low > 99.9:
-        return centile_text(low)
-    ends = ("0" if low < 0.1 else centile_text(low), "100" if high > 99.9 else centile_text(high))
-    return " to ".join(dict.fromkeys(ends))
-
-
-def _interval(low: float, high: float) -> str:
-    return " to ".join(dict.fromkeys(map(centile_text, (low, high)))) or "not known"
-
-
-def _regions(page: Page, latest: pd.DataFrame, scored: pd.DataFrame, limits: Array) -> None:
-    page.heading("Regions")
-    page.text(
-        f"Low is under centile {limits[0]:g}, and high is over {limits[1]:g}. The norms are "
-        "estimates, so each grade says how sure that is: possibly is over 5%, probably over 50%, "
-        "and almost surely over 95%."
-    )
-    grades = [GRADES[row.grade] if row.status == "ok" else None for row in latest.itertuples()]
-    tips = [
-        f"{name}: {grade.words if grade else 'not scored'}"
-        for name, grade in zip(latest["measure"], grades, strict=True)
-    ]
-    key = [(grade.colour, f"{grade.sign} {grade.words}") for grade in GRADES.values()]
-    fills = [grade and grade.colour for grade in grades]
-    add_brains(page, "", latest["measure"].tolist(), fills=fills, tips=tips, key=key)
-    page.text(
-        "The most unusual come first. Charts show the norms by age for someone like this person,"
-        " with 95% bands. The large dot is this visit, and rings are earlier ones. Hatching marks"
-        " ages with few people in the reference."
-    )
-    if scored["tied"].any():
-        page.text(
-            "A value that healthy people share, such as a zero or a top mark, covers a range of "
-            "centiles. It is low or high only if all of that range is. Its z is that of the middle."
-        )
-    intervals = map(_interval, scored["centile_low"], scored["centile_high"])
-    table = scored[["measure"]].assign(
-        finding=[Cell(f"{GRADES[k].sign} {GRADES[k].words}", k) for k in scored["grade"]],
-        value=[Cell(number(value, 4), value) for value in scored["value"]],
-        z=scored["z"].round(2),
-        centile=list(map(Cell, scored["place"], scored["centile"])),
-        interval=np.where(scored["tied"], "shared value", list(intervals)),
-        expected=[Cell(number(value, 4), value) for value in scored["expected"]],
-        normal=[
-            f"{number(low, 4)} to {number(high, 4)}"
-            for low, high in zip(scored["normal_low"], scored["normal_high"], strict=True)
-        ],
-        **({"people": scored["people"]} if scored["people"].all() else {}),
-    )
-    cards = []
-    for row, k, sketch in zip(table.itertuples(), scored["grade"], scored["sketch"], strict=True):
-        text = f"{row.value.text}: centile {row.centile.text} ({row.interval})"
-        cards.append({"title": row.measure, "grade": GRADES[k], "text": text, "sketch": sketch})
-    page.add("cards", cards=cards[:MAX_CHARTS])
-    page.heading("All scores")
-    page.table(table.rename(columns={"interval": "95% interval", "normal": "normal range"}))
+    return sketches(cells.submodel, measures, held, (first, last), centiles, (ages, z))

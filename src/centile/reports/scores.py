@@ -23,6 +23,7 @@ from centile.reports.figures import (
     wrapped_panels,
 )
 from centile.reports.page import Page, resource
+from centile.reports.thalamus import WHOLE, schematic
 
 MAX_NAMED, MAX_ROWS = 40, 250
 DIVERGING, RISING = "PuOr_r", "Blues"
@@ -33,7 +34,13 @@ _ATLASES = {
     "pial": ("Desikan-Killiany pial", "DK"),
     "Destrieux": ("Destrieux", "Destrieux"),
     "aseg": ("Subcortical (aseg)", "aseg"),
+    "THOMAS": ("Thalamic nuclei (THOMAS), a schematic of", "THOMAS"),
+    "subregions": ("Thalamic nuclei (FreeSurfer), a schematic of", "FreeSurfer"),
 }
+# Other tools' names for structures that aseg has.
+_IN_ASEG = {"26-Acc": "Accumbens", "27-Cau": "Caudate", "31-Put": "Putamen", "33-GP": "Pallidum"}
+_IN_ASEG |= {"34-Amy": "Amygdala", "Whole_amygdala": "Amygdala"}
+_IN_ASEG |= {"Whole_hippocampus": "Hippocampus", "Whole_brainstem": "Brain-Stem"}
 
 
 def add_distributions(
@@ -137,15 +144,18 @@ class Brain(NamedTuple):
 @cache
 def _outlines() -> dict[str, Any]:
     """Shapes are keyed by side and structure, or by structure alone on the midline."""
-    return json.loads(resource("atlases.json"))
+    return json.loads(resource("atlases.json")) | {names: schematic(names) for names in WHOLE}
 
 
 def brains(measures: Sequence[str]) -> list[Brain]:
     """One picture for each atlas and kind (thickness, area, volume) that the measures cover."""
     shown: dict[tuple[str, str | None], dict[str, int]] = {}
-    for position, name in enumerate(measures):
-        found = region(name)
-        if found is None or found.atlas not in _ATLASES:
+    known = [(k, found) for k, name in enumerate(measures) if (found := region(name))]
+    # A structure's own measure has the first claim to its shape.
+    for position, found in sorted(known, key=lambda pair: pair[1].structure in _IN_ASEG):
+        if found.structure in _IN_ASEG:
+            found = found._replace(structure=_IN_ASEG[found.structure], atlas="aseg")
+        if found.atlas not in _ATLASES:
             continue
         key = f"{found.side} {found.structure}" if found.side else found.structure
         # A paired structure with no side has no shape: it may be a sum, a mean or either side.

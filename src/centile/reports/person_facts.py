@@ -1,0 +1,108 @@
+"""The head of a person's page: who, compared with whom, and how the scanner was treated."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from centile.data.plain_names import structure_name, unit_of
+from centile.data.regions import ICV, STIV, region
+from centile.errors import counted, listing, number
+from centile.model.cells import Cells
+from centile.model.sites import ADJUSTMENTS
+from centile.model.summary import people_behind
+from centile.reports.figures import SEX_WORDS
+from centile.reports.readings import Reading
+from centile.reports.sketch import thin_stretches
+from centile.terms.variables import AGE, SEX, SITE, Factor
+
+SCANNER = {
+    "none": "Not allowed for. If it is not the reference's, every score may be shifted.",
+    "fitted": "One of the reference's own, and allowed for.",
+    "adapted": "The norms were adapted to it, on {controls} from there.",
+    "population": "It has no controls, so the normal ranges are widened to cover most scanners.",
+    "average": "Taken to be average. If it is not, every score is shifted.",
+}
+
+
+class Facts(NamedTuple):
+    person: list[str]
+    reference: list[str]
+    site: str
+    scanner: list[str]
+    thin: bool
+    """Whether the reference has few people of this age."""
+
+
+def facts_of(parts: Sequence[Cells], readings: Sequence[Reading]) -> Facts:
+    scored = [each for each in readings if each.scored]
+    used = [cells for cells in parts if (cells.status[-1] == 0).any()]
+    given = {
+        name: _value(cells, name) for cells in reversed(used or parts) for name in cells.columns
+    }
+    site, ages = given.pop(SITE, ""), parts[0].ages
+    first = ", ".join(filter(None, [given.pop(SEX, ""), given.pop(AGE)]))
+    person = [first[:1].upper() + first[1:], *given.values()]
+    if len(ages) > 1:
+        person.append(f"Earlier visits: at age {listing(map(_age, ages[:-1]), 6)}")
+    thin = any(
+        first <= cells.ages[-1] <= last
+        for cells in used
+        for k in cells.measures[cells.status[-1] == 0]
+        for first, last in thin_stretches(cells.submodel, k)
+    )
+    reference = _reference(used or parts, np.array([each.people for each in scored or readings]))
+    scanner = list(dict.fromkeys(map(_scanner, used)))
+    return Facts(list(filter(None, person)), reference, site, scanner, thin)
+
+
+def _age(years: float) -> str:
+    return f"{round(years, 1 if years >= 2 else 2):g}"
+
+
+def _value(cells: Cells, name: str) -> str:
+    if name == AGE:
+        return f"age {_age(cells.ages[-1])}" if cells.ages[-1] > -1 else ""
+    column, variable = cells.columns[name], cells.submodel.variables.get(name)
+    typed = cells.dataset.carried.get(column.header)
+    value = cells.dataset.numbers(column)[-1] if typed is None else typed.iloc[-1]
+    if pd.isna(value):
+        return ""
+    text = number(value) if isinstance(value, float) else str(value)
+    if name == SEX:
+        known = isinstance(variable, Factor) and (cells.status[-1] == 0).any()
+        level = variable.levels[cells.covariates[SEX][-1]] if known else text
+        return SEX_WORDS.get(level, f"sex {text}")
+    if name == SITE:
+        return text
+    if region(column.header) and not isinstance(value, str):
+        return f"{structure_name(column.header)} {text} {unit_of(column.header, value)}"
+    return f"{column.header} {text}"
+
+
+def _reference(parts: Sequence[Cells], sizes: np.ndarray) -> list[str]:
+    submodels = [cells.submodel for cells in parts]
+    source = people_behind(sizes) if sizes.all() else "a published table"
+    first, last = min(s.age.minimum for s in submodels), max(s.age.maximum for s in submodels)
+    sites = {site for each in submodels for site in each.reference_sites}
+    where = f", at {len(sites):,} sites" * (len(sites) > 1 and sizes.min() == sizes.max())
+    names = (
+        "head size" if region(header := each.headers[name]) in (ICV, STIV) else
+        name if name in (AGE, SEX) else header
+        for each in submodels
+        for name in each.variables
+        if name != SITE
+    )
+    return [
+        f"Norms from {source}, aged {_age(first)} to {_age(last)}{where}",
+        f"Allowing for {listing(dict.fromkeys(names))}",
+    ]
+
+
+def _scanner(cells: Cells) -> str:
+    rule, submodel, controls = ADJUSTMENTS[cells.site_adjustment[-1]], cells.submodel, 0
+    if rule == "adapted":
+        site = cells.covariates[SITE][-1] - len(submodel.reference_sites)
+        controls = int(submodel.adaptation.controls[site])
+    return SCANNER[rule].format(controls=counted(controls, "control"))
