@@ -1,217 +1,161 @@
-"""Change between visits: the z-diff score of Rehak Buckova et al."""
+"""Change between visits, and each person's slope, as tables."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import ndtr
 
-from centile.arrays import Array, sorted_quantiles
-from centile.data.table import Table
-from centile.distributions.regression import Regression
+from centile.arrays import Array
 from centile.errors import InputError, counted
 from centile.model.cells import Cells
-from centile.model.matching import cells_of, select_for
-from centile.model.scoring import cell_labels, with_carried
+from centile.model.course_choice import Judged
+from centile.model.course_scores import Changes, changes, last_scored, line_weights, slope_z
+from centile.model.scoring import cell_labels, in_order, with_carried
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
 from centile.model.statuses import CODES, cell_status, status_names
 from centile.model.submodel import Submodel
 from centile.notes import warn
-from centile.options import Change
-from centile.solver.design import Design
-from centile.terms.groups import Groups
-from centile.terms.variables import AGE, SITE, Covariates, take
-
-PAIRS_AT_ONCE = 1_000
-MIN_CONTROLS = 5
-LONGEST_GAP = 2.0
-"""Change grows with time, so a gap may be this many times the controls' longest."""
-GROSS_CHANGE = 10.0
-"""In robust SDs. Such a control's pair of scans does not widen the norm."""
+from centile.terms.variables import AGE, SITE, take
 
 
-class Pairs(NamedTuple):
-    """Successive visits. Arrays of cells are (pairs, measures)."""
-
-    cells: Cells
-    rows: Array
-    """(2, pairs)"""
-    person: Array
-    z: Array
-    """(2, pairs, measures)"""
-    model_variance: Array
-
-    @property
-    def years(self) -> Array:
-        return np.diff(self.cells.ages[self.rows], axis=0)[0]
-
-
-def change_scores(
-    submodels: Sequence[Submodel], table: Table, controls: Table | None, options: Change
+def whole_table(
+    tables: Sequence[pd.DataFrame], cells: Cells, submodels: Sequence[Submodel]
 ) -> pd.DataFrame:
-    if (interval := options.interval) is not None and not interval >= 0:
+    table = with_carried(tables, cells.dataset, {})
+    return in_order(table, submodels) if tables[1:] else table
+
+
+def next_interval(judged: Judged, interval: float | None) -> float:
+    if interval is None:
+        return judged.courses[0].clock.gap if judged.courses else np.nan
+    if not interval >= 0:
         raise InputError(f"interval is in years, 0 or more, not {interval}.")
-    if controls is None and not options.where:
-        text = "No controls were named, so everyone here sets the expected spread of change."
-        warn("assumed", text)
-    healthy = select_for(submodels, table if controls is None else controls, options, options.where)
-    healthy.refuse_mixed_diagnoses()
-    people = healthy.everyone() if controls is None else select_for(submodels, table, options)
-    theirs = located = cells_of(submodels, people, options, options.measures)
-    if controls is not None:
-        names = [cells.submodel.measures[k] for cells in located for k in cells.measures]
-        theirs = cells_of(submodels, healthy.everyone(), options, names)
-    if len(theirs) < len(located):
-        raise InputError("The controls lack a whole set of these measures. Choose with --measures.")
-    if why := located[0].dataset.undated or theirs[0].dataset.undated:
-        raise InputError(why)
-    dataset, everyone = located[0].dataset, np.arange(len(table))
-    pairs = [_pairs(cells, everyone, "The table") for cells in located]
-    if len(alone := np.setdiff1d(everyone, dataset.visit_pairs(everyone))):
-        warn(
-            "not_scored",
-            f"No change scores for {counted(len(alone), 'row')} with no other visit, or no age:"
-            f" {dataset.naming(alone)}. Visits at different sites need a visit column.",
-        )
-    usual = (_pairs(cells, healthy.table.rows, "The table of controls") for cells in theirs)
-    tables = [_scores(*both, interval) for both in zip(pairs, usual, strict=True)]
-    return with_carried(tables, dataset, {})
+    return interval
 
 
-def _pairs(cells: Cells, rows: Array, name: str) -> Pairs:
-    if not (pairs := cells.dataset.visit_pairs(rows)).size:
-        raise InputError(
-            f"{name} has nobody with two visits. Give a row for each visit, with the same ID, or a "
-            "file for each. If the ID column was not found, name it with --id."
-        )
-    scans, pairs = np.unique(pairs, return_inverse=True)
-    person, cells, pairs = cells.dataset.person[scans], cells.take(scans), pairs.reshape(2, -1)
-    *_, z, error = cells.predict().evaluate(cells.values)
-    z[cells.status != 0] = np.nan
-    variance = difference_variance(cells, error, pairs)
-    return Pairs(cells, pairs, person[pairs[0]], z[pairs], variance)
+def change_scores(judged: Judged, interval: float) -> tuple[Array, Array, Array, Changes]:
+    """The later scans; and for their cells, the earlier scans, the statuses and the scores."""
+    cells, histories = judged.cells, judged.histories
+    found = np.full((len(Changes._fields), *histories.z.shape), np.nan)
+    for course, scans, columns, batch, chosen in judged.batches():
+        results = np.array(changes(course, batch, interval))
+        if interval > course.reach:
+            results[-2:] = np.nan
+        _fill(found, scans[1:], columns, results, chosen)
+    before = np.zeros(histories.z.shape, dtype=np.intp)
+    for scans in histories.batches(np.arange(len(histories.visits))):
+        before[scans[1:]] = scans[0, :, None] + last_scored(~np.isnan(histories.z[scans]))
+    later = np.flatnonzero(np.diff(histories.person) == 0) + 1
+    before, found = before[later], found[:, later]
+    status = np.take_along_axis(cells.status, before, 0)
+    status = np.where(status != 0, status, cells.status[later])
+    years = histories.ages[later, None] - histories.ages[before]
+    _mark_unsupported(judged, histories.person[later], years, status, "pair")
+    found[:, status != 0] = np.nan
+    return later, before, status, Changes(*found)
 
 
-@np.errstate(all="ignore")
-def _spread(pairs: Pairs, controls: Pairs) -> tuple[Array, Array]:
-    """For each cell, the variance of healthy change and its degrees of freedom.
-
-    Each control counts once, and none counts towards their own score.
-    """
-    size = np.abs(controls.z[1] - controls.z[0])
-    size[size > GROSS_CHANGE / 0.6745 * sorted_quantiles(np.sort(size.T), [0.5]).T] = np.nan
-    known, first, codes = np.unique(controls.person, return_index=True, return_inverse=True)
-    groups, present = Groups(codes, len(known)), ~np.isnan(size)
-    counts = groups.counts(present)
-    # What the model's own error adds to the controls' changes is not healthy change.
-    squares = np.maximum(size**2 - controls.model_variance, size**2 / 2)
-    each = groups.sums(np.where(present, squares, 0)) / np.maximum(counts, 1)
-    total, n = each.sum(axis=0), np.count_nonzero(counts, axis=0)
-
-    def identity(some: Pairs, chosen: Array | slice) -> pd.MultiIndex:
-        rows = some.rows[0][chosen]
-        site = some.cells.covariates.get(SITE, np.zeros(len(some.cells.dataset)))
-        return pd.MultiIndex.from_arrays([some.cells.dataset.names[rows], site[rows]])
-
-    places = pd.Series(range(len(known)), identity(controls, first))
-    places = places[~places.index.duplicated()].reindex(identity(pairs, slice(None)), fill_value=-1)
-    place = places.to_numpy()
-    themselves = (place >= 0)[:, None] & (counts[place] > 0)
-    position = {k: j for j, k in enumerate(controls.cells.measures.tolist())}
-    columns = np.array([position.get(k, -1) for k in pairs.cells.measures.tolist()])
-    df = (n - themselves)[:, columns] * (columns >= 0)
-    return (total - each[place] * themselves)[:, columns] / df, df
-
-
-@np.errstate(all="ignore")
-def _scores(pairs: Pairs, controls: Pairs, interval: float | None) -> pd.DataFrame:
-    cells, (earlier, later) = pairs.cells, pairs.rows
-    variance, df = _spread(pairs, controls)
-    gaps = controls.years[np.isfinite(controls.z.sum(axis=0)).any(axis=1)]
-    if df.max() < MIN_CONTROLS:
-        raise InputError(
-            f"The spread of healthy change needs {MIN_CONTROLS} other controls with two scored "
-            f"visits, and there are {df.max()}. At a new site, adapt the model first."
-        )
-    status = np.where(cells.status[earlier] != 0, cells.status[earlier], cells.status[later])
-    status[(status == 0) & ((df < MIN_CONTROLS) | ~(variance > 0))] = CODES["too_few"]
-    longest = LONGEST_GAP * gaps.max()
-    if (distant := (pairs.years > longest) & (status == 0).any(axis=1)).any():
-        warn(
-            "not_scored",
-            f"No change scores for {counted(int(distant.sum()), 'pair')} of visits over "
-            f"{longest:.3g} years apart, twice the controls' longest gap.",
-        )
-    status[(status == 0) & distant[:, None]] = CODES["out_of_range"]
-    spread = np.sqrt(variance + pairs.model_variance)
-    ratio = (pairs.z[1] - pairs.z[0]) / spread
-    # The spread is an estimate, so the ratio is Student's t.
-    z_diff = -np.sign(ratio) * ndtri(np.maximum(stdtr(df, -np.abs(ratio)), 1e-300))
-    interval = float(np.median(gaps)) if interval is None else interval
-    next_low, next_high = _next_range(pairs, variance, df, interval) * (
-        1 if interval <= longest else np.nan
-    )
-    numbers = {"value_before": cells.values[earlier], "value": cells.values[later]}
-    numbers |= {"z_before": pairs.z[0], "z": pairs.z[1]}
-    results = {"spread": spread, "z_diff": z_diff, "centile": 100 * ndtr(z_diff)}
-    results |= {"next_low": next_low, "next_high": next_high}
-    numbers |= {name: np.where(status == 0, result, np.nan) for name, result in results.items()}
-    of_pairs = {"row_before": cells.dataset.rows[earlier], "years": pairs.years}
-    of_pairs["next_age"] = cells.ages[later] + interval
-    columns = {
-        **cell_labels(cells, later),
-        **{name: column.repeat(len(cells.measures)) for name, column in of_pairs.items()},
-        **{name: column.ravel() for name, column in numbers.items()},
+def change_table(judged: Judged, interval: float | None) -> pd.DataFrame:
+    """A row for each later visit and measure, against the last visit that had the measure."""
+    cells, z, interval = judged.cells, judged.histories.z, next_interval(judged, interval)
+    later, before, status, found = change_scores(judged, interval)
+    next_low, next_high = _next_range(cells, later, found, interval)
+    numbers = {
+        "row_before": cells.dataset.rows[before],
+        "years": cells.ages[later, None] - cells.ages[before],
+        "next_age": (cells.ages[later] + interval).repeat(len(cells.measures)),
+        "value_before": np.take_along_axis(cells.values, before, 0),
+        "value": cells.values[later],
+        "z_before": np.take_along_axis(z, before, 0),
+        "z": z[later],
+        "spread": found.spread,
+        "z_diff": found.z_diff,
+        "centile": 100 * ndtr(found.z_diff),
+        "z_gain": found.z_gain,
+        "next_low": next_low,
+        "next_high": next_high,
     }
-    sites = adjustment_names(cells.site_adjustment[later].repeat(len(cells.measures)))
-    return pd.DataFrame(columns | {"status": status_names(status), SITE_ADJUSTMENT: sites})
-
-
-def _next_range(pairs: Pairs, variance: Array, df: Array, interval: float) -> Array:
-    """The 95% range of the next value, with the regression to the mean that the spread implies."""
-    cells, submodel = pairs.cells, pairs.cells.submodel
-    covariates = take(cells.covariates, pairs.rows[1])
-    outside = covariates[AGE] + interval > submodel.age.high
-    covariates[AGE] = covariates[AGE] + interval * ~outside
-    status = cell_status(submodel, cells.measures, covariates, outside * CODES["out_of_range"])
-    agreement = np.clip(1 - variance / 2, 0, 1)
-    reach = stdtrit(df, 0.975) * np.sqrt(1 - agreement**2 + pairs.model_variance)
-    limits = [np.nan_to_num(agreement * pairs.z[1] + side * reach) for side in (-1, 1)]
-    values = [submodel.plain_quantile(covariates, cells.measures, z) for z in limits]
-    return np.where(status == 0, values, np.nan)
+    return _table(cells, later, numbers, status)
 
 
 @np.errstate(all="ignore")
-def difference_variance(cells: Cells, error: Array, pairs: Array) -> Array:
-    """(pairs, measures), for (2, pairs) rows whose standard errors are `error`.
+def slope_table(judged: Judged) -> pd.DataFrame:
+    """A row for each person and measure, which is labelled with their first visit."""
+    cells, histories = judged.cells, judged.histories
+    values, people = _at_first_site(judged), np.arange(len(histories.visits))
+    visits, years, slope, level = np.empty((4, *judged.choice.shape))
+    for scans in histories.batches(people):
+        ages, scored = histories.ages[scans], ~np.isnan(histories.z[scans])
+        who, own = histories.person[scans[0]], np.where(scored, values[scans], 0)
+        visits[who], dated = scored.sum(axis=0), np.where(scored, ages[..., None], np.nan)
+        years[who] = np.fmax.reduce(dated) - np.fmin.reduce(dated)
+        level[who] = own.sum(axis=0) / visits[who]
+        slope[who] = np.sum(line_weights(ages, scored) * (own - level[who]), axis=0)
+    z = np.full((1, *slope.shape), np.nan)
+    for course, _, columns, batch, chosen in judged.batches():
+        _fill(z, batch.person[:1], columns, slope_z(course, batch)[None, None], chosen)
+    status = np.maximum.reduceat(cells.status, histories.starts)
+    status = np.where(years > 0, 0, np.where(status != 0, status, CODES["too_few"]))
+    _mark_unsupported(judged, people, years, status, "series")
+    z = np.where(status == 0, z[0], np.nan)
+    numbers = {"visits": visits.astype(int), "years": years, "slope": slope}
+    numbers["slope_percent"] = np.where(level > 0, 100 * slope / level, np.nan)
+    return _table(cells, histories.starts, numbers | {"slope_z": z, "centile": 100 * ndtr(z)}, status)
 
-    Two scans under one regression share most of its error. Others are taken to share none.
-    """
-    variance = np.nan_to_num(error[pairs] ** 2).sum(axis=0)
-    prepared, measures = cells.prepared(), cells.measures
-    for share in cells.submodel.split(cells.covariates):
-        inside = np.flatnonzero(np.isin(pairs, share.rows).all(axis=0))
-        if not isinstance(share.norm, Regression):
-            continue
-        for start in range(0, len(inside), PAIRS_AT_ONCE):
-            batch = inside[start : start + PAIRS_AT_ONCE]
-            rows = pairs[:, batch].ravel()
-            places = take(share.covariates, np.searchsorted(share.rows, rows))
-            variance[batch] = _within(share.norm, places, measures, prepared[rows])
-    return variance
+
+def _fill(whole: Array, rows: Array, columns: Array | slice, part: Array, chosen: Array) -> None:
+    place = (rows, columns) if isinstance(columns, slice) else (rows[..., None], columns)
+    whole[:, *place] = part if chosen.all() else np.where(chosen, part, whole[:, *place])
 
 
-def _within(norm: Regression, covariates: Covariates, measures: Array, y: Array) -> Array:
-    """The first half of the rows are the earlier scans."""
-    design, estimates = Design(norm.structure, covariates, False), norm.estimates[measures]
-    parameters = range(len(norm.family.links))
-    columns = np.stack([design.predict(np.eye(norm.structure.size), k) for k in parameters], axis=1)
-    eta = [design.predict(estimates.coefficients, k) for k in parameters]
-    slopes = np.stack(np.broadcast_arrays(*norm.family.z_gradient(estimates.scale.forward(y), eta)))
-    variance = np.empty((len(y) // 2, len(measures)))
-    for k in range(len(measures)):
-        earlier, later = np.split(np.einsum("jr,rjc->rc", slopes[..., k], columns), 2)
-        gradient = later - earlier
-        variance[:, k] = np.vecdot(gradient, estimates.covariance[k : k + 1].times(gradient))
-    return variance
+def _mark_unsupported(judged: Judged, people: Array, years: Array, status: Array, of: str) -> None:
+    status[(status == 0) & (judged.choice[people] < 0)] = CODES["too_few"]
+    reach = judged.of_courses([course.reach for course in judged.courses])[people]
+    if (distant := (years > reach) & (status == 0)).any():
+        warn(
+            "not_scored",
+            f"No change scores for {counted(int(distant.any(axis=1).sum()), of, _PLURALS[of])} of "
+            f"visits over {reach[distant].min():.3g} years apart, which is twice as long as any "
+            "healthy person was followed. They need controls who were followed for longer.",
+        )
+    status[distant] = CODES["out_of_range"]
+
+
+_PLURALS = {"pair": "pairs", "series": "series"}
+
+
+def _table(cells: Cells, rows: Array, numbers: dict[str, Array], status: Array) -> pd.DataFrame:
+    sites = adjustment_names(cells.site_adjustment[rows].repeat(len(cells.measures)))
+    columns = cell_labels(cells, rows) | {name: part.ravel() for name, part in numbers.items()}
+    last = {"status": status_names(status), SITE_ADJUSTMENT: sites}
+    return pd.DataFrame(columns | last, copy=False)
+
+
+def _at_first_site(judged: Judged) -> Array:
+    """The values, without the step that a change of scanner makes."""
+    cells, histories = judged.cells, judged.histories
+    if (sites := cells.covariates.get(SITE)) is None:
+        return cells.values
+    scored = ~np.isnan(histories.z).all(axis=1)
+    first = np.where(scored, np.arange(len(sites)), len(sites) - 1)
+    home = sites[np.minimum.reduceat(first, histories.starts)][histories.person]
+    values = cells.values.copy()
+    if len(rows := np.flatnonzero(scored & (sites != home))) and cells.submodel.bounds is None:
+        there = take(cells.covariates, rows) | {SITE: home[rows]}
+        z = np.nan_to_num(histories.z[rows])
+        values[rows] = cells.submodel.plain_quantile(there, cells.measures, z)
+    return values
+
+
+def _next_range(cells: Cells, later: Array, found: Changes, interval: float) -> Array:
+    """The 95% range of the next value, in the measure's units."""
+    submodel, covariates = cells.submodel, take(cells.covariates, later)
+    outside = ~(covariates[AGE] + interval <= submodel.age.high)
+    covariates[AGE] = np.where(outside, covariates[AGE], covariates[AGE] + interval)
+    status = cell_status(submodel, cells.measures, covariates, outside * CODES["out_of_range"])
+    limits = np.nan_to_num([found.next_low, found.next_high])
+    norm = submodel.predict(covariates, cells.measures, uncertain=False)
+    values = norm.map(lambda tile, *z: list(map(tile.fitted_quantile, z)), 2, *limits)
+    values[:, (status != 0) | np.isnan(found.next_low)] = np.nan
+    return values
