@@ -376,14 +376,22 @@ class Adapt(Schema, Run, kw_only=False):
     guards: Guards = True
 
 
-class Change(Scoring, kw_only=False):
+class Followed(Scoring, kw_only=False):
+    """People with repeat visits, and who shows how the healthy change."""
+
     data: Tables
     _: KW_ONLY
     output: TableOutput = None
-    controls: Annotated[OptionalData, "Healthy people with repeat scans."] = None
+    controls: Annotated[
+        OptionalData, "Healthy people with repeat scans, in place of the model's own."
+    ] = None
     where: Annotated[Conditions, "COLUMN=VALUE for the controls, in their files or data."] = None
-    interval: Annotated[float | None, "Years to the next visit, if not the controls' gap."] = None
     measures: MeasureNames = None
+
+
+class Change(Followed):
+    interval: Annotated[float | None, "Years to the next visit, if not the controls' gap."] = None
+    slopes: Annotated[Output, "A table to write too, of each person's change in a year."] = None
 
 
 class Prepare(Schema, kw_only=False):

@@ -3,8 +3,9 @@
 What only some calls need is imported where it is used, so that each command starts sooner.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import cast
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, cast
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -19,7 +20,7 @@ from centile.io.archive import check_model_output
 from centile.io.files import is_path, name_of
 from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
-from centile.io.writing import write
+from centile.io.writing import table_format, write
 from centile.model.curves import Grid, charts, curves, only_fitted, parameters, settings
 from centile.model.file import StoredBlocks, read_model, write_submodels
 from centile.model.fitting import all_left_out
@@ -36,6 +37,7 @@ from centile.options import (
     Change,
     Curves,
     File,
+    Followed,
     Info,
     ModelLike,
     Parameters,
@@ -132,6 +134,7 @@ class Model:
 
     def _adapt(self, options: Adapt, workers: Workers) -> "Model":
         from centile.model.adapting import NewSiteControls, announce_sites, site_table
+        from centile.model.visits import with_local_course
 
         _refuse_images(options.images or options.maps)
         table = as_table(options.controls, options)
@@ -141,6 +144,8 @@ class Model:
         vet_reference(dataset, units=False)
         controls = NewSiteControls(self.submodels, dataset, matches, Scoring.of(options))
         submodels, results = controls.adapted(workers)
+        for each, _, _ in results:
+            submodels = with_local_course(submodels, each.cells, each.sites >= 0, controls.sites)
         model = Model([submodel.with_note(options.note) for submodel in submodels])
         model.sites = _stacked([site_table(*result) for result in results])
         announce_sites(model.sites)
@@ -152,11 +157,30 @@ class Model:
     @method(Change)
     def change(self, options: Change) -> pd.DataFrame:
         """One row for each pair of successive visits and measure: how unusual is the change?"""
-        from centile.model.change import change_scores
+        from centile.model.change import change_table, slope_table
 
-        table = as_table(options.data, options)
+        if options.slopes is not None:
+            table_format(options.slopes)
+        table_of = self._followed(options)
+        table = table_of(partial(change_table, interval=options.interval))
+        if options.slopes is not None:
+            write(table_of(slope_table), options.slopes)
+        return saved(table, options.output)
+
+    @method(Followed)
+    def slopes(self, options: Followed) -> pd.DataFrame:
+        """One row for each person and measure: their change in a year, and how unusual it is."""
+        from centile.model.change import slope_table
+
+        return saved(self._followed(options)(slope_table), options.output)
+
+    def _followed(self, options: Followed) -> Callable[[Callable[..., Any]], pd.DataFrame]:
+        from centile.model.change import whole_table
+        from centile.model.course_choice import followed
+
+        submodels, table = submodels_of(self), as_table(options.data, options)
         controls = None if options.controls is None else as_table(options.controls, options)
-        return saved(change_scores(submodels_of(self), table, controls, options), options.output)
+        return partial(whole_table, submodels, *followed(submodels, table, controls, options))
 
     @method(Sample)
     def sample(self, options: Sample) -> pd.DataFrame:

@@ -28,6 +28,7 @@ from centile.model.planning import plan_fit
 from centile.model.sex_codes import with_sex_codes
 from centile.model.submodel import Submodel, combined
 from centile.model.ties import find_ties
+from centile.model.visits import with_course
 from centile.notes import muted
 from centile.options import (
     Combine,
@@ -62,7 +63,9 @@ def fit(options: Fit) -> Model:
     for file in filter(None, [options.cv_scores, options.left_out]):
         table_format(file)
     dataset, plans = plan_fit(selected(options), ModelSpec.of(options), options.guards)
-    model = Model(*fit_plans(dataset, plans, workers, options.note))
+    submodels, left_out = fit_plans(dataset, plans, workers, options.note)
+    fits = zip(submodels, plans, strict=True)
+    model = Model([with_course(each, plan.columns, dataset) for each, plan in fits], left_out)
     if options.cv_scores is not None:
         from centile.analysis.evaluation.held_out import out_of_fold_scores
 

@@ -117,6 +117,8 @@ def adapt(model: ModelFile, controls: list[Path], /, *, output: Path, **given: A
 def change(model: ModelFile, data: list[Path], /, *, output: Path, **given: Any) -> None:
     """Say how unusual each change between visits is, and what to expect at the next."""
     _wrote(output, _statuses(centile.load(model).change(data, output=output, **given)))
+    if slopes := given.get("slopes"):
+        _wrote(slopes)
 
 
 @command(options.Import)

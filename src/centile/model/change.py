@@ -1,12 +1,13 @@
 """Change between visits, and each person's slope, as tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
 from centile.arrays import Array
+from centile.data.dataset import Dataset
 from centile.errors import InputError, counted
 from centile.model.cells import Cells
 from centile.model.course_choice import Judged
@@ -16,14 +17,19 @@ from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
 from centile.model.statuses import CODES, cell_status, status_names
 from centile.model.submodel import Submodel
 from centile.notes import warn
+from centile.parallel import tuned_for_small_arrays
 from centile.terms.variables import AGE, SITE, take
 
 
 def whole_table(
-    tables: Sequence[pd.DataFrame], cells: Cells, submodels: Sequence[Submodel]
+    submodels: Sequence[Submodel],
+    dataset: Dataset,
+    judged: Sequence[Judged],
+    table_of: Callable[[Judged], pd.DataFrame],
 ) -> pd.DataFrame:
-    table = with_carried(tables, cells.dataset, {})
-    return in_order(table, submodels) if tables[1:] else table
+    with tuned_for_small_arrays():
+        table = with_carried(list(map(table_of, judged)), dataset, {})
+    return in_order(table, submodels) if judged[1:] else table
 
 
 def next_interval(judged: Judged, interval: float | None) -> float:
@@ -51,7 +57,7 @@ def change_scores(judged: Judged, interval: float) -> tuple[Array, Array, Array,
     status = np.take_along_axis(cells.status, before, 0)
     status = np.where(status != 0, status, cells.status[later])
     years = histories.ages[later, None] - histories.ages[before]
-    _mark_unsupported(judged, histories.person[later], years, status, "pair")
+    _mark_unsupported(judged, histories.person[later], years, status)
     found[:, status != 0] = np.nan
     return later, before, status, Changes(*found)
 
@@ -97,7 +103,7 @@ def slope_table(judged: Judged) -> pd.DataFrame:
         _fill(z, batch.person[:1], columns, slope_z(course, batch)[None, None], chosen)
     status = np.maximum.reduceat(cells.status, histories.starts)
     status = np.where(years > 0, 0, np.where(status != 0, status, CODES["too_few"]))
-    _mark_unsupported(judged, people, years, status, "series")
+    _mark_unsupported(judged, people, years, status)
     z = np.where(status == 0, z[0], np.nan)
     numbers = {"visits": visits.astype(int), "years": years, "slope": slope}
     numbers["slope_percent"] = np.where(level > 0, 100 * slope / level, np.nan)
@@ -109,20 +115,19 @@ def _fill(whole: Array, rows: Array, columns: Array | slice, part: Array, chosen
     whole[:, *place] = part if chosen.all() else np.where(chosen, part, whole[:, *place])
 
 
-def _mark_unsupported(judged: Judged, people: Array, years: Array, status: Array, of: str) -> None:
+def _mark_unsupported(judged: Judged, people: Array, years: Array, status: Array) -> None:
     status[(status == 0) & (judged.choice[people] < 0)] = CODES["too_few"]
     reach = judged.of_courses([course.reach for course in judged.courses])[people]
     if (distant := (years > reach) & (status == 0)).any():
         warn(
             "not_scored",
-            f"No change scores for {counted(int(distant.any(axis=1).sum()), of, _PLURALS[of])} of "
-            f"visits over {reach[distant].min():.3g} years apart, which is twice as long as any "
+            f"No change scores for {counted(len(set(people[distant.any(axis=1)])), 'person', 'people')}"
+            f" between visits over {reach[distant].min():.3g} years apart, which is twice as long as any "
             "healthy person was followed. They need controls who were followed for longer.",
         )
     status[distant] = CODES["out_of_range"]
 
 
-_PLURALS = {"pair": "pairs", "series": "series"}
 
 
 def _table(cells: Cells, rows: Array, numbers: dict[str, Array], status: Array) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from centile.arrays import Array
+from centile.data.dataset import Dataset
 from centile.data.table import Table
 from centile.errors import InputError, counted, listing
 from centile.model.cells import Cells
@@ -19,6 +20,7 @@ from centile.model.submodel import Submodel
 from centile.model.visits import Visits, enough_rows, visit_rows, visits_of, without_copies
 from centile.notes import warn
 from centile.options import Followed
+from centile.parallel import tuned_for_small_arrays
 from centile.terms.variables import AVERAGE, SITE, levels_of
 
 FOLDS = {12: 12, 60: 8, 300: 3}
@@ -50,10 +52,11 @@ class Judged(NamedTuple):
         return np.array([*values, np.nan])[self.choice]
 
 
+@tuned_for_small_arrays()
 def followed(
     submodels: Sequence[Submodel], table: Table, controls: Table | None, options: Followed
-) -> tuple[list[Cells], list[Judged]]:
-    """The cells of the whole table, and those of its people with repeat visits."""
+) -> tuple[Dataset, list[Judged]]:
+    """The whole table, and each submodel's cells of its people with repeat visits."""
     named = controls is not None or bool(options.where)
     healthy = select_for(submodels, table if controls is None else controls, options, options.where)
     people = healthy.everyone() if controls is None else select_for(submodels, table, options)
@@ -89,7 +92,7 @@ def followed(
         if lacking := [cells.names[k] for k in np.flatnonzero(unknown)]:
             text = f"Too few healthy people had two visits to judge change in {listing(lacking)}."
             warn("not_scored", text + " Name controls with --where or --controls." * kept)
-    return located, judged
+    return dataset, judged
 
 
 def _repeats(cells: Cells, rows: Array, name: str) -> Array:

@@ -26,6 +26,7 @@ from centile.methods.base import FitStatistics, Stratum
 from centile.methods.combat import Combat, SiteEffects
 from centile.methods.coverage import Coverage
 from centile.methods.preparation import Fences, Preparation, Proportion, Residual
+from centile.model.course import Clock, Course, Sizes
 from centile.model.migrations import MIGRATIONS
 from centile.model.site_ages import SiteAges
 from centile.model.site_effects import Adaptation, Offsets
@@ -46,7 +47,7 @@ _TAGS: dict[str, tuple[type, str]] = {
         Submodel,
         """measures variables=reference_variables preparation by strata averaged method people
         headers coding description demographics assumed adaptation note software pooled_sites
-        site_ages is_fold bounds follows""",
+        site_ages is_fold bounds follows courses""",
     ),
     "coding": (Coding, "sex_codes age_unit disputed named"),
     "demographics": (Demographics, "ages levels"),
@@ -61,6 +62,9 @@ _TAGS: dict[str, tuple[type, str]] = {
     "site-ages": (SiteAges, "confounding limits shared"),
     "adaptation": (Adaptation, "sites controls offsets"),
     "offsets": (Offsets, "effects coupling conditional known"),
+    "course": (Course, "clock longest sizes measures sites"),
+    "clock": (Clock, "gap youngest middle oldest power"),
+    "course-sizes": (Sizes, "people variances log_covariance drift drift_covariance pull"),
     "regression": (Regression, "family_name structure widening estimates"),
     "bounds": (Bounds, "low high step low_pole high_pole"),
     "hurdle": (Hurdle, "share size"),
@@ -169,6 +173,7 @@ def _checked(submodel: Submodel) -> Submodel:
         or not all(set(record.status) <= CODES.keys() for record in statistics)
         or (submodel.bounds is not None and submodel.bounds.count != count)
         or len(submodel.follows) not in (0, count)
+        or not all(course.is_sound(count) for course in submodel.courses)
         or not submodel.age.low <= submodel.age.high
         or not submodel.variables.keys() <= submodel.headers.keys()
         or not all(isinstance(text, str) for text in (*submodel.measures, submodel.note))

@@ -20,6 +20,7 @@ from centile.errors import InputError, listing
 from centile.methods.base import Stratum
 from centile.methods.coverage import AGE_BANDS
 from centile.methods.preparation import Preparation
+from centile.model.course import Course
 from centile.model.scanners import usual_spreads
 from centile.model.site_ages import SiteAges
 from centile.model.site_effects import Adaptation, Offsets, at_new_sites, base_of
@@ -103,6 +104,8 @@ class Submodel:
     """If given, the norms are of latent values."""
     follows: tuple[str, ...] = ()
     """Where a table's measures were split by kind, the one before each."""
+    courses: tuple[Course, ...] = ()
+    """How healthy people change: in the reference, and at adapted sites."""
     is_fold: bool = False
     """Whether its new sites were only held out from the same cohort."""
 

@@ -14,8 +14,7 @@ from centile.distributions.base import PredictiveDistribution
 from centile.distributions.bounded import Bounded, between
 from centile.distributions.regression import FARTHEST_Z, Regression
 from centile.errors import counted
-from centile.model.cells import Cells, locate, whole_match
-from centile.model.course import Course
+from centile.model.cells import Cells, Match, locate, whole_match
 from centile.model.course_learning import learn
 from centile.model.histories import Histories
 from centile.model.submodel import Submodel
@@ -166,7 +165,7 @@ def without_copies(visits: Visits) -> Histories:
 def with_course(
     submodel: Submodel,
     columns: Mapping[str, Column],
-    dataset: Dataset,
+    dataset: Dataset
 ) -> Submodel:
     """With the course of its reference, if enough of them came back."""
     if dataset.person.max() + MIN_TO_KEEP >= len(dataset) or not submodel.usable.any():
@@ -176,17 +175,34 @@ def with_course(
         return submodel
     with muted():
         cells = locate(whole_match(submodel, columns), dataset.take(rows))
-    return with_course_of(cells, np.arange(len(rows)))
+    return _with_course(cells, np.arange(len(rows)))
 
 
-def with_course_of(cells: Cells, rows: Array, sites: Sequence[str] = ()) -> Submodel:
+def with_local_course(
+    submodels: Sequence[Submodel], cells: Cells, local: Array, sites: Sequence[str]
+) -> list[Submodel]:
+    """Adapted submodels, where that of these controls has their course too."""
+    if cells.dataset.person.max() + MIN_TO_KEEP >= len(cells.dataset):
+        return list(submodels)
+
+    def learnt(submodel: Submodel) -> Submodel:
+        match = Match(submodel, cells.measures, cells.names, cells.columns)
+        with muted():
+            found = locate(match, cells.dataset)
+        found = replace(found, status=np.where(cells.status != 0, cells.status, found.status))
+        return _with_course(found, np.flatnonzero(local), sites)
+
+    return [learnt(s) if s.measures == cells.submodel.measures else s for s in submodels]
+
+
+def _with_course(cells: Cells, rows: Array, sites: Sequence[str] = ()) -> Submodel:
     """The cells' submodel, with the course of these rows in place of any from the same sites."""
     submodel, rows = cells.submodel, visit_rows(cells.dataset, rows)
     if len(np.unique(cells.dataset.person[rows])) < MIN_TO_KEEP:
         return submodel
     with tuned_for_small_arrays():
         histories = without_copies(visits_of(cells, enough_rows(cells.dataset, rows)))
-        course: Course = learn(histories, cells.measures)
+        course = learn(histories, cells.measures)
     known = course.measures[course.sizes.people >= MIN_TO_KEEP]
     if not (len(known) and course.longest):
         return submodel
