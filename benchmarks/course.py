@@ -118,6 +118,7 @@ def forecast_errors(model: centile.Model, new: pd.DataFrame, scores: pd.DataFram
 def qtim() -> None:
     folder = COHORTS / "qtim"
     table = centile.read(folder / "participants.tsv", *sorted(folder.glob("fs5.3_ses-0*.tsv")))
+    table = table.assign(visit=1 + table.participant_id.duplicated())
     measures, found = ["*_thickavg", "*_surfarea", "?hippo", "?thal", "?put", "?caud"], []
     fold = pd.factorize(table.family_id)[0] % 5
     for k in range(5):

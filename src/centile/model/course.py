@@ -10,9 +10,10 @@ from scipy.special import boxcox
 
 from centile.arrays import Array, PerMeasure
 
-NOISE, SCANNER, WANDERING = 0, 1, slice(2, 5)
+NOISE, SCANNER, WANDERING = 0, 1, slice(2, 6)
 """The places of the parts of the variance."""
-PARTS, DRIFTS = 5, 2
+PARTS, DRIFTS = 6, 2
+SLOWER = 4.0
 GESTATION = 0.75
 LONGEST_GAP = 2.0
 """Change grows with time, so a gap may be this many times the longest that was seen."""
@@ -42,7 +43,8 @@ class Clock:
     def parts(self, before: Array, after: Array, moved: Array | bool = False) -> Array:
         """(..., PARTS): what each part of the variance is multiplied by, for two scans."""
         h = np.abs(self.time(after) - self.time(before))
-        return np.stack(np.broadcast_arrays(1.0, moved, -np.expm1(-h), h, h * h), axis=-1)
+        passing = -np.expm1(-h), -np.expm1(-h / SLOWER)
+        return np.stack(np.broadcast_arrays(1.0, moved, *passing, h, h * h), axis=-1)
 
     def drifts(self, years: Array, later: Array) -> Array:
         """(..., DRIFTS): the time since the first visit, and whether this is a later one."""

@@ -16,13 +16,13 @@ from centile.terms.groups import Groups
 STEPS = 16
 LAGS = np.array([1, 2, 3, 5, 9, 17, 33, 65])
 """How many visits apart the pairs are, beside each person's first and last."""
-MOST_WEIGHT = 5
+MOST_WEIGHT = 12
 """Nobody counts for more than so many changes."""
 GROSS_CHANGE = 8.0
 """In SDs. Such a pair of scans does not widen the norm."""
-USUAL_PARTS = np.array([0.7, 0.7, 0.15, 0.12, 0.05])
+USUAL_PARTS = np.array([0.7, 0.7, 0.12, 0.3, 0.06, 0.04])
 """Relative sizes, where the controls cannot tell the parts apart."""
-PART_SDS = np.array([1.0, 0.7, 1.5, 1.5, 1.5])
+PART_SDS = np.array([1.0, 0.7, 2.0, 2.0, 2.5, 3.0])
 DRIFT_SDS = np.array([10.0, 0.3])
 """In SDs of a usual change."""
 POWER_SD, POWERS = 1.5, (-3.0, 5.0)
@@ -83,8 +83,11 @@ class _Pairs:
         self.start, self.before, self.after = histories.ages[[first[a], a, b]]
         self.moved = histories.sites[a] != histories.sites[b]
         self.present = ~np.isnan(z[a] + z[b])
-        totals = np.minimum(visits - 1, MOST_WEIGHT) / np.bincount(self.person, 1 / lag)
-        self.weight = (totals[self.person] / lag)[:, None] * self.present
+        # Overlapping pairs share their weight. A slope rests on the longest, which has no like.
+        shares = np.where(lag == visits[self.person] - 1, 1, 1 / lag)
+        totals = np.minimum(MOST_WEIGHT / np.bincount(self.person, shares), 1)
+        self.weight = (totals[self.person] * shares)[:, None] * self.present
+        self.others = self.people.sums(self.weight)[self.person] - self.weight
         self.change, self.level = (np.where(self.present, z[b] + s * z[a], 0) for s in (-1, 1))
         self.error = np.nan_to_num(np.abs(histories.error[b] - histories.error[a]) ** 2)
         low, high = histories.low[[a, b]], histories.high[[a, b]]
@@ -120,7 +123,7 @@ def learn(histories: Histories, measures: Array, gross: float = GROSS_CHANGE) ->
     spreads = _part_covariance(3, PART_SDS), _part_covariance(0.5, np.full(len(PART_SDS), 0.5))
     part_pool = Pool(np.log(typical / 2 * USUAL_PARTS), *spreads)
     drift_pool = Pool(np.zeros(2), np.diag(DRIFT_SDS**2) * typical, np.diag([0.1, 0.02]) * typical)
-    fan_pool = Pool(np.zeros(1), np.array([[0.25]]), np.array([[0.02]]))
+    fan_pool = Pool(np.zeros(1), np.array([[1.0]]), np.array([[0.02]]))
     people = np.count_nonzero(pairs.people.counts(pairs.present), axis=0)
     sizes = Sizes(people, np.exp(logs), logs, np.zeros((m, 2)), np.zeros((m, 2, 2)), np.ones(m))
     drifts = clock.drifts(years, pairs.from_first)
@@ -139,6 +142,10 @@ def learn(histories: Histories, measures: Array, gross: float = GROSS_CHANGE) ->
         squares = residual**2 * precision
         # At first the gaps and the drift are not allowed for, so less is taken to be gross.
         weight = pairs.weight * (squares < (gross if step > 2 else max(gross, GROSS_CHANGE)) ** 2)
+        # As far as someone follows a straight line, all of their pairs say the same.
+        total = parts @ sizes.variances.T
+        steady = parts[:, -1:] * sizes.variances[:, -1] / total
+        weight /= 1 + pairs.others * steady**2
         hidden = hidden * precision
         told = weight * np.maximum(1 - hidden, 0.05)
         pulls, firmness = weight * residual * precision, told * precision
@@ -155,7 +162,7 @@ def learn(histories: Histories, measures: Array, gross: float = GROSS_CHANGE) ->
         excess = weight * (squares + hidden + np.minimum(fitted * precision, 0.5) - 1)
         if step % 4 == 1 or step == 0:
             quadratic = pairs.dependence(excess, 2 * told.sum(axis=0)) if step > 1 else (1.0, 0.0)
-        slope = healthy * precision / (parts @ sizes.variances.T)
+        slope = healthy * precision / total
         curvature, scores = told * slope**2 / (2 * quadratic[0]), excess * slope / (2 * quadratic[0])
         information = (curvature.T @ outer(parts, parts)) * outer(sizes.variances, sizes.variances)
         information = information.reshape(m, len(USUAL_PARTS), -1)
