@@ -66,7 +66,7 @@ _TAGS: dict[str, tuple[type, str]] = {
     "clock": (Clock, "gap youngest middle oldest power"),
     "course-sizes": (Sizes, "people variances log_covariance drift drift_covariance pull"),
     "regression": (Regression, "family_name structure widening estimates"),
-    "bounds": (Bounds, "low high step low_pole high_pole"),
+    "bounds": (Bounds, "low high step low_pole high_pole least most"),
     "hurdle": (Hurdle, "share size"),
     "estimates": (Estimates, "scale coefficients covariance group_sd"),
     "scale": (Scale, "centre spread bend"),
