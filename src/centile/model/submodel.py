@@ -20,6 +20,7 @@ from centile.errors import InputError, listing
 from centile.methods.base import Stratum
 from centile.methods.coverage import AGE_BANDS
 from centile.methods.preparation import Preparation
+from centile.model.course import Course
 from centile.model.joint import Joint
 from centile.model.scanners import usual_spreads
 from centile.model.site_ages import SiteAges
@@ -106,6 +107,8 @@ class Submodel:
     """Of all the measures that were fitted with these, in this submodel or in others."""
     follows: tuple[str, ...] = ()
     """Where a table's measures were split by kind, the one before each."""
+    courses: tuple[Course, ...] = ()
+    """How healthy people change: in the reference, and at adapted sites."""
     is_fold: bool = False
     """Whether its new sites were only held out from the same cohort."""
 
