@@ -75,6 +75,11 @@ class Assessment:
     def regions(self) -> Array:
         return np.asarray(self.by_z | self.by_focal)
 
+    @property
+    def found(self) -> Array:
+        """For each row, whether it has any finding."""
+        return np.asarray(self.regions.any(axis=1) | self.by_global.any(axis=1))
+
 
 def assessed(
     submodels: Sequence[Submodel],
@@ -208,7 +213,7 @@ def findings_table(assessment: Assessment, located: Sequence[Cells]) -> pd.DataF
     dataset, names = located[0].dataset, np.array(assessment.names)
     scored = np.count_nonzero(~np.isnan(assessment.z), axis=1)
     regions, overall = assessment.regions, assessment.by_global
-    found = pd.Series(regions.any(axis=1) | overall.any(axis=1))
+    found = pd.Series(assessment.found)
     strength = np.fmax(np.abs(assessment.z), focal_evidence(assessment.z, assessment.focal))
     listed, kinds = np.full((2, len(found)), "", dtype=object), np.array([GLOBAL, *KINDS])
     for row in np.flatnonzero(found):

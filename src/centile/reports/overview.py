@@ -5,13 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from centile.analysis.findings import Assessment
 from centile.analysis.ties import ZRange, chances, side_by_side
 from centile.arrays import Array, centred, column_means
 from centile.data.cells import Labels
+from centile.data.plain_names import plain_name
 from centile.data.selection import Column
-from centile.errors import InputError, counted
+from centile.errors import InputError, counted, listing
 from centile.model.cells import Cells
 from centile.model.curves import settings
+from centile.model.joint import KINDS
 from centile.model.scoring import in_order, threshold_z
 from centile.model.statuses import STATUSES
 from centile.model.submodel import Submodel, measure_order, select
@@ -66,7 +69,7 @@ def cohort_page(
     ends: ZRange,
     group: Column | None,
     threshold: Threshold,
-    overall: Array,
+    assessment: Assessment,
 ) -> Page:
     dataset, z = located[0].dataset, ends.mean()
     measures = list(dataset.measures)
@@ -81,6 +84,7 @@ def cohort_page(
     beyond = ends.beyond(low, high)
     under, over = (np.where(np.isnan(z), np.nan, 100 * marks) for marks in beyond)
     expected = 100 * side_by_side(located, (chances(cells, low, high) for cells in located))
+    found, judged = assessment.found, np.isfinite(z).any(axis=1)
     page, lines, regions = Page("Scores of a cohort"), [], []
     for k, name in enumerate(groups.names):
         members = groups.codes == k
@@ -88,7 +92,8 @@ def cohort_page(
         lines.append(
             f"{name} ({counted(int(members.sum()), 'scan')}): {shares[0]:.1f}% of scores are under"
             f" a z of {low:.2f}, and {shares[1]:.1f}% over {high:.2f}. Chance gives"
-            f" {shares[2]:.1f}% and {shares[3]:.1f}%."
+            f" {shares[2]:.1f}% and {shares[3]:.1f}%. Findings, which about 5% of healthy people"
+            f" have, are in {found[members].sum():,} of the {judged[members].sum():,} scored."
         )
         table = {
             "n": np.isfinite(z[members]).sum(axis=0),
@@ -113,8 +118,8 @@ def cohort_page(
     add_heat_map(page, ends, groups, measures, dataset.ids.tolist())
     page.heading("Regions")
     reach = float(np.ceil(2 * max(shifts.max(), 0.5)) / 2)
-    for name, found in zip(groups.names, regions, strict=True):
-        add_maps(page, f"Mean z of {name}", measures, found["mean_z"].to_numpy(), (-reach, reach))
+    for name, own in zip(groups.names, regions, strict=True):
+        add_maps(page, f"Mean z of {name}", measures, own["mean_z"].to_numpy(), (-reach, reach))
     page.table(pd.concat(regions))
     page.heading("People")
     people = {
@@ -125,8 +130,17 @@ def cohort_page(
         "low": beyond[0].sum(axis=1),
         "high": beyond[1].sum(axis=1),
         "mean_z": column_means(z.T),
-        "overall_centile": overall,
+        "global_z": assessment.globals[:, 0],
+        "overall_centile": assessment.overall_centile,
+        "findings": _findings(assessment),
     }
-    ordered = pd.DataFrame(people).sort_values("low", ascending=False, kind="stable")
+    ordered = pd.DataFrame(people).iloc[np.lexsort((-beyond[0].sum(axis=1), ~found))]
     page.table(ordered.dropna(axis=1, how="all"))
     return page
+
+
+def _findings(assessment: Assessment) -> list[str]:
+    wholes = (f"{kind} together" for kind in ("all measures", *KINDS))
+    names = np.array([*wholes, *map(plain_name, assessment.names)])
+    marks = np.hstack([assessment.by_global, assessment.regions])
+    return [listing(names[row], 3, separator="; ") for row in marks]

@@ -1,7 +1,7 @@
 """One person's page. It holds nothing of anyone else."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from centile.model.scoring import score, threshold_z
 from centile.options import Threshold
 from centile.reports.page import MAX_ROWS, Document
 from centile.reports.person_facts import facts_of
-from centile.reports.person_tables import main_rows, rows_of, tables_of
+from centile.reports.person_tables import Row, Table, main_rows, rows_of, tables_of
 from centile.reports.readings import ADJECTIVES, GRADES, Reading, centile_text, readings_of
 from centile.reports.scores import brains
 from centile.reports.sketch import Sketch, sketches
@@ -27,9 +27,10 @@ from centile.terms.variables import AGE
 
 YEARS_EACH_WAY = 15
 MAX_CHARTS = 400
-FIRST_FINDINGS, FIRST_MAPS, MAIN_ROWS, CHARTS, MOST_CHARTS = 5, 4, 11, 8, 24
+FIRST_FINDINGS, FIRST_MAPS, MAIN_ROWS, CHARTS, MOST_CHARTS = 5, 4, 11, 8, 16
 """As many as the first sheet of A4 has room for, and then the charts."""
-ROOMY_ROWS = 115
+UNCOMMON = 95
+ROOMY_ROWS = 100
 """A longer table is printed in two columns."""
 NO_SCORE = {
     "missing": "the value, or something that its norm depends on, is missing",
@@ -54,11 +55,18 @@ class Global(NamedTuple):
         return centile_text(100 * ndtr(self.z))
 
 
+class Followed(NamedTuple):
+    years: float
+    judged: int
+    """The number of measures whose healthy change the model knows."""
+    unjudged: int
+
+
 class PersonPage(Document):
     """What person.html shows. `rows` are the person's visits in order."""
 
     NAME = "person"
-    grades, first_findings, first_maps = GRADES, FIRST_FINDINGS, FIRST_MAPS
+    grades, first_maps = GRADES, FIRST_MAPS
 
     def __init__(
         self, located: Sequence[Cells], rows: Array, assessment: Assessment, threshold: Threshold
@@ -78,15 +86,25 @@ class PersonPage(Document):
         self.counted = [each for each in self.scored if not each.derived] or self.scored
         self.found = sorted((each for each in self.scored if each.found), key=_strength)
         self.rows = rows_of(self.readings)
-        self.followed = None
+        self.changed = [each for each in self.scored if each.changed]
+        self.changed.sort(key=lambda each: -abs(each.change.slope_z) if each.change else 0)
 
     @property
     def headline(self) -> str:
         asymmetries = sum(each.is_asymmetry for each in self.found)
         count = len(self.found) - asymmetries + sum(each.found for each in self.globals)
         parts = [counted(count, "finding")] * bool(count)
-        parts += [counted(asymmetries, "unusual asymmetry", "unusual asymmetries")] * bool(asymmetries)
+        parts += [counted(asymmetries, "unusual asymmetry", "unusual asymmetries")] * bool(
+            asymmetries
+        )
         return ", and ".join(parts) or "No findings"
+
+    @cached_property
+    def followed(self) -> Followed | None:
+        if not (changes := [each.change for each in self.scored if each.change]):
+            return None
+        ages, judged = self.parts[0].ages, sum(each.judged for each in changes)
+        return Followed(float(np.nanmax(ages) - np.nanmin(ages)), judged, len(changes) - judged)
 
     @property
     def asked(self) -> str:
@@ -94,8 +112,14 @@ class PersonPage(Document):
 
     @property
     def listed(self) -> int:
-        """How many values are named at each end of the normal range."""
-        return 4 if self.found else 8
+        """How many of the others are named."""
+        room = 6 if self.found else 12
+        return room - (len(self.others) > room)
+
+    @cached_property
+    def first_findings(self) -> int:
+        room = FIRST_FINDINGS - sum(each.found for each in self.globals)
+        return room + (len(self.found) == room + 1)
 
     @cached_property
     def globals(self) -> list[Global]:
@@ -111,8 +135,19 @@ class PersonPage(Document):
             scores.insert(0, Global("All measures", words[int(whole > 0)], whole, bool(found)))
         return scores if len(self.counted) > 1 else [each for each in scores if each.found]
 
-    def outside(self, side: int) -> list[Reading]:
-        return [each for each in self.counted if each.outside == side]
+    def outside(self, side: int) -> int:
+        return sum(each.outside == side for each in self.counted)
+
+    @cached_property
+    def others(self) -> list[Reading]:
+        """Outside the normal range, but not findings."""
+        rest = (each for each in self.scored if each.outside and not each.found)
+        return sorted(rest, key=lambda each: bool(each.derived))
+
+    @property
+    def odd(self) -> bool:
+        """Whether a page with no findings should still not reassure."""
+        return bool(self.changed or self.assessment.overall_centile[0] > UNCOMMON)
 
     @cached_property
     def chance(self) -> Array:
@@ -155,9 +190,7 @@ class PersonPage(Document):
     def undrawn(self) -> list[Reading]:
         """Findings first. A total or an index is not a structure."""
         drawn = {
-            k
-            for brain in brains([each.measure for each in self.readings])
-            for _, k in brain.shapes
+            k for brain in brains([each.measure for each in self.readings]) for _, k in brain.shapes
         }
         rest = [
             each
@@ -168,16 +201,16 @@ class PersonPage(Document):
         return sorted(rest, key=lambda each: not each.found)
 
     @cached_property
-    def main(self) -> list:
+    def main(self) -> list[Row]:
         room = MAIN_ROWS - min(len(self.found), FIRST_FINDINGS) // 2 + 8 * (not self.maps)
         return main_rows(self.rows, room)
 
     @property
-    def main_tables(self) -> list:
+    def main_tables(self) -> list[Table]:
         return tables_of(self.main, grouped=False)
 
     @cached_property
-    def full_tables(self) -> list:
+    def full_tables(self) -> list[Table]:
         """None if the first page has every row. Of too many, the marked ones are kept."""
         if len(self.main) == len(self.rows):
             return []
@@ -195,13 +228,15 @@ class PersonPage(Document):
     @cached_property
     def charts(self) -> list[tuple[Reading, Sketch]]:
         """Of the findings and unusual changes, and then of the main structures."""
-        changed = [each for each in self.scored if each.change and each.change.unusual]
-        first = {each.measure: each for each in (*self.found, *changed)}
-        ranked = sorted(self.main, key=lambda row: row.priority)
-        main = {each.measure: each for row in ranked for each in row.sides if each and each.scored}
+        names = [each.measure for each in (*self.found, *self.changed)]
+        rows = {each.measure: row for row in self.rows for each in row.readings.values()}
+        first, main = (
+            _both_sides(rows[name] for name in names),
+            sorted(self.main, key=lambda row: row.priority),
+        )
         # Rows of four are filled.
         count = min(max(CHARTS, 4 * -(-len(first) // 4)), MOST_CHARTS)
-        chosen, drawn = list((first | main).values())[:count], {}
+        chosen, drawn = list((first | _both_sides(main)).values())[:count], {}
         for cells, scores in zip(self.parts, self.visits, strict=True):
             if own := [each.column for each in chosen if each.cells is cells]:
                 z = scores["z"].to_numpy().reshape(cells.values.shape)[:, own]
@@ -210,8 +245,16 @@ class PersonPage(Document):
         return [(each, sketch) for each in chosen if (sketch := drawn[each.measure])]
 
 
-def _strength(reading: Reading) -> tuple[bool, float]:
-    return bool(reading.derived), -max(reading.distance, abs(reading.focal) if reading.by_focal else 0)
+def _strength(reading: Reading) -> tuple[bool, bool, float]:
+    focal = abs(reading.focal) if reading.by_focal else 0
+    return bool(reading.derived), not reading.outside, -max(reading.distance, focal)
+
+
+def _both_sides(rows: Iterable[Row]) -> dict[str, Reading]:
+    """Pairs come first, so that left stays beside right."""
+    rows = sorted(rows, key=lambda row: not row.paired)
+    sides = (row.sides if any(row.sides) else [row.asymmetry] for row in rows)
+    return {each.measure: each for pair in sides for each in pair if each and each.scored}
 
 
 def _sketches(

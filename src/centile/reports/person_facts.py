@@ -73,7 +73,7 @@ def _value(cells: Cells, name: str) -> str:
     if name == SEX:
         known = isinstance(variable, Factor) and (cells.status[-1] == 0).any()
         level = variable.levels[cells.covariates[SEX][-1]] if known else text
-        return SEX_WORDS.get(level, f"sex {text}")
+        return SEX_WORDS.get(level) or SEX_WORDS.get(text, f"sex {text}")
     if name == SITE:
         return text
     if region(column.header) and not isinstance(value, str):
@@ -85,19 +85,19 @@ def _reference(parts: Sequence[Cells], sizes: np.ndarray) -> list[str]:
     submodels = [cells.submodel for cells in parts]
     source = people_behind(sizes) if sizes.all() else "a published table"
     first, last = min(s.age.minimum for s in submodels), max(s.age.maximum for s in submodels)
-    sites = {site for each in submodels for site in each.reference_sites}
-    where = f", at {len(sites):,} sites" * (len(sites) > 1 and sizes.min() == sizes.max())
     names = (
-        "head size" if region(header := each.headers[name]) in (ICV, STIV) else
-        name if name in (AGE, SEX) else header
+        "head size"
+        if region(header := each.headers[name]) in (ICV, STIV)
+        else name
+        if name in (AGE, SEX)
+        else header
         for each in submodels
         for name in each.variables
         if name != SITE
     )
-    return [
-        f"Norms from {source}, aged {_age(first)} to {_age(last)}{where}",
-        f"Allowing for {listing(dict.fromkeys(names))}",
-    ]
+    *some, final = dict.fromkeys(names)
+    allowed = f"{', '.join(some)} and {final}" if some else final
+    return [f"Norms from {source}", f"Aged {_age(first)} to {_age(last)}, allowing for {allowed}"]
 
 
 def _scanner(cells: Cells) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from centile.data.plain_names import GROUPS, group_of, structure_name
 from centile.data.regions import region
 from centile.data.sides import INDEX, derivation, side_pairs
-from centile.reports.readings import Reading
+from centile.reports.readings import DESTRIEUX, Reading
 
 MAIN = """
     Hippocampus Whole_hippocampus Lateral-Ventricle Thalamus Whole_thalamus 1-THALAMUS
@@ -20,6 +20,8 @@ MAIN = """
     G_occipital_middle posteriorcingulate G_and_S_cingul-Ant inferiorparietal G_pariet_inf-Angular
 """.split()
 """The structures for the first page, by priority. No one's scores change the choice."""
+FEWEST_MAIN = 5
+"""With fewer of those, others fill the room."""
 LEFT, RIGHT, SINGLE = "left", "right", "single"
 
 
@@ -49,10 +51,7 @@ class Row:
 
     @property
     def marked(self) -> bool:
-        return any(
-            each.grade.sign or (each.change and each.change.unusual)
-            for each in self.readings.values()
-        )
+        return any(each.grade.sign or each.changed for each in self.readings.values())
 
 
 class Table(NamedTuple):
@@ -94,6 +93,7 @@ def rows_of(readings: Sequence[Reading]) -> list[Row]:
             derived = derivation(named)
             known = region(f"Left-{derived[1]}" if derived else named)
             name, group = structure_name(named), group_of(named)
+            name = name if DESTRIEUX in reading.name else name.removesuffix(DESTRIEUX)
             if derived and side == SINGLE:
                 name += ", asymmetry" if reading.is_asymmetry else ", left + right"
             kind = str(known.kind) if known and reading.name.count(f", {known.kind}") else ""
@@ -112,7 +112,9 @@ def main_rows(rows: Sequence[Row], most: int) -> list[Row]:
     firsts: dict[str, Row] = {}
     for row in sorted(rows, key=lambda row: row.priority):
         firsts.setdefault(row.name, row)
-    return sorted(list(firsts.values())[:most], key=lambda row: GROUPS.index(row.group))
+    listed = sum(row.priority[0] < len(MAIN) for row in firsts.values())
+    chosen = list(firsts.values())[: min(most, listed) if listed >= FEWEST_MAIN else most]
+    return sorted(chosen, key=lambda row: GROUPS.index(row.group))
 
 
 def tables_of(rows: Iterable[Row], grouped: bool) -> list[Table]:

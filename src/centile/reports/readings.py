@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +11,9 @@ from scipy.special import ndtr, ndtri
 
 from centile.analysis.findings import Assessment
 from centile.analysis.ties import ZRange
+from centile.analysis.yearly import Yearly, yearly_changes
 from centile.data.plain_names import plain_name, unit_of
-from centile.data.regions import Region, region
+from centile.data.regions import OTHER_BOUNDARIES, Region, region
 from centile.data.sides import INDEX, derivation
 from centile.errors import counted, number
 from centile.model.cells import Cells
@@ -20,6 +21,7 @@ from centile.model.scoring import TIE_COLUMNS, threshold_z
 from centile.options import Threshold
 
 DASH, MINUS = "\N{EN DASH}", "\N{MINUS SIGN}"
+DESTRIEUX = " (Destrieux)"
 ADJECTIVES = {
     "thickness": ("thin", "thick"),
     "area": ("small", "large"),
@@ -61,7 +63,8 @@ def centile_text(centile: float, limits: Sequence[float] = ()) -> str:
 
 
 def signed(value: float, decimals: int) -> str:
-    return f"{value:+z.{decimals}f}".replace("-", MINUS)
+    sign = "+" * bool(round(value, decimals))
+    return f"{value:{sign}z.{decimals}f}".replace("-", MINUS)
 
 
 def span(low: str, high: str) -> str:
@@ -75,6 +78,7 @@ class Reading:
     cells: Cells
     """Of the person's visits."""
     column: int
+    name: str
     score: Any
     """The row of their latest scores."""
     limits: tuple[float, float]
@@ -87,15 +91,11 @@ class Reading:
     focal: float
     by_z: bool
     by_focal: bool
-    change: Any = None
+    change: Yearly | None
 
     @property
     def measure(self) -> str:
         return self.cells.names[self.column]
-
-    @cached_property
-    def name(self) -> str:
-        return plain_name(self.measure)
 
     @cached_property
     def region(self) -> Region | None:
@@ -195,6 +195,7 @@ class Reading:
             f"focal z {signed(self.focal, 2)}" if np.isfinite(self.focal) else "",
             self.interval,
             f"median {self._number(self.score.expected)}",
+            self.change_words,
             counted(self.people, "person", "people") if self.people else "",
         ]
         return ", ".join(filter(None, parts))
@@ -209,9 +210,44 @@ class Reading:
             return f"left {self._compared(high)} than right"
         adjective = self._adjectives[high]
         if self.outside:
-            return f"{adjective} for this brain" if self.by_focal and not self.by_z else adjective
+            return f"unusually {adjective}" if self.by_z else f"{adjective} for this brain"
         why = f"{adjective} for this brain" if self.by_focal else f"unusually {adjective}"
         return f"{why}, though in the normal range"
+
+    @property
+    def difference(self) -> str:
+        """Of an asymmetry, as in '8% smaller'."""
+        percent = round(200 * self.score.value, 1)
+        return f"{abs(percent):.1f}% {self._compared(percent > 0)}" if percent else "equal"
+
+    @property
+    def dot(self) -> str:
+        """Its colour. A pale one would pass for the ring of an earlier visit."""
+        return self.grade.colour if self.found else "#1c1c1c"
+
+    @property
+    def changed(self) -> bool:
+        return self.change is not None and self.change.unusual
+
+    @property
+    def yearly(self) -> str:
+        """In percent for anatomy, and in its own units for a score, whose zero may mean nothing."""
+        if self.change is None:
+            return ""
+        if self.region and not self.score.stepped and np.isfinite(self.change.percent):
+            return f"{signed(self.change.percent, 1)}%"
+        slope = self.change.slope if abs(self.change.slope) > 1e-12 else 0
+        return f"{'+' * (slope > 0)}{number(slope, 2)}".replace("-", MINUS)
+
+    @property
+    def change_words(self) -> str:
+        if self.change is None:
+            return ""
+        if self.change.unusual and not self.change.steep:
+            way = "above" if self.change.gain > 0 else "below"
+            return f"this visit is far {way} what the earlier ones predict"
+        centile = centile_text(100 * ndtr(self.change.slope_z))
+        return f"change {self.yearly} a year" + f", centile {centile}" * bool(centile)
 
     @property
     def _adjectives(self) -> tuple[str, str]:
@@ -221,6 +257,15 @@ class Reading:
     def _compared(self, high: bool) -> str:
         adjective = self._adjectives[high]
         return {"thin": "thinner", "large": "larger"}.get(adjective, f"{adjective}er")
+
+
+@lru_cache(maxsize=4)
+def _names(measures: tuple[str, ...]) -> dict[str, str]:
+    """The atlas is named only where there is another to tell it from."""
+    mixed = any(
+        known.atlas in ("DK", *OTHER_BOUNDARIES) for known in filter(None, map(region, measures))
+    )
+    return {name: plain_name(name).replace(DESTRIEUX * (not mixed), "") for name in measures}
 
 
 def readings_of(
@@ -234,6 +279,7 @@ def readings_of(
     low, high = np.round(100 * ndtr(limits), 9).tolist()
     places, readings = {name: k for k, name in enumerate(assessment.names)}, {}
     verdicts = assessment.focal[0], assessment.by_z[0], assessment.by_focal[0]
+    changes, names = yearly_changes(parts), _names(tuple(assessment.names))
     for cells, table in zip(parts, visits, strict=True):
         submodel, latest = cells.submodel, table.tail(len(cells.measures))
         steps = 0 if submodel.bounds is None else submodel.bounds.step[cells.measures]
@@ -245,5 +291,8 @@ def readings_of(
         rest = (over * 1 - under, np.abs(z.inner()), *(each[own] for each in verdicts))
         columns = zip(latest.itertuples(), ends, *(each.tolist() for each in rest), strict=True)
         for k, (row, *facts) in enumerate(columns):
-            readings[cells.names[k]] = Reading(cells, k, row, (low, high), *facts)
+            change = changes.get(cells.names[k])
+            readings[cells.names[k]] = Reading(
+                cells, k, names[cells.names[k]], row, (low, high), *facts, change=change
+            )
     return [readings[name] for name in parts[0].dataset.measures if name in readings]

@@ -34,8 +34,8 @@ _ATLASES = {
     "pial": ("Desikan-Killiany pial", "DK"),
     "Destrieux": ("Destrieux", "Destrieux"),
     "aseg": ("Subcortical (aseg)", "aseg"),
-    "THOMAS": ("Thalamic nuclei (THOMAS), a schematic of", "THOMAS"),
-    "subregions": ("Thalamic nuclei (FreeSurfer), a schematic of", "FreeSurfer"),
+    "THOMAS": ("Schematic of thalamic nuclei (THOMAS),", "THOMAS"),
+    "subregions": ("Schematic of thalamic nuclei (FreeSurfer),", "FreeSurfer"),
 }
 # Other tools' names for structures that aseg has.
 _IN_ASEG = {"26-Acc": "Accumbens", "27-Cau": "Caudate", "31-Put": "Putamen", "33-GP": "Pallidum"}
@@ -161,6 +161,11 @@ def brains(measures: Sequence[str]) -> list[Brain]:
         # A paired structure with no side has no shape: it may be a sum, a mean or either side.
         if key in _outlines()[_ATLASES[found.atlas][1]]["shapes"]:
             shown.setdefault((found.atlas, found.kind), {}).setdefault(key, position)
+    for (atlas, _), positions in shown.items():
+        if whole := WHOLE.get(_ATLASES[atlas][1]):
+            for side in ("left", "right"):
+                if (k := shown.get(("aseg", "volume"), {}).get(f"{side} Thalamus")) is not None:
+                    positions.setdefault(f"{side} {whole}", k)
     return [_brain(atlas, kind, positions) for (atlas, kind), positions in shown.items()]
 
 

@@ -67,6 +67,10 @@ def schematic(names: str) -> dict[str, Any]:
             corners = (f"{origin + way * a:.1f} {b:.1f}" for a, b in points.tolist())
             shapes[f"{side} {nucleus}"] = f"M{' '.join(corners)}z"
             labels += [(round(origin + way * x), round(y) + 5, label)] * bool(label)
-        notes = [(224, 15, "medial"), (40, 205, "front"), (224, 235, f"{side.title()} thalamus")]
+        notes = [
+            (224, 15, "medial"),
+            (40, 205, "front"),
+            (224, 235, f"{side.title()} (the rim is the whole thalamus)"),
+        ]
         labels += [(origin + way * x, y, text) for x, y, text in notes]
     return {"width": WIDTH, "height": HEIGHT, "labels": labels, "shapes": shapes}
