@@ -5,6 +5,7 @@ from importlib import resources
 
 import numpy as np
 import pytest
+from matplotlib.path import Path
 
 from centile.data import atlases
 from centile.reports.scores import brains
@@ -115,6 +116,33 @@ def test_each_atlas_and_kind_has_its_own_picture():
         "Subcortical (aseg) volume": {7},
         "Desikan-Killiany": {8},
     }
+
+
+THOMAS = names("2-AV 4-VA 5-VLa 6-VLP 7-VPL 8-Pul 9-LGN 10-MGN 11-CM 12-MD-Pf 13-Hb 14-MTT")
+FREESURFER = names(atlases.SUBREGIONS[atlases.SUBREGIONS.index(" AV ") :])[:-1]
+
+
+@pytest.mark.parametrize("nuclei", [THOMAS, FREESURFER])
+def test_thalamic_nuclei_are_labelled_on_their_own_side_and_never_overlap(nuclei):
+    measures = both_sides(nuclei)
+    (brain,) = brains(measures)
+    drawn = {
+        measures[k]: Path(np.array(path.strip("Mz").split(), dtype=float).reshape(-1, 2))
+        for path, k in brain.shapes
+        if k is not None
+    }
+    assert sorted(drawn) == sorted(measures)
+    grid = np.random.default_rng(0).uniform(0, [brain.width, brain.height], (5000, 2))
+    assert np.sum([shape.contains_points(grid) for shape in drawn.values()], axis=0).max() == 1
+    for name, shape in drawn.items():
+        assert ((shape.vertices[:, 0] < brain.width / 2) == name.startswith("lh")).all()
+        (label,) = [text for x, y, text in brain.labels if shape.contains_point((x, y - 5))]
+        assert label[:3] in name
+
+
+def test_another_tools_structure_takes_a_shape_that_is_free():
+    (brain,) = brains(["Left-31-Put", "Left-Putamen", "Right-31-Put", "lh_Whole_hippocampus"])
+    assert {k for _, k in brain.shapes} == {None, 1, 2, 3}
 
 
 def test_names_with_no_shape_give_no_picture():

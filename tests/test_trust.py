@@ -294,7 +294,7 @@ def test_counts_are_of_those_who_had_the_measure(tmp_path):
     assert "Lima" not in alone.info()
     page = tmp_path / "p.html"
     centile.report(model, table[:1], person="0", measures=THICKNESS, output=page)
-    assert "norms from 200 people" in page.read_text()
+    assert "Norms from 200 people" in page.read_text("utf-8")
 
 
 def test_explained_variance_is_right_for_any_shape():

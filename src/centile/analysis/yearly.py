@@ -38,7 +38,8 @@ class Yearly(NamedTuple):
 
 def yearly_changes(parts: Sequence[Cells]) -> dict[str, Yearly]:
     """`parts` hold one person. Only the model says how the healthy change, never the table."""
-    dataset, found = parts[0].dataset, {}
+    dataset = parts[0].dataset
+    found: dict[str, list[float]] = {}
     if len(dataset) < 2 or not len(rows := visit_rows(dataset, np.arange(len(dataset)))):
         return {}
     for cells in parts:
@@ -54,4 +55,4 @@ def yearly_changes(parts: Sequence[Cells]) -> dict[str, Yearly]:
         }
     tried = max(int(np.isfinite([row[2:] for row in found.values()]).sum()), 1)
     cut = float(normal_cut(FALSE_ALARMS, tried) + RISE_FOR_A_DOUBLING * np.log2(tried))
-    return {name: Yearly(*row, cut=cut) for name, row in found.items()}
+    return {name: Yearly._make([*row, cut]) for name, row in found.items()}

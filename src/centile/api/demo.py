@@ -55,9 +55,9 @@ def demo(options: Demo) -> list[Path]:
     )
 
     report(model, output=pages[0])
-    report(model, cohort, controls=cv_file, output=pages[1])
+    report(model, cohort, output=pages[1])
     person = patients[patients["age"].between(50, 75)][1:2]
     before = person.assign(age=person["age"] - 4)
     before[list(THALAMIC)] *= [1.08 if name.endswith(ATROPHIED) else 1.01 for name in THALAMIC]
-    report(model, pd.concat([before, person]), person="*", controls=cv_file, output=pages[2])
+    report(model, pd.concat([before, person]), person="*", output=pages[2])
     return Paths([*paths[:6], folder / REPORT, *pages])

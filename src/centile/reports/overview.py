@@ -7,7 +7,7 @@ import pandas as pd
 
 from centile.analysis.findings import Assessment
 from centile.analysis.ties import ZRange, chances, side_by_side
-from centile.arrays import Array, centred, column_means
+from centile.arrays import centred, column_means
 from centile.data.cells import Labels
 from centile.data.plain_names import plain_name
 from centile.data.selection import Column
@@ -22,12 +22,13 @@ from centile.model.summary import describe, summary_table
 from centile.options import Threshold
 from centile.reports.figures import SEX_WORDS
 from centile.reports.page import Page
-from centile.reports.person import MAX_CHARTS, NO_SCORE
+from centile.reports.person import NO_SCORE
 from centile.reports.scores import add_distributions, add_heat_map, add_maps
 from centile.reports.sketch import sketches
 from centile.terms.variables import SEX, Factor
 
 MAX_GROUPS, MAX_PANELS = 8, 7
+MAX_CHARTS = 400
 
 
 def model_page(submodels: Sequence[Submodel], measures: Sequence[str] | str | None) -> Page:
@@ -84,7 +85,7 @@ def cohort_page(
     beyond = ends.beyond(low, high)
     under, over = (np.where(np.isnan(z), np.nan, 100 * marks) for marks in beyond)
     expected = 100 * side_by_side(located, (chances(cells, low, high) for cells in located))
-    found, judged = assessment.found, np.isfinite(z).any(axis=1)
+    found, judged = assessment.found, np.isfinite(z).sum(axis=1) > 0
     page, lines, regions = Page("Scores of a cohort"), [], []
     for k, name in enumerate(groups.names):
         members = groups.codes == k

@@ -21,12 +21,11 @@ from centile.reports.page import MAX_ROWS, Document
 from centile.reports.person_facts import facts_of
 from centile.reports.person_tables import Row, Table, main_rows, rows_of, tables_of
 from centile.reports.readings import ADJECTIVES, GRADES, Reading, centile_text, readings_of
-from centile.reports.scores import brains
+from centile.reports.scores import Brain, brains
 from centile.reports.sketch import Sketch, sketches
 from centile.terms.variables import AGE
 
 YEARS_EACH_WAY = 15
-MAX_CHARTS = 400
 FIRST_FINDINGS, FIRST_MAPS, MAIN_ROWS, CHARTS, MOST_CHARTS = 5, 4, 11, 8, 16
 """As many as the first sheet of A4 has room for, and then the charts."""
 UNCOMMON = 95
@@ -170,35 +169,34 @@ class PersonPage(Document):
         return self.unscored.get(NO_SCORE["implausible"], [])
 
     @cached_property
-    def maps(self) -> list[dict[str, object]]:
-        """Those with a finding come first, as the first sheet may not hold all."""
-        fills = [each.grade.colour if each.scored else None for each in self.readings]
-        tips = [
+    def maps(self) -> list[Brain]:
+        """If the first sheet cannot hold all, those with a finding come first."""
+        drawn = brains([each.measure for each in self.readings])
+        maps = [brain for brain in drawn if any(each.scored for each in self._on(brain))]
+        if len(maps) > FIRST_MAPS:
+            maps.sort(key=lambda brain: not any(each.found for each in self._on(brain)))
+        return maps
+
+    def _on(self, brain: Brain) -> list[Reading]:
+        return [self.readings[k] for _, k in brain.shapes if k is not None]
+
+    @cached_property
+    def fills(self) -> list[str | None]:
+        return [each.grade.colour if each.scored else None for each in self.readings]
+
+    @cached_property
+    def tips(self) -> list[str]:
+        return [
             f"{each.name}: " + (f"centile {each.centile}" if each.scored else "not scored")
             for each in self.readings
         ]
-        ranked = []
-        for brain in brains([each.measure for each in self.readings]):
-            shown = [self.readings[k] for _, k in brain.shapes if k is not None]
-            if any(each.scored for each in shown):
-                picture = {"brain": brain, "fills": fills, "tips": tips, "shown": shown}
-                ranked.append((not any(each.found for each in shown), picture))
-        crowded = len(ranked) > FIRST_MAPS
-        return [picture for _, picture in sorted(ranked, key=lambda pair: crowded and pair[0])]
 
     @cached_property
     def undrawn(self) -> list[Reading]:
-        """Findings first. A total or an index is not a structure."""
-        drawn = {
-            k for brain in brains([each.measure for each in self.readings]) for _, k in brain.shapes
-        }
-        rest = [
-            each
-            for k, each in enumerate(self.readings)
-            if k not in drawn and each.scored and not each.derived
-            if not (each.region and each.region.atlas == "global" and not each.found)
-        ]
-        return sorted(rest, key=lambda each: not each.found)
+        """The most unusual first. A total or an index is not a structure."""
+        drawn = {each.measure for brain in self.maps for each in self._on(brain)}
+        rest = (each for each in self.scored if each.measure not in drawn and not each.derived)
+        return [each for each in rest if not (each.region and each.region.atlas == "global")]
 
     @cached_property
     def main(self) -> list[Row]:
@@ -236,7 +234,8 @@ class PersonPage(Document):
         )
         # Rows of four are filled.
         count = min(max(CHARTS, 4 * -(-len(first) // 4)), MOST_CHARTS)
-        chosen, drawn = list((first | _both_sides(main)).values())[:count], {}
+        chosen = list((first | _both_sides(main)).values())[:count]
+        drawn: dict[str, Sketch | None] = {}
         for cells, scores in zip(self.parts, self.visits, strict=True):
             if own := [each.column for each in chosen if each.cells is cells]:
                 z = scores["z"].to_numpy().reshape(cells.values.shape)[:, own]

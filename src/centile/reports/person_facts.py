@@ -15,7 +15,7 @@ from centile.model.summary import people_behind
 from centile.reports.figures import SEX_WORDS
 from centile.reports.readings import Reading
 from centile.reports.sketch import thin_stretches
-from centile.terms.variables import AGE, SEX, SITE, Factor
+from centile.terms.variables import AGE, SEX, SITE, levels_of
 
 SCANNER = {
     "none": "Not allowed for. If it is not the reference's, every score may be shifted.",
@@ -64,15 +64,17 @@ def _age(years: float) -> str:
 def _value(cells: Cells, name: str) -> str:
     if name == AGE:
         return f"age {_age(cells.ages[-1])}" if cells.ages[-1] > -1 else ""
-    column, variable = cells.columns[name], cells.submodel.variables.get(name)
+    column = cells.columns[name]
     typed = cells.dataset.carried.get(column.header)
     value = cells.dataset.numbers(column)[-1] if typed is None else typed.iloc[-1]
     if pd.isna(value):
         return ""
     text = number(value) if isinstance(value, float) else str(value)
     if name == SEX:
-        known = isinstance(variable, Factor) and (cells.status[-1] == 0).any()
-        level = variable.levels[cells.covariates[SEX][-1]] if known else text
+        levels = levels_of(cells.submodel.variables, SEX)
+        level = (
+            levels[cells.covariates[SEX][-1]] if levels and (cells.status[-1] == 0).any() else ""
+        )
         return SEX_WORDS.get(level) or SEX_WORDS.get(text, f"sex {text}")
     if name == SITE:
         return text

@@ -63,7 +63,7 @@ class Table(NamedTuple):
 @lru_cache(maxsize=4)
 def _places(measures: tuple[str, ...]) -> list[tuple[object, str, str]]:
     """Each measure's row, its place in that, and the measure that names the row."""
-    sides = {}
+    sides: dict[str, tuple[str, str]] = {}
     for pair in side_pairs(name for name in measures if not derivation(name) and not region(name)):
         sides |= {pair.left: (pair.name, LEFT), pair.right: (pair.name, RIGHT)}
     stems, taken = {stem for stem, _ in sides.values()}, set()

@@ -79,6 +79,7 @@ class Reading:
     """Of the person's visits."""
     column: int
     name: str
+    change: Yearly | None
     score: Any
     """The row of their latest scores."""
     limits: tuple[float, float]
@@ -91,7 +92,6 @@ class Reading:
     focal: float
     by_z: bool
     by_focal: bool
-    change: Yearly | None
 
     @property
     def measure(self) -> str:
@@ -291,8 +291,8 @@ def readings_of(
         rest = (over * 1 - under, np.abs(z.inner()), *(each[own] for each in verdicts))
         columns = zip(latest.itertuples(), ends, *(each.tolist() for each in rest), strict=True)
         for k, (row, *facts) in enumerate(columns):
-            change = changes.get(cells.names[k])
-            readings[cells.names[k]] = Reading(
-                cells, k, names[cells.names[k]], row, (low, high), *facts, change=change
+            name = cells.names[k]
+            readings[name] = Reading(
+                cells, k, names[name], changes.get(name), row, (low, high), *facts
             )
     return [readings[name] for name in parts[0].dataset.measures if name in readings]

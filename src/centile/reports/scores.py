@@ -122,12 +122,9 @@ def add_maps(
 
     tips = [f"{name}: {number(value)}" for name, value in zip(measures, values, strict=True)]
     key = [(colour(value), number(value, 2)) for value in np.linspace(*limits, 5)]
-    add_brains(page, f"{title}: ", measures, fills=list(map(colour, values)), tips=tips, key=key)
-
-
-def add_brains(page: Page, title: str, measures: Sequence[str], **look: object) -> None:
+    look = {"fills": list(map(colour, values)), "tips": tips, "key": key}
     for brain in brains(measures):
-        page.add("brain", brain=brain, title=title + brain.title, **look)
+        page.add("brain", brain=brain, title=f"{title}: {brain.title}", **look)
 
 
 class Brain(NamedTuple):
