@@ -204,7 +204,8 @@ def test_change_in_a_year_and_whether_it_is_unusual(thalamic):
     visits = pd.concat([first, later.assign(**{"Left-Thalamus": 0.9 * first["Left-Thalamus"]})])
     text = words_of(page_of(model, visits))
     # A tenth is lost in two years, and the mean of the visits is 0.95 of the first.
-    assert "anywhere: Left thalamus (change \N{MINUS SIGN}5.3% a year, centile <0.1)" in text
+    assert "* Left thalamus change \N{MINUS SIGN}5.3% a year, centile <0.1" in text
+    assert "Unusual (*) in 1 measure." in text
     assert "No findings" in text and "But the change since earlier visits is unusual" in text
 
 

@@ -28,6 +28,8 @@ from centile.terms.variables import AGE
 YEARS_EACH_WAY = 15
 FIRST_FINDINGS, FIRST_MAPS, MAIN_ROWS, CHARTS, MOST_CHARTS = 5, 4, 11, 8, 16
 """As many as the first sheet of A4 has room for, and then the charts."""
+MAP_ROWS = 12
+"""The rows that would fit in the place of the maps."""
 UNCOMMON = 95
 ROOMY_ROWS = 100
 """A longer table is printed in two columns."""
@@ -107,7 +109,7 @@ class PersonPage(Document):
 
     @property
     def asked(self) -> str:
-        return f"these {len(self.counted):,} measures" if self.counted[1:] else "this one measure"
+        return f"these {len(self.counted):,} measures" if self.counted[1:] else "this measure"
 
     @property
     def listed(self) -> int:
@@ -200,8 +202,8 @@ class PersonPage(Document):
 
     @cached_property
     def main(self) -> list[Row]:
-        room = MAIN_ROWS - min(len(self.found), FIRST_FINDINGS) // 2 + 8 * (not self.maps)
-        return main_rows(self.rows, room)
+        taken = min(len(self.found), FIRST_FINDINGS) // 2 + bool(self.changed) + bool(self.unreal)
+        return main_rows(self.rows, MAIN_ROWS - taken + MAP_ROWS * (not self.maps))
 
     @property
     def main_tables(self) -> list[Table]:
