@@ -63,7 +63,7 @@ _TAGS: dict[str, tuple[type, str]] = {
     "adaptation": (Adaptation, "sites controls offsets"),
     "offsets": (Offsets, "effects coupling conditional known"),
     "regression": (Regression, "family_name structure widening estimates"),
-    "bounds": (Bounds, "low high step low_pole high_pole"),
+    "bounds": (Bounds, "low high step low_pole high_pole least most"),
     "joint": (
         Joint,
         "measures loadings unique focal_scale global_scale rises global_rise distances",
