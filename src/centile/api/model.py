@@ -51,7 +51,6 @@ from centile.options import (
     Scoring,
 )
 from centile.parallel import Workers
-from centile.reports.chart import draw_chart
 from centile.reports.figures import Figure, save_figures
 
 
@@ -98,7 +97,7 @@ class Model:
         return self._card()
 
     def _card(self) -> str:
-        return "\n\n".join(map(describe, self.submodels))
+        return describe(self.submodels)
 
     def save(self, path: File) -> None:
         """Write the model, to a path or an open file, as data only: no code, and no one's rows."""
@@ -265,6 +264,8 @@ class Model:
             )
             names = [submodel.measures[k] for submodel, k in chosen]
             located = cells_of(submodels, table, Scoring.of(options), names, filter(None, [hue]))
+        from centile.reports.chart import draw_chart
+
         return map(draw_chart, charts(chosen, located, centiles, options.at, hue))
 
 

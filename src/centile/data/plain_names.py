@@ -1,5 +1,7 @@
 """What a reader calls each measure, where in the brain it belongs, and its likely unit."""
 
+from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -193,12 +195,32 @@ def structure_name(measure: str) -> str:
 
 def plain_name(measure: str) -> str:
     """As in 'Left superior frontal gyrus, thickness'. An unknown name stays as it is."""
-    known, derived = _region(measure), derivation(measure)
-    name = f"{known.side.title()} {_structure(known)}" if known and known.side else None
+    if derived := derivation(measure):
+        return f"{pair_name(derived[1])}, {'asymmetry' if derived[0] == INDEX else 'left + right'}"
+    return _named(known) if (known := region(measure)) else measure
+
+
+def pair_name(pair: str) -> str:
+    """Of a left and right pair, which sides.py names without a side."""
+    return _named(known) if (known := _region(f"{SUM}({pair})")) else pair
+
+
+def _named(known: Region) -> str:
     # Only a region of the cortex is measured in several ways.
-    kind = known.kind if known and known.atlas in _CORTICAL else None
-    how = derived and {INDEX: "asymmetry", SUM: "left + right"}[derived[0]]
-    return ", ".join(filter(None, [name or structure_name(measure), kind, how]))
+    kind = f", {known.kind}" if known.kind and known.atlas in _CORTICAL else ""
+    return _capital(f"{known.side or ''} {_structure(known)}{kind}".lstrip())
+
+
+def plain_names(measures: Iterable[str]) -> dict[str, str]:
+    """Columns that would share a plain name keep their own."""
+    names = {measure: plain_name(measure) for measure in measures}
+    uses = Counter(names.values())
+    return {measure: name if uses[name] == 1 else measure for measure, name in names.items()}
+
+
+def with_unit(words: str, measure: str, typical: float) -> str:
+    """As in 'value (mm³)'."""
+    return f"{words} ({unit})" if (unit := unit_of(measure, typical)) else words
 
 
 def group_of(measure: str) -> str:

@@ -158,5 +158,7 @@ class HurdleAuto(Method[_Parts]):
         return Hurdle(share, self.size.norm(setup.size, estimates.size))
 
     def describe(self, setup: _Parts, headers: Mapping[str, str]) -> list[str]:
-        first = "The share at the floor has a probit model with the location's terms. Above it:"
+        first = (
+            "Floor: its share has a probit model with the location's terms; the rest is above it"
+        )
         return [first, *self.size.describe(setup.size, headers)]

@@ -202,7 +202,7 @@ class Chart:
     conditions: str
     curves: pd.DataFrame
     points: pd.DataFrame | None
-    """With the columns age, value and scored, and perhaps sex and group."""
+    """With the columns age, value, z and scored, and perhaps sex and group."""
     step: float = 0.0
     """The distance between the values that the measure can take, or 0 if it is continuous."""
 
@@ -243,10 +243,11 @@ def _adjusted(
 ) -> pd.DataFrame:
     """Each person's value as it would be, at the same z, under the chart's covariates.
 
-    Someone whom the reference does not support has no z, and so keeps their own value.
+    Someone with no z, as the reference has no one like them or the scan failed, keeps their value.
     """
-    scored, unsupported = (cells.status[:, 0] == CODES[name] for name in ("ok", "out_of_range"))
-    keep = scored | unsupported & ~np.isnan(cells.values[:, 0] + cells.ages)
+    scored = cells.status[:, 0] == CODES["ok"]
+    unscored = np.isin(cells.status[:, 0], [CODES["out_of_range"], CODES["implausible"]])
+    keep = scored | unscored & np.isfinite(cells.values[:, 0] + cells.ages)
     if SEX in submodel.variables:
         keep &= cells.dataset.labels(cells.columns[SEX]).codes >= 0
     if SEX in held:
@@ -255,13 +256,17 @@ def _adjusted(
         keep &= cells.covariates[by] == held[by]
     rows = np.flatnonzero(keep)
     moved = take(cells.covariates, rows) | {n: np.full(len(rows), v) for n, v in held.items()}
-    values = submodel.predict(moved, cells.measures).quantile(cells.z()[rows])[:, 0]
+    z = cells.z()[rows]
+    values = submodel.predict(moved, cells.measures).quantile(z)[:, 0]
     values = np.where(scored[rows], values, cells.values[rows, 0])
-    points = pd.DataFrame({AGE: cells.ages[rows], "value": values, "scored": scored[rows]})
+    points = pd.DataFrame(
+        {AGE: cells.ages[rows], "value": values, "z": z[:, 0], "scored": scored[rows]}
+    )
     if isinstance(sex := submodel.variables.get(SEX), Factor):
         points[SEX] = level_values(sex).take(moved[SEX])
     if hue is not None:
-        points["group"] = cells.dataset.labels(hue).text("missing")[rows]
+        # A group with no point on this chart stays a category, so that the rest keep their colours.
+        points["group"] = pd.Categorical(cells.dataset.labels(hue).text("missing"))[rows]
     return points
 
 

@@ -1,7 +1,8 @@
 """Say who a model describes, what was fitted and how well: as a table, and in plain words."""
 
 from collections import Counter, defaultdict
-from itertools import compress
+from collections.abc import Sequence
+from itertools import compress, groupby
 from unicodedata import normalize
 
 import numpy as np
@@ -24,34 +25,48 @@ MAX_LEVELS = 30
 MOST_PEOPLE = 0.9
 
 
-def describe(submodel: Submodel) -> str:
-    first = (
-        f"A normative model of {counted(len(submodel.measures), 'measure')} "
-        f"({np.count_nonzero(submodel.usable):,} fitted)"
+def describe(submodels: Sequence[Submodel]) -> str:
+    """One card for each fit, even if its measures were split by kind."""
+
+    def fit(submodel: Submodel) -> object:
+        shared = submodel.method, submodel.software, submodel.note, submodel.people
+        return shared if submodel.follows else id(submodel)
+
+    return "\n\n".join(_card(list(parts)) for _, parts in groupby(submodels, fit))
+
+
+def _card(parts: Sequence[Submodel]) -> str:
+    usable = np.concatenate([part.usable for part in parts])
+    first = f"A normative model of {counted(len(usable), 'measure')} ({usable.sum():,} fitted)"
+    lines = reference_lines(parts, first)
+    for part in parts:
+        if (bounds := part.bounds) is not None:
+            named = list(enumerate(part.measures))[:MAX_LEVELS]
+            lines += [f"{name}: {_bounds_in_words(bounds, k)}" for k, name in named]
+    if smaller := [line for part in parts for line in _smaller_references(part)]:
+        lines += ["Measures that only some of these people had:", *smaller]
+    lines += [*_units(parts), *_quality(pd.concat(map(summary_table, parts)))]
+    lines += [note for part in parts for note in (*failure_notes(part), *poor_fit_notes(part))]
+    return "\n".join(lines)
+
+
+def reference_lines(parts: Sequence[Submodel], first: str) -> list[str]:
+    """Who and what was fitted, after the words that start the first line."""
+    submodel = parts[0]
+    sizes, usable = np.hstack([p.sizes for p in parts]), np.hstack([p.usable for p in parts])
+    source = (
+        people_behind(sizes[usable] if usable.any() else sizes) if submodel.people else "a table"
     )
-    lines = reference_lines(submodel, first)
-    if (bounds := submodel.bounds) is not None:
-        named = list(enumerate(submodel.measures))[:MAX_LEVELS]
-        lines += [f"{name}: {_bounds_in_words(bounds, k)}" for k, name in named]
-    lines += _smaller_references(submodel)
-    lines += [*_units(submodel), *_quality(submodel)]
-    return "\n".join([*lines, *failure_notes(submodel), *poor_fit_notes(submodel)])
-
-
-def reference_lines(submodel: Submodel, first: str) -> list[str]:
-    """What holds for every measure, after the words that start the first line."""
-    sizes = submodel.sizes[submodel.usable] if submodel.usable.any() else submodel.sizes
-    source = people_behind(sizes) if submodel.people else "a table"
     made = f"by the method '{submodel.method}'. Made with centile {submodel.software}."
-    return [
-        f"{first}, from {source}, {made}",
-        *(["", f"Note: {submodel.note}"] if submodel.note else []),
-        "",
-        *(f"  {line}" for line in _people(submodel)),
-        "",
-        *(f"  {line}" for line in submodel.description),
-        "",
-    ]
+    lines = [f"{first}, from {source}, {made}", ""]
+    lines += [f"Note: {submodel.note}", ""] * bool(submodel.note)
+    own = [[*_people(part), "", *part.description] for part in parts]
+    shared = [line for line in own[0] if all(line in others for others in own)]
+    lines += [*(line and f"  {line}" for line in shared), ""]
+    for part, its in zip(parts, own, strict=True):
+        if rest := [f"    {line}" for line in its if line not in shared]:
+            lines += [f"  For {listing(part.measures, 4)}:", *rest, ""]
+    return lines
 
 
 def _people(submodel: Submodel) -> list[str]:
@@ -85,17 +100,19 @@ def _people(submodel: Submodel) -> list[str]:
     return lines
 
 
-def _units(submodel: Submodel) -> list[str]:
+def _units(parts: Sequence[Submodel]) -> list[str]:
     """A table does not state its units, so they are told from the size of its values."""
     from centile.data.plain_names import UNITS, unit_of
 
-    usable = np.flatnonzero(submodel.usable)[:5_000]
-    kinds = np.array([str((known := region(submodel.measures[k])) and known.kind) for k in usable])
+    by_kind = defaultdict(list)
+    for part in parts:
+        for k in np.flatnonzero(part.usable)[:5_000]:
+            known = region(part.measures[k])
+            by_kind[str(known and known.kind)].append((part.measures[k], part.typical[k, 0]))
     lines = []
-    for kind in np.unique(kinds):
-        some = usable[kinds == kind]
-        centres = submodel.typical[some, 0]
-        units = Counter(map(unit_of, (submodel.measures[k] for k in some), centres))
+    for kind, measures in sorted(by_kind.items()):
+        centres = np.array([centre for _, centre in measures])
+        units = Counter(unit_of(*measure) for measure in measures)
         unit = units.most_common(1)[0][0]
         unit = f", so seemingly {normalize('NFKC', unit)}" if unit and kind in UNITS else ""
         span = " to ".join(
@@ -129,11 +146,11 @@ def _smaller_references(submodel: Submodel) -> list[str]:
             f"{place}; scored from age {spans[some, 0].min():.3g} to {spans[some, 1].max():.3g}"
         )
     lines += ["  The summary table has the others."] * (len(groups) > MAX_LEVELS)
-    return ["Measures that only some of these people had:", *lines] if lines else []
+    return lines
 
 
-def _quality(submodel: Submodel) -> list[str]:
-    table, lines = summary_table(submodel), []
+def _quality(table: pd.DataFrame) -> list[str]:
+    lines = []
     if len(good := table[table["deviance"].notna()]):
         low, middle, high = good["explained"].quantile([0, 0.5, 1])
         span = f" ({low:.0%} to {high:.0%})" * (len(good) > 1)

@@ -6,52 +6,55 @@ import numpy as np
 import pandas as pd
 
 from centile.arrays import Array
+from centile.data.plain_names import plain_name, with_unit
 from centile.errors import InputError
 from centile.model.curves import Chart
 from centile.reports.figures import (
     COLOURS,
     MAIN_COLOUR,
-    MARKERS,
     Axes,
     Figure,
     as_text,
     band,
+    group_styles,
     new_figure,
     sex_title,
     wrapped_panels,
 )
+from centile.reports.points import draw_points, point_notes, within_reach
 
 
 def draw_chart(chart: Chart) -> Figure:
-    curves, points = chart.curves, chart.points
+    curves, points = chart.curves, within_reach(chart)
     sexes = _by_sex(curves)
     figure = new_figure(1.6 + 4.6 * len(sexes), 4.8)
-    all_axes = figure.subplots(1, len(sexes), sharey=True, squeeze=False)[0]
-    groups = [] if points is None or "group" not in points else points["group"].value_counts().index
+    all_axes = figure.subplots(1, len(sexes), sharex=True, sharey=True, squeeze=False)[0]
+    groups = [] if points is None or "group" not in points else points["group"].cat.categories
     if len(groups) > len(COLOURS):
         raise InputError(f"hue has {len(groups)} groups, and a chart can show {len(COLOURS)}.")
+    styles = group_styles(groups)
     for axes, (sex, of_sex) in zip(all_axes, sexes, strict=True):
         _draw_curves(axes, of_sex, chart.step)
         if points is not None:
-            _draw_points(
-                axes, points if sex is None else points[points["sex"] == sex], list(groups)
-            )
+            draw_points(axes, points, sex, styles)
         if sex is not None:
             axes.set_title(sex_title(sex), fontsize=11)
         axes.set_xlabel(as_text(chart.age_label))
         axes.spines[["top", "right"]].set_visible(False)
-        axes.margins(x=0.01)
-    all_axes[0].set_ylabel(as_text(chart.measure))
-    if len(groups):
-        looks = list(zip(COLOURS, MARKERS, strict=False))[: len(groups)]
-        keys = [all_axes[-1].plot([], [], m, color=colour, ms=5)[0] for colour, m in looks]
-        all_axes[-1].legend(keys, map(as_text, groups))
+        axes.margins(x=0.02)
+    name = plain_name(chart.measure)
+    all_axes[0].set_ylabel(as_text(with_unit(name, chart.measure, curves["value"].median()), 42))
+    if styles:
+        keys = [
+            all_axes[-1].plot([], [], **s | {"lw": 0, "markersize": 5})[0] for s in styles.values()
+        ]
+        names = [as_text(group, 16) for group in styles]
+        figure.legend(keys, names, loc="outside right center", frameon=False, handletextpad=0)
     caption = "Centiles with 95% bands" + (f", for {chart.conditions}" if chart.conditions else "")
     if points is not None and chart.conditions:
         caption += ". Points are adjusted to match"
-    if points is not None and not points["scored"].all():
-        caption += ". Hollow points have no score, as the reference has too few people like them"
-    figure.suptitle(as_text(chart.measure), fontweight="bold")
+    caption = ". ".join([caption, *point_notes(points)])
+    figure.suptitle(as_text(name), fontweight="bold", wrap=True)
     figure.supxlabel(as_text(f"{caption}."), fontsize=9, color="#444444", wrap=True)
     return figure
 
@@ -104,33 +107,27 @@ def _labels(centiles: Sequence[float], heights: Array, room: float) -> list[str]
     return labels
 
 
-def _draw_points(axes: Axes, points: pd.DataFrame, groups: list[str]) -> None:
-    members = [points[points["group"] == group] for group in groups] or [points]
-    for people, colour, marker in zip(members, COLOURS, MARKERS, strict=False):
-        crowding = np.sqrt(max(len(people), 1))
-        axes.scatter(
-            people["age"],
-            people["value"],
-            s=float(np.clip(180 / crowding, 2, 30)),
-            alpha=float(np.clip(11 / crowding, 0.15, 0.9)),
-            facecolors=np.where(people["scored"], colour, "white").tolist() or colour,
-            edgecolors=colour,
-            marker=marker,
-            linewidths=np.where(people["scored"], 0, 1.0).tolist() or 0,
-            rasterized=len(people) > 5_000,
-        )
-
-
 def draw_small_charts(charts: Sequence[Chart]) -> Figure:
-    """A panel for each measure and sex."""
+    """A panel for each measure and sex. A measure's panels share their scales."""
     shown = [(chart, sex, curves) for chart in charts for sex, curves in _by_sex(chart.curves)]
-    figure, grid = wrapped_panels(len(shown), 4, 2.7, 2.1)
+    figure, grid = wrapped_panels(len(shown), 4, 2.7, 2.4)
+    firsts: dict[str, Axes] = {}
+    notes: dict[str, None] = {}
     for axes, (chart, sex, curves) in zip(grid, shown, strict=True):
+        if (first := firsts.setdefault(chart.measure, axes)) is not axes:
+            axes.sharex(first)
+            axes.sharey(first)
         _draw_curves(axes, curves, chart.step)
-        if (points := chart.points) is not None:
-            of_sex = points if sex is None else points[points["sex"] == sex]
-            axes.scatter(of_sex["age"], of_sex["value"], s=2, c=COLOURS[0], alpha=0.3, linewidths=0)
-        title = as_text(chart.measure) + ("" if sex is None else f"\n{sex_title(sex)}")
-        axes.set_title(title, fontsize=8)
-    figure.supxlabel(as_text(charts[0].age_label), fontsize=10)
+        # There is no room to label the curves.
+        for label in list(axes.texts):
+            label.remove()
+        if (points := within_reach(chart)) is not None:
+            draw_points(axes, points, sex, {}, scale=0.35)
+        notes |= dict.fromkeys(point_notes(points))
+        name = with_unit(plain_name(chart.measure), chart.measure, chart.curves["value"].median())
+        axes.set_title(
+            as_text(name, 36) + ("" if sex is None else f"\n{sex_title(sex)}"), fontsize=8
+        )
+        axes.set_xlabel(as_text(chart.age_label), fontsize=8)
+    figure.supxlabel(" ".join(f"{note}." for note in notes), fontsize=9, color="#444444")
     return figure

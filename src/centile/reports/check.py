@@ -10,10 +10,10 @@ from centile.arrays import Array
 from centile.io.writing import write
 from centile.options import CheckTable, PathLike
 from centile.reports.figures import (
-    COLOURS,
     MAIN_COLOUR,
     Figure,
     as_text,
+    group_styles,
     line_style,
     new_figure,
     save_figures,
@@ -54,8 +54,9 @@ def draw_ages(people: pd.DataFrame) -> Figure:
     figure = new_figure(8, 3.2 + height)
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[2.6, height])
     edges = np.histogram_bin_edges(people["age"], 40)
-    lines = zip(people.groupby("sex"), COLOURS[1:], ["-", "--", ":", "-."], strict=False)
-    for (sex, of_sex), colour, dashes in lines:
+    styles = group_styles(people["sex"].dropna().unique())
+    for sex, of_sex in people.groupby("sex"):
+        colour, dashes = styles[sex]["color"], styles[sex]["linestyle"]
         counts, name = np.histogram(of_sex["age"], edges)[0], f"{sex_title(sex)} ({len(of_sex):,})"
         top.stairs(counts, edges, color=colour, linestyle=dashes, lw=1.6, label=name)
     top.set(ylabel="people", title="Age by sex and by site")

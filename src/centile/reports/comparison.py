@@ -6,6 +6,7 @@ import pandas as pd
 from centile.analysis.evaluation.compare import Comparison
 from centile.analysis.evaluation.sensitivity import distance_from_end
 from centile.arrays import correlation
+from centile.data.plain_names import plain_name
 from centile.data.regions import region
 from centile.options import Compare
 from centile.reports.evaluation import draw_calibration, gross_section, stability_section
@@ -15,12 +16,14 @@ from centile.reports.figures import (
     Figure,
     as_text,
     box_panels,
+    group_styles,
     legend,
     line_style,
     name_rows,
     panels,
     row_panels,
     sex_title,
+    share_scales,
     wrapped_panels,
 )
 from centile.reports.page import Page, Paged
@@ -61,33 +64,37 @@ class ComparisonReport(Comparison, Paged):
         if len(order) > 1:
             page.figure(_differences(ranking.head(MAX_MODELS)), "Paired differences")
 
-        page.heading("Errors over all measures (Figures S4, S5, S10 and S11)")
+        page.heading("Errors over all measures (Ge et al., Figures S4, S5, S10 and S11)")
         page.figure(box_panels(table, "model", ERRORS, 0), "Errors by model")
-        for sex, of_sex in by_group.query("by == 'sex'").groupby("level"):
-            figure = box_panels(_relative(of_sex, ["measure"], order), "model", ERRORS, 0)
+        by_sex = {
+            sex: box_panels(_relative(of_sex, ["measure"], order), "model", ERRORS, 0)
+            for sex, of_sex in by_group.query("by == 'sex'").groupby("level")
+        }
+        share_scales(by_sex.values())
+        for sex, figure in by_sex.items():
             figure.suptitle(sex_title(sex))
             page.figure(figure, f"Errors by model for sex {sex}")
-        page.heading("Example measures (Figures S3, S6 and S9)")
+        page.heading("Example measures (Ge et al., Figures S3, S6 and S9)")
         page.figure(_examples(table), "Errors of example measures")
-        page.heading("The shape of z, which MAE cannot see (Figures S14 and S15)")
+        page.heading("The shape of z, which MAE cannot see (Ge et al., Figures S14 and S15)")
         page.figure(box_panels(table, "model", SHAPES, 0), "Shape of z by model")
         page.figure(_calibrations(self.ranked(self.calibration), order), "Calibration by model")
         for column, title in (
-            ("covariates", "Covariate sets (Figures S2, S7 and S8)"),
-            ("site_handling", "Site handling (Figure S18)"),
+            ("covariates", "Covariate sets (Ge et al., Figures S2, S7 and S8)"),
+            ("site_handling", "Site handling (Ge et al., Figure S18)"),
         ):
             if ranking[column].nunique() > 1:
                 page.heading(title)
                 page.figure(_by_choice(_relative(metrics, ["measure"]), column), title)
         if len(self.learning):
-            page.heading("Sample size (Figure S12)")
+            page.heading("Sample size (Ge et al., Figure S12)")
             page.text(
                 "Thin lines are the first model's measures. Thick lines are each model's mean."
             )
             page.figure(
                 _learning(distance_from_end(self.ranked(self.learning)), order), "Learning curves"
             )
-        page.heading("Age bins (Figure S13)")
+        page.heading("Age bins (Ge et al., Figure S13)")
         _age_bins(page, self, order[0])
         stability_section(page, self.ranked(self.stability))
         page.heading("Training times")
@@ -143,7 +150,7 @@ def _examples(table: pd.DataFrame) -> Figure:
             axes.plot(found[error], range(len(found)), label=error.upper(), **style)
         name_rows(axes, found["model"])
         axes.grid(axis="y", color="#eeeeee")
-        axes.set_title(as_text(name), fontsize=9)
+        axes.set_title(as_text(plain_name(name), 36), fontsize=9)
     legend(figure, row[0], "upper center", 2, 8)
     return figure
 
@@ -161,10 +168,11 @@ def _by_choice(table: pd.DataFrame, column: str) -> Figure:
     choices = table[column].unique().tolist()
     figure, row = row_panels(len(choices) + 2)
     labels = dict(list(ERRORS.items())[:2]) | {"msll": "MSLL (lower is better)"}
+    styles = group_styles(table["method"].unique())
     for axes, (name, label) in zip(row, labels.items(), strict=True):
-        for k, (method, of_method) in enumerate(table.groupby("method", sort=False)):
+        for method, of_method in table.groupby("method", sort=False):
             means = of_method.groupby(column)[name].mean().reindex(choices)
-            axes.plot(means, range(len(choices)), label=method, **line_style(k))
+            axes.plot(means, range(len(choices)), label=method, **styles[method])
         name_rows(axes, choices)
         axes.set_xlabel(label)
     legend(figure, row[0], "upper center", 6, 8)
@@ -175,13 +183,17 @@ def _learning(gaps: pd.DataFrame, order: list[str]) -> Figure:
     figure, (row,) = panels(1, 3, height=3.2)
     labels = {"mae": "MAE, % over its last", "rmse": "RMSE, % over its last"}
     labels["log_density"] = "log density, under its last"
+    shown = [name for name in order if (gaps["model"] == name).any()][:MAX_PANELS]
+    styles = group_styles(shown)
     for axes, (column, label) in zip(row, labels.items(), strict=True):
-        for k, name in enumerate(order[:MAX_PANELS]):
+        for k, name in enumerate(shown):
             of_model = gaps[gaps["model"] == name]
             curves = of_model.pivot(index="size", columns="measure", values=column)
             if not k:
-                axes.plot(curves.iloc[:, :MAX_LINES], color=MAIN_COLOUR, lw=0.4, alpha=0.2)
-            axes.plot(curves.mean(axis=1), label=as_text(name), **line_style(k + 1) | {"lw": 2})
+                axes.plot(
+                    curves.iloc[:, :MAX_LINES], color=styles[name]["color"], lw=0.4, alpha=0.3
+                )
+            axes.plot(curves.mean(axis=1), label=as_text(name), **styles[name] | {"lw": 2})
         axes.set(xlabel="people", ylabel=label)
     legend(figure, row[0], "upper center", 3, 8)
     return figure

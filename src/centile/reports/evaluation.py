@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from centile.analysis.evaluation.evaluate import Evaluation
 from centile.arrays import Array
 from centile.data.cells import Labels
+from centile.data.plain_names import plain_name, unit_of, with_unit
 from centile.options import Evaluate
 from centile.reports.chart import draw_small_charts
 from centile.reports.figures import (
@@ -23,6 +24,7 @@ from centile.reports.figures import (
     bell,
     box_panels,
     boxes,
+    group_styles,
     panels,
     sex_title,
 )
@@ -50,7 +52,11 @@ class EvaluationReport(Evaluation, Paged):
         overall = self.calibration.query("by == 'all'")
         page.figure(draw_overview(overall, self.metrics), "Calibration and moments of z")
         ordered = self.metrics.sort_values("p", kind="stable")
-        page.table(ordered[COLUMNS.split()])
+        table = ordered[COLUMNS.split()]
+        typical = pd.DataFrame(sample.values, columns=sample.measures).median()
+        if any(units := [unit_of(name, typical[name]) for name in table["measure"]]):
+            table.insert(table.columns.get_loc("mae") + 1, "unit", units)
+        page.table(table)
         page.heading("By site, sex and age")
         page.text("Each number is the mean over measures.")
         groups = self.by_group.query("n > 0").groupby(["by", "level"], sort=False)
@@ -66,13 +72,14 @@ class EvaluationReport(Evaluation, Paged):
             subgroups = {by: factor.take(rows) for by, factor in factors.items()}
             numbers = {AGE: sample.dataset.ages[rows]}
             if (icv := sample.shown.head_size) and icv.header != name and icv.kind == "number":
-                numbers[icv.header] = sample.dataset.numbers(icv)[rows]
-            page.heading(name)
+                sizes = sample.dataset.numbers(icv)[rows]
+                label = with_unit(plain_name(icv.header), icv.header, pd.Series(sizes).median())
+                numbers[label] = sizes
+            page.heading(plain_name(name))
             page.text(self.metrics.loc[k, "verdict"])
             calibration = overall[overall["measure"] == name]
-            figure = draw_against(
-                z, sample.values[rows, k], numbers, subgroups.get(SEX), calibration
-            )
+            values, label = sample.values[rows, k], with_unit("value", name, typical[name])
+            figure = draw_against(z, values, label, numbers, subgroups.get(SEX), calibration)
             page.figure(figure, "Calibration, and z against age and head size")
             page.figure(draw_worms(z, sample.dataset.ages[rows]), "QQ and worm plots by age")
             if SITE in subgroups and (subgroups[SITE].codes >= 0).any():
@@ -109,7 +116,8 @@ def gross_section(page: Page, table: pd.DataFrame) -> None:
     if len(table):
         page.heading("Left out as gross errors")
         page.text("These are over 5 SDs from what the rest lead one to expect. Look at the scans.")
-        page.table(table)
+        table = table.rename(columns={"column": "measure"})
+        page.table(table.assign(reason=table["reason"].str.replace("_", " ")))
 
 
 def draw_calibration(axes: Axes, table: pd.DataFrame, title: str) -> None:
@@ -129,7 +137,7 @@ def draw_calibration(axes: Axes, table: pd.DataFrame, title: str) -> None:
     axes.plot(x, probit(table["share"]), "o-", color=MAIN_COLOUR, markersize=3)
     axes.set_xticks(probit(ticks), map(str, ticks))
     axes.set_yticks(probit(ticks), map(str, ticks))
-    axes.set(xlabel="nominal centile", ylabel="% of people under it", title=as_text(title))
+    axes.set(xlabel="nominal centile", ylabel="% of people under it", title=as_text(title, 36))
 
 
 def draw_overview(calibration: pd.DataFrame, metrics: pd.DataFrame) -> Figure:
@@ -173,6 +181,7 @@ def draw_worms(z: Array, ages: Array) -> Figure:
 def draw_against(
     z: Array,
     values: Array,
+    label: str,
     numbers: Mapping[str, Array],
     sex: Labels | None,
     calibration: pd.DataFrame,
@@ -180,25 +189,27 @@ def draw_against(
     figure, grid = panels(2, 3, height=2.6)
     draw_calibration(grid[0, 0], calibration, "Calibration")
     grid[0, 1].hist(values, _bins(values), color=COLOURS[0])
-    grid[0, 1].set(xlabel="value", ylabel="people", title="Raw values")
+    grid[0, 1].set(xlabel=label, ylabel="people", title="Raw values")
     grid[0, 2].hist(z, 30, density=True, color=MAIN_COLOUR)
     across = np.linspace(-4, 4, 100)
     grid[0, 2].plot(across, bell(across), color="black", lw=1)
     grid[0, 2].set(xlabel="z", ylabel="density", title="Scores, and the standard normal")
     codes, names = sex or Labels(np.zeros(len(z)), ["all"])
-    shown = {**numbers, "value": values}
+    shown = {**numbers, label: values}
+    styles = group_styles(names)
     for axes, (name, x) in zip(grid[1], shown.items(), strict=False):
         for k, level in enumerate(names[: len(COLOURS) - 1]):
             rows = np.flatnonzero((codes == k) & ~np.isnan(x))
             rows = rows[np.argsort(x[rows])]
-            few, colour = rows[:: len(rows) // MAX_POINTS + 1], (MAIN_COLOUR, *COLOURS[1:])[k]
-            axes.scatter(x[few], z[few], s=5, c=colour, marker=MARKERS[k], alpha=0.35, lw=0)
-            if name != "value" and len(rows):
+            few = rows[:: len(rows) // MAX_POINTS + 1]
+            look = {key: styles[level][key] for key in ("color", "marker")}
+            axes.scatter(x[few], z[few], s=7, alpha=0.4, lw=0, **look)
+            if name != label and len(rows):
                 runs = np.array_split(rows, int(np.clip(len(rows) // 40, 1, 12)))
                 means = np.array([(x[run].mean(), z[run].mean()) for run in runs]).T
-                axes.plot(*means, color=colour, marker=MARKERS[k], ms=4, label=sex_title(level))
+                axes.plot(*means, ms=4, mec="black", mew=0.5, label=sex_title(level), **look)
         _guides(axes)
-        axes.set(xlabel=as_text(name), ylabel="z")
+        axes.set(xlabel=as_text(name, 36), ylabel="z")
     grid[1, 0].legend(
         fontsize=8, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False
     )

@@ -1,6 +1,7 @@
 """What all figures share: their style, their panels, and how they are saved."""
 
 import io
+import textwrap
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from centile.arrays import Array
+from centile.data.evidence import is_healthy
 from centile.errors import InputError
 from centile.io.files import name_of, written
 from centile.notes import Progress, tracked
@@ -25,6 +27,9 @@ COLOURS = ("#666666", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 MARKERS = "o^sDvPX*"
 GUIDE: dict[str, Any] = {"color": "black", "lw": 0.7, "ls": "--"}
 SEX_WORDS = {"F": "Female", "M": "Male", "all": "Everyone"}
+EVERYONE, NO_GROUP = "everyone", "missing"
+INCHES_A_LETTER = 0.062
+"""Of a tick's label."""
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -34,9 +39,9 @@ def new_figure(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), dpi=150, layout="constrained")
 
 
-def as_text(text: object) -> str:
-    """Matplotlib would read a user's dollar signs as mathematics."""
-    return str(text).replace("$", r"\$")
+def as_text(text: object, width: int | None = None) -> str:
+    """In lines of up to `width` letters. Matplotlib would read dollar signs as mathematics."""
+    return (textwrap.fill(str(text), width) if width else str(text)).replace("$", r"\$")
 
 
 def sex_title(sex: object) -> str:
@@ -66,6 +71,14 @@ def line_style(index: int) -> dict[str, Any]:
     return {"color": COLOURS[k], "marker": marker, "linestyle": dashes, "markersize": 4, "lw": 1.2}
 
 
+def group_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """Only the names decide, so a group looks alike in every figure. The healthy are grey."""
+    names = sorted(names, key=lambda name: (name == NO_GROUP, name.casefold(), name))
+    grey = [name for name in names if name == EVERYONE or is_healthy(name)][:1]
+    ordered = grey + [name for name in names if name not in grey]
+    return {name: line_style(k) for k, name in enumerate(ordered, 0 if grey else 1)}
+
+
 def bell(z: Array) -> Array:
     return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
 
@@ -77,7 +90,10 @@ def band(axes: Axes, x: Any, low: Any, high: Any, alpha: float = 0.2, steps: boo
 
 
 def name_rows(axes: Axes, names: Collection[object]) -> None:
-    """Row k is at height k, with the first on top."""
+    """Row k is at height k, with the first on top. The figure widens for long names."""
+    figure, longest = cast(Figure, axes.figure), max((len(str(name)) for name in names), default=0)
+    if axes is figure.axes[0]:
+        figure.set_figwidth(figure.get_figwidth() + max(INCHES_A_LETTER * longest - 1.2, 0))
     axes.set_yticks(range(len(names)), map(as_text, names))
     axes.set_ylim(len(names) - 0.5, -0.5)
 
@@ -89,18 +105,21 @@ def legend(figure: Figure, axes: Axes, place: str, columns: int = 1, size: int =
 
 def plain_log_ticks(axis: Any, most_decades: float = np.inf) -> None:
     """Label a log axis as 0.5 and 2,000. One that spans more decades has only powers of ten."""
-    from matplotlib.ticker import LogLocator
+    from matplotlib.ticker import LogLocator, MaxNLocator
 
-    few = np.ptp(np.log10(axis.get_view_interval())) < most_decades
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if few else (1,)))
+    decades = np.ptp(np.log10(axis.get_view_interval()))
+    ticks = LogLocator(subs=(1, 2, 5) if decades < most_decades else (1,))
+    axis.set_major_locator(MaxNLocator(5) if decades < min(most_decades, 0.8) else ticks)
     axis.set_major_formatter("{x:,.10g}")
     axis.set_minor_formatter("")
 
 
-def boxes(axes: Axes, groups: Mapping[str, Array], sideways: bool = False) -> None:
+def boxes(
+    axes: Axes, groups: Mapping[str, Array], sideways: bool = False, coloured: bool = False
+) -> None:
     """A box plot of each group's values that are not NaN."""
     values = [cells[~np.isnan(cells)] for cells in map(np.asarray, groups.values())]
-    axes.boxplot(
+    drawn = axes.boxplot(
         values,
         positions=range(len(groups)),
         orientation="horizontal" if sideways else "vertical",
@@ -110,6 +129,10 @@ def boxes(axes: Axes, groups: Mapping[str, Array], sideways: bool = False) -> No
         medianprops={"color": "black"},
         flierprops={"markersize": 2},
     )
+    if coloured:
+        styles = group_styles(groups)
+        for name, box in zip(groups, drawn["boxes"], strict=True):
+            box.set(facecolor=(styles[name]["color"], 0.35), edgecolor=styles[name]["color"])
     if sideways:
         name_rows(axes, groups)
     else:
@@ -123,17 +146,29 @@ def row_panels(rows: int, columns: int = 3) -> tuple[Figure, Array]:
 
 
 def box_panels(
-    table: pd.DataFrame, by: str, titles: Mapping[str, str], mark: float | None = None
+    table: pd.DataFrame,
+    by: str,
+    titles: Mapping[str, str],
+    mark: float | None = None,
+    coloured: bool = False,
 ) -> Figure:
     """A panel for each titled column, with a box for each group."""
     groups = table.groupby(by, sort=False)
     figure, row = row_panels(len(groups), len(titles))
     for axes, (column, title) in zip(row, titles.items(), strict=True):
-        boxes(axes, {name: rows[column] for name, rows in groups}, sideways=True)
+        boxes(axes, {name: rows[column] for name, rows in groups}, sideways=True, coloured=coloured)
         axes.set_xlabel(title)
         if mark is not None:
             axes.axvline(mark, zorder=0, **GUIDE)
     return figure
+
+
+def share_scales(figures: Collection[Figure]) -> None:
+    """Give like panels of these figures one horizontal scale."""
+    for alike in zip(*(figure.axes for figure in figures), strict=True):
+        limits = [axes.get_xlim() for axes in alike]
+        for axes in alike:
+            axes.set_xlim(np.min(limits), np.max(limits))
 
 
 def wrapped_panels(

@@ -1,18 +1,19 @@
 """The report of a comparison of groups, with Young et al.'s Table 2 and Figures 6 and 7."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from centile.analysis.clinical.groups import GroupComparison
+from centile.data.plain_names import pair_name, plain_name, plain_names, unit_of
 from centile.options import CompareGroups
 from centile.reports.figures import (
-    COLOURS,
     GUIDE,
-    MAIN_COLOUR,
     Figure,
     as_text,
     box_panels,
-    legend,
+    group_styles,
     name_rows,
     panels,
 )
@@ -32,8 +33,8 @@ class GroupsReport(GroupComparison, Paged):
 
     def page(self) -> Page:
         page, scores, names = Page("How do the groups differ?"), self.scores, self.groups.names
-        page.add("list", items=self.findings() + self.warnings)
-        page.heading("Extreme deviations (Table 2)")
+        page.add("list", items=self.findings(plain_name) + self.warnings)
+        page.heading("Extreme deviations (Young et al., Table 2)")
         low, high = self.limits
         page.text(
             f"A value is infranormal under a z of {low:.2f}, and supranormal over {high:.2f}. "
@@ -43,7 +44,10 @@ class GroupsReport(GroupComparison, Paged):
         )
         page.table(self.summary.drop(columns=list(self.summary.filter(like="all_groups"))))
         people = pd.concat(self.people[self.people["group"] == name] for name in names)
-        page.figure(box_panels(people, "group", COUNTS), "Deviations for each person, by group")
+        page.figure(
+            box_panels(people, "group", COUNTS, coloured=True),
+            "Deviations for each person, by group",
+        )
 
         page.heading("Shifts in z")
         page.text(
@@ -51,13 +55,13 @@ class GroupsReport(GroupComparison, Paged):
             " Benjamini-Hochberg."
         )
         strongest = self.shifts.sort_values("p")["measure"].unique()
-        page.figure(_forest(self.shifts, strongest[:MAX_MEASURES]), "The clearest shifts")
+        page.figure(_forest(self.shifts, strongest[:MAX_MEASURES], names), "The clearest shifts")
         reach = float(np.ceil(10 * np.nanmax(np.abs([0.1, *self.shifts["shift"]]))) / 10)
         for name in names[1:MAX_GROUPS]:
             of_group = self.shifts.loc[self.shifts["group"] == name, "shift"].to_numpy()
             add_maps(page, f"Shift of {name}", scores.measures, of_group, (-reach, reach))
         page.table(self.shifts.sort_values("p"))
-        page.heading("Distributions (Figure 6)")
+        page.heading("Distributions (Young et al., Figure 6)")
         shown = [scores.measures.index(name) for name in strongest[:MAX_PANELS]]
         add_distributions(page, scores.ends, self.groups, scores.measures, shown)
         add_heat_map(page, scores.ends, self.groups, scores.measures, scores.dataset.ids.tolist())
@@ -72,9 +76,10 @@ class GroupsReport(GroupComparison, Paged):
                 add_maps(page, f"% {kind} in {name}", scores.measures, percents, (0, top))
         page.table(self.extremes.sort_values("p_infranormal"))
         if len(self.sides):
-            page.heading("Left against right (Figure 7)")
+            page.heading("Left against right (Young et al., Figure 7)")
             page.figure(_sides(self.sides), "People who are extreme on one side only")
-            page.table(self.sides.sort_values("p"))
+            pairs = self.sides.assign(measure=self.sides["measure"].map(pair_name))
+            page.table(pairs.sort_values("p"))
         if len(self.correlations):
             page.heading("Correlations with clinical scores")
             page.table(self.correlations.sort_values("p"))
@@ -84,37 +89,47 @@ class GroupsReport(GroupComparison, Paged):
                 "ANCOVA of the values after ComBat, learnt on the controls. Differences are in the "
                 "measure's units, and p is by Dunnett's test."
             )
-            page.table(self.ancova.sort_values("p"))
+            ancova = self.ancova.sort_values("p")
+            typical = pd.DataFrame(scores.dataset.block(), columns=scores.measures).median()
+            units = [unit_of(name, typical[name]) for name in ancova["measure"]]
+            if any(units):
+                ancova.insert(ancova.columns.get_loc("difference") + 1, "unit", units)
+            page.table(ancova)
         page.heading("People")
         page.text("The overall centile says how unusual all of a person's scores are together.")
         page.table(self.people.sort_values("overall_centile", ascending=False))
         return page
 
 
-def _forest(shifts: pd.DataFrame, measures: np.ndarray) -> Figure:
+def _forest(shifts: pd.DataFrame, measures: np.ndarray, names: Sequence[str]) -> Figure:
+    styles = group_styles(names)
     groups = list(shifts.groupby("group", sort=False))[:MAX_GROUPS]
-    size = 8 / max(len(groups), 2), 0.8 + 0.2 * len(measures)
-    figure, (row,) = panels(1, len(groups), *size, extra_width=2, sharex=True, sharey=True)
+    size = max(7 / max(len(groups), 2), 1.9), 0.8 + 0.2 * len(measures)
+    figure, (row,) = panels(1, len(groups), *size, extra_width=1.2, sharex=True, sharey=True)
     for axes, (name, of_group) in zip(row, groups, strict=True):
         of_group, places = of_group.set_index("measure").loc[measures], np.arange(len(measures))
-        axes.hlines(places, of_group["low"], of_group["high"], color=MAIN_COLOUR, lw=1)
-        fills = np.where(of_group["q"] < 0.05, MAIN_COLOUR, "white")
-        axes.scatter(of_group["shift"], places, s=22, c=fills, edgecolors=MAIN_COLOUR, zorder=3)
+        colour = styles[name]["color"]
+        axes.hlines(places, of_group["low"], of_group["high"], color=colour, lw=1)
+        fills = np.where(of_group["q"] < 0.05, colour, "white")
+        axes.scatter(of_group["shift"], places, s=22, c=fills, edgecolors=colour, zorder=3)
         axes.axvline(0, **GUIDE)
-        name_rows(axes, measures)
-        axes.set(title=as_text(name), xlabel="shift; filled if q < 0.05")
+        name_rows(axes, plain_names(measures).values())
+        axes.set(title=as_text(name, 18), xlabel="shift; filled if q < 0.05")
     return figure
 
 
 def _sides(sides: pd.DataFrame) -> Figure:
     totals = sides.groupby("group", sort=False).sum(numeric_only=True)
     figure, (row,) = panels(1, 2, 4.5, 1 + 0.4 * len(totals), sharex=True, sharey=True)
+    styles = group_styles(totals.index)
+    colours = [styles[name]["color"] for name in totals.index]
     for axes, kind in zip(row, ("infranormal", "supranormal"), strict=True):
-        for k, (side, colour) in enumerate((("left", MAIN_COLOUR), ("right", COLOURS[4]))):
+        for k, side in enumerate(("left", "right")):
             share = 100 * totals[f"{side}_only_{kind}"] / totals["n"]
             places = np.arange(len(totals)) + 0.4 * k - 0.2
-            axes.barh(places, share, 0.38, color=colour, hatch="//" * k, label=side)
+            bars = axes.barh(places, share, 0.38, color=colours, alpha=1 - k / 2)
+            axes.bar_label(bars, [side] * len(bars), padding=3, fontsize=8)
+        axes.margins(x=0.12)
         name_rows(axes, totals.index)
         axes.set_xlabel(f"% of pairs {kind} on this side only")
-    legend(figure, row[0], "right center")
     return figure

@@ -1,6 +1,6 @@
 """Pages about a model, and about a cohort's scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,20 +8,22 @@ import pandas as pd
 from centile.analysis.ties import ZRange, chances, side_by_side
 from centile.arrays import Array, centred, column_means
 from centile.data.cells import Labels
+from centile.data.plain_names import plain_names, unit_of
 from centile.data.selection import Column
 from centile.errors import InputError, counted
 from centile.model.cells import Cells
-from centile.model.curves import settings
+from centile.model.curves import Grid, curves, settings
 from centile.model.scoring import in_order, threshold_z
 from centile.model.statuses import STATUSES
 from centile.model.submodel import Submodel, measure_order, select
 from centile.model.summary import describe, summary_table
 from centile.options import Threshold
-from centile.reports.figures import SEX_WORDS
+from centile.parallel import Workers
+from centile.reports.figures import EVERYONE, SEX_WORDS
 from centile.reports.page import Page
 from centile.reports.person import MAX_CHARTS, NO_SCORE
 from centile.reports.scores import add_distributions, add_heat_map, add_maps
-from centile.reports.sketch import sketches
+from centile.reports.sketch import POINTS, sketches
 from centile.terms.variables import SEX, Factor
 
 MAX_GROUPS, MAX_PANELS = 8, 7
@@ -30,21 +32,13 @@ MAX_GROUPS, MAX_PANELS = 8, 7
 def model_page(submodels: Sequence[Submodel], measures: Sequence[str] | str | None) -> Page:
     page = Page("Normative model")
     cards: list[dict[str, object]] = []
-    page.add("plain", text="\n\n".join(map(describe, submodels)))
+    page.add("plain", text=describe(submodels))
+    names = plain_names(measure_order(submodels))
     for submodel, some in select(submodels, measures):
         some = some[submodel.usable[some]][: max(MAX_CHARTS - len(cards) // 2, 0)]
-        sex, span = submodel.variables.get(SEX), (submodel.age.minimum, submodel.age.maximum)
-        sexes = sex.levels if isinstance(sex, Factor) and len(some) else ("all",) * bool(len(some))
-        held, centiles = settings(submodel, None), np.array([2.5, 50, 97.5])
-        drawn = [
-            sketches(submodel, some, held | {SEX: k}, span, centiles) for k in range(len(sexes))
-        ]
-        for k, each in zip(some, zip(*drawn, strict=True), strict=True):
-            for level, sketch in zip(sexes, each, strict=True):
-                text = SEX_WORDS.get(level, f"Sex {level}")
-                cards.append({"title": submodel.measures[k], "text": text, "sketch": sketch})
+        cards += _cards(submodel, some, names) if len(some) else []
     if any(submodel.follows for submodel in submodels):
-        places = {name: k for k, name in enumerate(measure_order(submodels))}
+        places = {name: k for k, name in enumerate(names.values())}
         cards.sort(key=lambda card: places[str(card["title"])])
     page.heading("Centile charts")
     page.text(
@@ -53,12 +47,33 @@ def model_page(submodels: Sequence[Submodel], measures: Sequence[str] | str | No
     )
     page.add("cards", cards=cards)
     page.heading("Fits")
-    page.table(
-        in_order(pd.concat(map(summary_table, submodels)), submodels)[
-            ["measure", "status", "n", "sites", "edf", "description"]
-        ]
-    )
+    fits = in_order(pd.concat(map(summary_table, submodels)), submodels)
+    shown = ["measure", "column", "status", "n", "sites", "edf", "description"]
+    if all(name == plain for name, plain in names.items()):
+        shown.remove("column")
+    page.table(fits.assign(column=fits["measure"])[shown])
     return page
+
+
+def _cards(submodel: Submodel, some: Array, names: Mapping[str, str]) -> list[dict[str, object]]:
+    """A chart for each measure and sex. The sexes share a scale."""
+    sex, span = submodel.variables.get(SEX), (submodel.age.minimum, submodel.age.maximum)
+    sexes = sex.levels if isinstance(sex, Factor) else ("all",)
+    held, centiles = settings(submodel, None), np.array([2.5, 50, 97.5])
+    table = curves(Grid(submodel, np.linspace(*span, POINTS), held, some), centiles, Workers())
+    values = table.groupby("measure", sort=False)["value"].agg(["min", "max", "median"])
+    ranges = values[["min", "max"]].to_numpy()
+    drawn = [
+        sketches(submodel, some, held | {SEX: k}, span, centiles, ranges=ranges)
+        for k in range(len(sexes))
+    ]
+    cards: list[dict[str, object]] = []
+    for (name, typical), *each in zip(values["median"].items(), *drawn, strict=True):
+        for level, sketch in zip(sexes, each, strict=True):
+            words = SEX_WORDS.get(level, f"Sex {level}"), unit_of(name, typical)
+            text = ", in ".join(filter(None, words))
+            cards.append({"title": names[name], "text": text, "sketch": sketch})
+    return cards
 
 
 def cohort_page(
@@ -70,7 +85,7 @@ def cohort_page(
 ) -> Page:
     dataset, z = located[0].dataset, ends.mean()
     measures = list(dataset.measures)
-    header, groups = "", Labels(np.zeros(len(z), dtype=np.intp), ["everyone"])
+    header, groups = "", Labels(np.zeros(len(z), dtype=np.intp), [EVERYONE])
     if group:
         header, groups = group.header, dataset.labels(group)
     if len(groups.names) > MAX_GROUPS:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import pandas as pd
 
 from centile.checkpoints import Checkpoints
+from centile.data.plain_names import plain_names
 from centile.errors import number
 from centile.io.files import written
 from centile.io.writing import write
@@ -27,12 +28,17 @@ if TYPE_CHECKING:
 
 MAX_ROWS = 1_000
 REPORT = "report.html"
+HEADER_WORDS = {word: word.upper() for word in ("sd", "se", "mae", "rmse", "msll", "e1", "e2")} | {
+    "percent": "%"
+}
 
 
 class Cell(NamedTuple):
     text: str
     value: float | None = None
     """What a number sorts by."""
+    column: str = ""
+    """The measure's own name, where the text is its plain one."""
 
 
 class Page:
@@ -52,14 +58,18 @@ class Page:
 
     def figure(self, figure: Figure, description: str) -> None:
         image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=110)
+        figure.savefig(image, format="png", dpi=110, bbox_inches="tight")
         data, width = base64.b64encode(image.getvalue()).decode(), round(90 * figure.get_figwidth())
         self.add("figure", data=data, text=description, width=width)
 
     def table(self, table: pd.DataFrame) -> None:
-        rows = [list(map(cell, row)) for row in table.head(MAX_ROWS).itertuples(index=False)]
+        shown = _plainly_named(table.head(MAX_ROWS))
+        rows = [list(map(cell, row)) for row in shown.itertuples(index=False)]
         numeric = [dtype.kind in "fiu" for dtype in table.dtypes]
-        header = [str(name).replace("_", " ") for name in table.columns]
+        header = [
+            " ".join(HEADER_WORDS.get(word, word) for word in str(name).split("_"))
+            for name in table
+        ]
         self.add("table", header=list(zip(header, numeric, strict=True)), rows=rows)
         if len(table) > MAX_ROWS:
             self.text(f"These are the first {MAX_ROWS:,} of {len(table):,} rows.")
@@ -91,6 +101,13 @@ def _template() -> "Template":
         "version": __version__,
     }
     return Environment(autoescape=True, trim_blocks=True).from_string(resource("page.html"), shared)
+
+
+def _plainly_named(table: pd.DataFrame) -> pd.DataFrame:
+    if "measure" not in table:
+        return table
+    names = plain_names(table["measure"])
+    return table.assign(measure=[Cell(names[name], column=name) for name in table["measure"]])
 
 
 def cell(value: object) -> Cell:

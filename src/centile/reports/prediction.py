@@ -30,18 +30,18 @@ def _figure(result: Prediction, target: str) -> Figure:
     runs = result.runs[result.runs["target"] == target]
     metric = runs["metric"].iloc[0]
     figure, (row,) = panels(1, 1 + (metric == "auc"), 4.4, 3.6)
-    edges = np.histogram_bin_edges(runs["value"], 40).tolist()
+    edges = np.histogram_bin_edges(runs["value"], "sqrt").tolist()
     for k, (name, of_features) in enumerate(runs.groupby("features", sort=False)):
         style = line_style(k + 1) | {"marker": "", "lw": 1.8}
         shuffled = of_features["value"][of_features["permuted"]]
         found = of_features["value"][~of_features["permuted"]].mean()
-        row[-1].hist(shuffled, edges, histtype="step", color=style["color"], ls=style["linestyle"])
+        row[-1].hist(shuffled, edges, histtype="stepfilled", color=style["color"], alpha=0.25)
         row[-1].axvline(found, label=f"{as_text(name)}: {found:.3g}", **style)
         if metric == "auc":
             roc = result.roc[(result.roc["target"] == target) & (result.roc["features"] == name)]
             row[0].plot(roc["false_positives"], roc["sensitivity"], **style)
     row[-1].set(
-        xlabel=metric.upper(), ylabel="shuffles", title="Found (lines) and by chance (outlines)"
+        xlabel=metric.upper(), ylabel="shuffles", title="Found (lines) and by chance (shaded)"
     )
     if metric == "auc":
         row[0].axline((0, 0), slope=1, **GUIDE)

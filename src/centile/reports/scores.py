@@ -10,15 +10,17 @@ import numpy as np
 from centile.analysis.ties import ZRange
 from centile.arrays import Array
 from centile.data.cells import Labels
+from centile.data.plain_names import GROUPS, group_of, plain_name, plain_names
 from centile.data.regions import region
 from centile.errors import number
 from centile.reports.figures import (
     COLOURS,
+    INCHES_A_LETTER,
     Figure,
     as_text,
     bell,
+    group_styles,
     legend,
-    line_style,
     new_figure,
     wrapped_panels,
 )
@@ -58,19 +60,20 @@ def draw_distributions(
     """All measures together, and then those shown."""
     from scipy.ndimage import gaussian_filter1d
 
-    figure, grid = wrapped_panels(1 + len(shown), 4, 2.7, 2.1, sharex=True)
+    figure, grid = wrapped_panels(1 + len(shown), 4, 2.7, 2.2, sharex=True)
     edges = np.linspace(-5, 5, 101)
     middles = (edges[1:] + edges[:-1]) / 2
-    panels = [("All measures", z), *((measures[k], z[:, k]) for k in shown)]
+    names, styles = plain_names(measures[k] for k in shown), group_styles(groups.names)
+    panels = [("All measures", z), *((names[measures[k]], z[:, k]) for k in shown)]
     for axes, (title, values) in zip(grid, panels, strict=True):
         axes.fill_between(middles, bell(middles), color="#e6e6e6", lw=0)
         for k, name in enumerate(groups.names):
-            scores, style = values[groups.codes == k], line_style(k) | {"marker": "", "lw": 1.6}
+            scores, style = values[groups.codes == k], styles[name] | {"marker": "", "lw": 1.6}
             if len(scores := np.clip(scores[~np.isnan(scores)], -5, 5)):
                 histogram = np.histogram(scores, edges, density=True)[0]
                 density = gaussian_filter1d(histogram, 10 * len(scores) ** -0.2)
-                axes.plot(middles, density, label=as_text(name), **style)
-        axes.set_title(as_text(title), fontsize=8)
+                axes.plot(middles, density, label=as_text(name, 18), **style)
+        axes.set_title(as_text(title, 36), fontsize=8)
         axes.set_yticks([])
     legend(figure, grid[0], "upper center", 6)
     figure.supxlabel("z. The standard normal is in grey.", fontsize=10)
@@ -82,24 +85,48 @@ def draw_heat_map(z: Array, groups: Labels, measures: Sequence[str], ids: Sequen
     from matplotlib import colormaps
 
     order = np.lexsort((np.nan_to_num(z).mean(axis=1), groups.codes))
+    if len(order) > MAX_NAMED and not np.isnan(z).all():
+        # An unnamed row with no scores would pass for a border between groups.
+        order = order[~np.isnan(z[order]).all(axis=1)]
     runs = np.split(order, np.flatnonzero(np.diff(groups.codes[order])) + 1)
     order = np.concatenate([run[:: len(run) // MAX_ROWS + 1] for run in runs])
-    figure = new_figure(11, float(np.clip(2.5 + 0.14 * len(order), 3, 8)))
+    columns, ticks, labels, ends = _heat_map_columns(measures)
+    below = INCHES_A_LETTER * max(len(line) for label in labels for line in label.split("\n"))
+    figure = new_figure(11, below + float(np.clip(1 + 0.14 * len(order), 2, 6)))
     axes, colours = figure.subplots(), colormaps[DIVERGING].with_extremes(bad=COLOURS[0])
     image = axes.imshow(
-        z[order], aspect="auto", cmap=colours, vmin=-4, vmax=4, interpolation="nearest"
+        z[order][:, columns], aspect="auto", cmap=colours, vmin=-4, vmax=4, interpolation="nearest"
     )
-    named = range(0, len(measures), -(-len(measures) // MAX_NAMED))
-    axes.set_xticks(named, [as_text(measures[k]) for k in named], rotation=90, fontsize=7)
+    axes.set_xticks(ticks, labels, rotation=90, fontsize=8)
+    for end in ends:
+        axes.axvline(end - 0.5, color="black", lw=0.5)
     codes, starts, sizes = np.unique(groups.codes[order], return_index=True, return_counts=True)
     if len(order) <= MAX_NAMED:
         axes.set_yticks(range(len(order)), [as_text(ids[k]) for k in order], fontsize=7)
     else:
-        axes.set_yticks(starts + sizes / 2, [as_text([*groups.names, ""][k]) for k in codes])
+        axes.set_yticks(starts + sizes / 2, [as_text([*groups.names, ""][k], 20) for k in codes])
     for start in starts[1:]:
         axes.axhline(start - 0.5, color="black", lw=1)
     figure.colorbar(image, label="z; grey where there is none", shrink=0.6, extend="both")
     return figure
+
+
+def _heat_map_columns(measures: Sequence[str]) -> tuple[Array, Array, list[str], Array]:
+    """Their order, ticks, labels and the borders of lobes. Many measures are named by lobe."""
+    lobes = np.array([GROUPS.index(group_of(name)) for name in measures])
+    order = np.argsort(lobes, kind="stable")
+    found, starts, sizes = np.unique(lobes[order], return_index=True, return_counts=True)
+    if len(measures) > MAX_NAMED and len(found) > 1:
+        wide = sizes >= len(measures) / 60
+        return order, (starts + (sizes - 1) / 2)[wide], [GROUPS[k] for k in found[wide]], starts[1:]
+    ticks = np.arange(0, len(measures), -(-len(measures) // MAX_NAMED))
+    names = plain_names(measures[k] for k in order[ticks]).values()
+    return (
+        order,
+        ticks,
+        [as_text(name, 30 if len(ticks) <= 25 else None) for name in names],
+        starts[1:],
+    )
 
 
 def add_maps(
@@ -113,7 +140,9 @@ def add_maps(
     def colour(value: float) -> str | None:
         return None if np.isnan(value) else colors.to_hex(colour_map(scale(value)))
 
-    tips = [f"{name}: {number(value)}" for name, value in zip(measures, values, strict=True)]
+    tips = [
+        f"{plain_name(name)}: {number(value)}" for name, value in zip(measures, values, strict=True)
+    ]
     key = [(colour(value), number(value, 2)) for value in np.linspace(*limits, 5)]
     add_brains(page, f"{title}: ", measures, fills=list(map(colour, values)), tips=tips, key=key)
 

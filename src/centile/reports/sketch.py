@@ -47,9 +47,10 @@ def sketches(
     span: tuple[float, float],
     centiles: Array,
     visits: tuple[Array, Array] | None = None,
+    ranges: Array | None = None,
 ) -> list[Sketch | None]:
     """`visits` are a person's ages and (visits, measures) z. Each is drawn at that z, so it lies
-    beyond a curve exactly when its centile does.
+    beyond a curve exactly when its centile does. `ranges` are the (measures, 2) values to show.
     """
     visit_ages, visit_z = visits or (np.zeros(0), np.zeros((0, len(measures))))
     bounds = Bounds.none(len(measures)) if submodel.bounds is None else submodel.bounds[measures]
@@ -81,6 +82,7 @@ def sketches(
             thin,
             ticks,
             bounds[k : k + 1],
+            None if ranges is None else ranges[k],
         )
 
     return list(map(sketch, range(len(measures))))
@@ -95,6 +97,7 @@ def _sketch(
     thin: list[tuple[int, int]],
     ages: list[tuple[int, str]],
     bounds: Bounds,
+    reach: Array | None,
 ) -> Sketch | None:
     known, scored = np.isfinite(curves[:, 0]).all(axis=0), np.isfinite(visit_y)
     if not known.any():
@@ -102,7 +105,7 @@ def _sketch(
     # A curve stops at ages that the reference does not support, and starts again after them.
     runs = np.split(np.arange(known.sum()), np.flatnonzero(np.diff(np.flatnonzero(known)) > 1) + 1)
     x, curves, visit_y = x[known], curves[..., known], visit_y[scored]
-    shown = np.concatenate([curves[:, 0].ravel(), visit_y])
+    shown = np.concatenate([curves[:, 0].ravel() if reach is None else reach, visit_y])
     margin = 0.12 * np.ptp(shown) or 1
     limits = shown.min() - margin, shown.max() + margin
     y = np.interp(curves, limits, (BOTTOM, TOP))

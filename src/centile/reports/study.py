@@ -17,6 +17,7 @@ from centile.reports.figures import (
     Figure,
     as_text,
     band,
+    group_styles,
     line_style,
     panels,
     plain_log_ticks,
@@ -50,14 +51,14 @@ class StudyReport(Study, Paged):
             percent=100 * overall["e1_range95"] / overall["truth"].map(means),
             line=overall["method"] + (", " + overall["design"] if several else ""),
         )
-        page.heading("Variance: the 95% range of E1 (Figure 2)")
+        page.heading("Variance: the 95% range of E1 (Bozek et al., Figure 2)")
         page.text(
             "This is what resampling can see. A method can be steady here and still be wrong."
         )
         page.figure(
             _against_size(table, "percent", "95% range of E1, % of the mean"), "E1 by sample size"
         )
-        page.heading("Bias and variance together: the mean size of E2 (Figure 3)")
+        page.heading("Bias and variance together: the mean size of E2 (Bozek et al., Figure 3)")
         page.figure(_against_size(table, "e2_mae", "mean |E2|, points"), "E2 by sample size")
 
         methods = list(dict.fromkeys(trial.method for trial in trials))
@@ -76,16 +77,16 @@ class StudyReport(Study, Paged):
                 sizes[np.abs(np.log(sizes / n)).argmin()] for n in (1_000, 500, 5_000, 50_000)
             ]
             shown = sorted(sizes if len(sizes) <= 3 else set(nearest[1:]))
-            page.heading(f"One sample, and many, of {nearest[0]:,} people (Figure 4)")
+            page.heading(f"One sample, and many, of {nearest[0]:,} people (Bozek et al., Figure 4)")
             page.text(
                 "Black lines are true. Coloured lines are fitted, with one colour for each centile."
             )
             rows = [[found[t, nearest[0], m] for m in (rival, featured) if m] for t in truths]
             page.figure(_examples(rows), "Fitted and true curves")
-            page.heading(f"More people, with {featured} (Figure 5)")
+            page.heading(f"More people, with {featured} (Bozek et al., Figure 5)")
             rows = [[found[truth, n, featured] for n in shown] for truth in truths]
             page.figure(_spaghetti(rows), "Fitted curves by sample size")
-            page.heading(f"Bias and variance by age, with {featured} (Figure 6)")
+            page.heading(f"Bias and variance by age, with {featured} (Bozek et al., Figure 6)")
             for row in rows:
                 page.figure(
                     _by_age(row, by_age, means), f"Errors by age for {row[0].scenario.name}"
@@ -98,21 +99,21 @@ class StudyReport(Study, Paged):
 def _against_size(table: pd.DataFrame, column: str, label: str) -> Figure:
     truths, centiles = (table[name].unique()[:MAX_PANELS] for name in ("truth", "centile"))
     figure, grid = panels(len(truths), len(centiles), extra_width=1.6, sharex=True)
-    lines = list(table["line"].unique())
+    lines = group_styles(table["line"].unique())
     for truth, row in zip(truths, grid, strict=True):
         for centile, axes in zip(centiles, row, strict=True):
             panel = table[(table["truth"] == truth) & (table["centile"] == centile)]
-            for k, name in enumerate(lines):
+            for name, style in lines.items():
                 line = panel[panel["line"] == name]
-                axes.plot(line["n"], line[column].where(line[column] > 0), **line_style(k))
-            axes.set(xscale="log", title=as_text(f"{truth}, centile {centile:g}"))
+                axes.plot(line["n"], line[column].where(line[column] > 0), **style)
+            axes.set(xscale="log", title=as_text(f"{truth}, centile {centile:g}", 30))
             if panel[column].gt(0).any():
                 axes.set_yscale("log")
                 plain_log_ticks(axes.yaxis)
             plain_log_ticks(axes.xaxis, 0)
             if len(sizes := panel["n"].unique()) <= 4:
                 axes.set_xticks(sizes)
-        row[0].set_ylabel(label)
+        row[0].set_ylabel(as_text(label, 24))
     figure.supxlabel("people", fontsize=10)
     figure.legend(grid[0, 0].lines, map(as_text, lines), loc="outside right center", frameon=False)
     return figure
@@ -121,7 +122,11 @@ def _against_size(table: pd.DataFrame, column: str, label: str) -> Figure:
 def _curves(axes: Axes, trial: Trial, most: int, centiles: int = len(CENTILE_COLOURS)) -> None:
     scenario, values = trial.scenario, trial.curves[0, trial.fitted][:most]
     for k, colour in enumerate(CENTILE_COLOURS[: min(centiles, len(scenario.centiles))]):
-        style = {"lw": 0.5, "alpha": 0.25} if most > 1 else {"lw": 1.5, "ls": "--"}
+        style = (
+            {"lw": 0.5, "alpha": 0.25 if len(values) > 30 else 0.6}
+            if most > 1
+            else {"lw": 1.5, "ls": "--"}
+        )
         axes.plot(scenario.ages, values[..., k].T, color=colour, **style)
         axes.plot(scenario.ages, scenario.true_curves[:, k], color="black", lw=1, zorder=3)
         end = scenario.ages[-1], scenario.true_curves[-1, k]
@@ -136,7 +141,7 @@ def _curves(axes: Axes, trial: Trial, most: int, centiles: int = len(CENTILE_COL
 
 
 def _title(trial: Trial, detail: str) -> str:
-    return as_text(f"{trial.scenario.name}, {detail}")
+    return as_text(f"{trial.scenario.name}, {detail}", 30)
 
 
 def _examples(rows: Sequence[Sequence[Trial]]) -> Figure:
@@ -183,7 +188,7 @@ def _by_age(trials: Sequence[Trial], by_age: pd.DataFrame, means: pd.Series) -> 
         bias.axhline(0, color="black", lw=0.5)
         bias.set_title(_title(trial, f"{s.n:,} people"))
         _curves(curves, trial, MAX_CURVES, centiles=1)
-    grid[0, 0].set_ylabel("bias: median E1, % of the mean")
+    grid[0, 0].set_ylabel("bias: median E1,\n% of the mean")
     grid[1, 0].set_ylabel("IQR of E1, % of the mean")
     grid[2, 0].set_ylabel(f"centile {s.centiles[0]:g}")
     grid[1, -1].legend(frameon=False)

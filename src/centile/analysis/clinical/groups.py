@@ -1,6 +1,6 @@
 """How groups' scores differ from the controls', as in Young et al."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress
 
@@ -167,7 +167,7 @@ class GroupComparison:
             tables.append(({"score": header}, self._each(found).dropna(subset="r")))
         return labelled(tables)
 
-    def findings(self) -> list[str]:
+    def findings(self, name_of: Callable[[str], str] = str) -> list[str]:
         lines = []
         for row in self.summary.itertuples():
             chance = f" (chance gives {row.chance_any_infranormal:.0f}%)" * (
@@ -180,7 +180,9 @@ class GroupComparison:
             )
         for name, shifts in self.shifts.groupby("group", sort=False):
             found = shifts[shifts["q"] < 0.05].sort_values("p")
-            named = listing(f"{row.measure} {row.shift:+.2f}" for row in found.itertuples())
+            named = listing(
+                f"{name_of(row.measure)} {row.shift:+.2f}" for row in found.itertuples()
+            )
             lines.append(
                 f"{name} differs from {self.groups.names[0]} in {len(found):,} of "
                 f"{counted(len(shifts), 'measure')} at q < 0.05{': ' * bool(named)}{named}."
