@@ -36,6 +36,11 @@ def model(people):
     return centile.fit(people[:300])
 
 
+@pytest.fixture(scope="module")
+def compared(people, model):
+    return centile.groups(model.score(people), control="control")
+
+
 @pytest.fixture
 def figures(monkeypatch):
     """Those that pages are given, by their descriptions."""
@@ -50,7 +55,7 @@ def key_colours(figure):
     return {text.get_text(): to_hex(line.get_color()) for text, line in keys}
 
 
-def test_a_group_has_one_colour_everywhere(people, model, figures, tmp_path):
+def test_a_group_has_one_colour_everywhere(people, model, compared, figures, tmp_path):
     colours = key_colours(model.plot(LEFT, people, hue="dx"))
     assert colours["control"] == COLOURS[0] and len(set(colours.values())) == 3
     gaps = people.assign(**{LEFT: people[LEFT].mask(people.dx == "AD")})
@@ -59,14 +64,14 @@ def test_a_group_has_one_colour_everywhere(people, model, figures, tmp_path):
     assert patients.items() < colours.items()
     centile.report(model, people, output=tmp_path / "cohort.html")
     assert key_colours(figures.pop("z by group")) == colours
-    centile.groups(model.score(people), control="control").page()
+    compared.page()
     assert key_colours(figures["z by group"]) == colours
     for axes in figures["The clearest shifts"].axes:
         assert to_hex(axes.collections[0].get_color()[0]) == colours[axes.get_title()]
 
 
-def test_pages_use_plain_names_and_files_the_columns(people, model, figures, tmp_path):
-    centile.groups(model.score(people), control="control", output=tmp_path)
+def test_pages_use_plain_names_and_files_the_columns(people, model, compared, figures, tmp_path):
+    compared.save(tmp_path)
     html = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert ">Left hippocampus<" in html and ">mm³<" in html and f">{LEFT}<" not in html
     cited = re.findall(r"<h2>(.*(?:Figure|Table) .*)</h2>", html)

@@ -121,4 +121,4 @@ def test_a_chart_keeps_users_text_as_text(cohort, tmp_path):
     figure = centile.fit(table, measures=r"$\bad$").plot(r"$\bad$", table, hue="kind")
     figure.savefig(tmp_path / "chart.png")
     assert [axes.get_title() for axes in figure.axes] == ["Female", "Male"]
-    assert len(figure.axes[1].get_legend().get_texts()) == 2
+    assert len(figure.legends[0].get_texts()) == 2

@@ -11,6 +11,7 @@ from scipy.special import expit, ndtr, ndtri
 import centile
 from centile.analysis.clinical import statistics
 from centile.analysis.ties import ZRange
+from centile.data.plain_names import plain_name
 
 MEASURES = ["memory", "Left-Hippocampus", "lesions", "bleeds", "accuracy", "fluency"]
 HEAVY = ["memory", "lesions", "bleeds"]
@@ -174,7 +175,7 @@ def test_reports_never_call_a_shared_value_abnormal(model, tmp_path):
 def test_the_model_page_keeps_the_order_and_whole_numbers_are_steps(model, tmp_path):
     centile.report(model, output=tmp_path / "model.html")
     text = (tmp_path / "model.html").read_text(encoding="utf-8")
-    assert re.findall("<figcaption><b>(.*?)</b>", text) == MEASURES
+    assert re.findall("<figcaption><b>(.*?)</b>", text) == list(map(plain_name, MEASURES))
     axes = model.plot("bleeds").axes[0]
     assert {line.get_drawstyle() for line in axes.lines} == {"steps-mid"}
     assert any(re.fullmatch("5.(25|50)", label.get_text()) for label in axes.texts)

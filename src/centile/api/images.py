@@ -100,7 +100,7 @@ class ImageModel(Model):
         geometry, status = self._layout.geometry, status_summary(self._layout.status)
         shape = " x ".join(map(str, geometry.shape))
         first = f"A normative model of images of {shape} ({geometry.suffix})"
-        return "\n".join([*reference_lines(self.submodels[:1], first), f"Voxels: {status}."])
+        return "\n".join([*reference_lines([self.submodels[0]], first), f"Voxels: {status}."])
 
     def save(self, path: File) -> None:
         if not (is_path(path) and Path(path).resolve() == self.submodels.path.resolve()):
