@@ -6,10 +6,10 @@ from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
-from centile.data.plain_names import GROUPS, group_of, structure_name
+from centile.data.plain_names import DESTRIEUX, GROUPS, group_of, structure_name
 from centile.data.regions import region
 from centile.data.sides import INDEX, derivation, side_pairs
-from centile.reports.readings import DESTRIEUX, Reading
+from centile.reports.readings import Reading
 
 MAIN = """
     Hippocampus Whole_hippocampus Lateral-Ventricle Thalamus Whole_thalamus 1-THALAMUS

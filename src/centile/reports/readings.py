@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,8 @@ from scipy.special import ndtr, ndtri
 from centile.analysis.findings import Assessment
 from centile.analysis.ties import ZRange
 from centile.analysis.yearly import Yearly, yearly_changes
-from centile.data.plain_names import plain_name, unit_of
-from centile.data.regions import OTHER_BOUNDARIES, Region, region
+from centile.data.plain_names import plain_names, unit_of
+from centile.data.regions import Region, region
 from centile.data.sides import INDEX, derivation
 from centile.errors import counted, number
 from centile.model.cells import Cells
@@ -21,7 +21,6 @@ from centile.model.scoring import TIE_COLUMNS, threshold_z
 from centile.options import Threshold
 
 DASH, MINUS = "\N{EN DASH}", "\N{MINUS SIGN}"
-DESTRIEUX = " (Destrieux)"
 ADJECTIVES = {
     "thickness": ("thin", "thick"),
     "area": ("small", "large"),
@@ -259,15 +258,6 @@ class Reading:
         return {"thin": "thinner", "large": "larger"}.get(adjective, f"{adjective}er")
 
 
-@lru_cache(maxsize=4)
-def _names(measures: tuple[str, ...]) -> dict[str, str]:
-    """The atlas is named only where there is another to tell it from."""
-    mixed = any(
-        known.atlas in ("DK", *OTHER_BOUNDARIES) for known in filter(None, map(region, measures))
-    )
-    return {name: plain_name(name).replace(DESTRIEUX * (not mixed), "") for name in measures}
-
-
 def readings_of(
     parts: Sequence[Cells],
     visits: Sequence[pd.DataFrame],
@@ -279,7 +269,7 @@ def readings_of(
     low, high = np.round(100 * ndtr(limits), 9).tolist()
     places, readings = {name: k for k, name in enumerate(assessment.names)}, {}
     verdicts = assessment.focal[0], assessment.by_z[0], assessment.by_focal[0]
-    changes, names = yearly_changes(parts), _names(tuple(assessment.names))
+    changes, names = yearly_changes(parts), plain_names(assessment.names)
     for cells, table in zip(parts, visits, strict=True):
         submodel, latest = cells.submodel, table.tail(len(cells.measures))
         steps = 0 if submodel.bounds is None else submodel.bounds.step[cells.measures]
