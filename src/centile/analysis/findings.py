@@ -76,6 +76,13 @@ class Assessment:
         return np.asarray(self.by_z | self.by_focal)
 
     @property
+    def distinct_globals(self) -> Array:
+        """Where all measures are of one kind, the overall score only repeats that kind's."""
+        distinct = np.isfinite(self.globals)
+        distinct[:, 0] &= ~np.isclose(self.globals[:, :1], self.globals[:, 1:]).any(axis=1)
+        return np.asarray(distinct)
+
+    @property
     def found(self) -> Array:
         """For each row, whether it has any finding."""
         return np.asarray(self.regions.any(axis=1) | self.by_global.any(axis=1))

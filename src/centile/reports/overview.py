@@ -11,6 +11,7 @@ from centile.arrays import Array, centred, column_means
 from centile.data.cells import Labels
 from centile.data.plain_names import plain_names, unit_of
 from centile.data.selection import Column
+from centile.data.sides import is_derived
 from centile.errors import InputError, counted, listing
 from centile.model.cells import Cells
 from centile.model.curves import Grid, curves, settings
@@ -137,25 +138,28 @@ def cohort_page(
         add_maps(page, f"Mean z of {name}", measures, own["mean_z"].to_numpy(), (-reach, reach))
     page.table(pd.concat(regions))
     page.heading("People")
+    # An index or a sum repeats its two sides, so it is not counted with them.
+    own = [k for k, name in enumerate(measures) if not is_derived(name)] or slice(None)
+    lows, highs = (marks[:, own].sum(axis=1) for marks in beyond)
     people = {
         "id": dataset.ids,
         "group": groups.text(),
         "age": located[0].ages,
-        "scored": np.isfinite(z).sum(axis=1),
-        "low": beyond[0].sum(axis=1),
-        "high": beyond[1].sum(axis=1),
+        "scored": np.isfinite(z[:, own]).sum(axis=1),
+        "low": lows,
+        "high": highs,
         "mean_z": column_means(z.T),
         "global_z": assessment.globals[:, 0],
         "overall_centile": assessment.overall_centile,
         "findings": _findings(assessment),
     }
-    ordered = pd.DataFrame(people).iloc[np.lexsort((-beyond[0].sum(axis=1), ~found))]
+    ordered = pd.DataFrame(people).iloc[np.lexsort((-lows, ~found))]
     page.table(ordered.dropna(axis=1, how="all"))
     return page
 
 
 def _findings(assessment: Assessment) -> list[str]:
-    wholes = (f"{kind} together" for kind in ("all measures", *KINDS))
+    wholes = (f"{kind.capitalize()} overall" for kind in ("everything", *KINDS))
     names = np.array([*wholes, *plain_names(assessment.names).values()])
-    marks = np.hstack([assessment.by_global, assessment.regions])
+    marks = np.hstack([assessment.by_global & assessment.distinct_globals, assessment.regions])
     return [listing(names[row], 3, separator="; ") for row in marks]

@@ -124,16 +124,19 @@ class PersonPage(Document):
 
     @cached_property
     def globals(self) -> list[Global]:
-        """Where all measures are of one kind, its score is the overall one, and is given once."""
-        (whole, *kinds), (found, *founds) = self.assessment.globals[0], self.assessment.by_global[0]
+        own = self.assessment
+        whole = (
+            ("less tissue", "more tissue") if own.distinct_globals[0, 1:].any() else ("low", "high")
+        )
+        wordings = [("All measures", whole), *((TOGETHER[k], ADJECTIVES[k]) for k in KINDS)]
+        columns = zip(
+            wordings, own.globals[0], own.by_global[0], own.distinct_globals[0], strict=True
+        )
         scores = [
-            Global(TOGETHER[kind], ADJECTIVES[kind][int(z > 0)], z, bool(passed))
-            for kind, z, passed in zip(KINDS, kinds, founds, strict=True)
-            if np.isfinite(z)
+            Global(name, words[int(z > 0)], z, bool(found))
+            for (name, words), z, found, distinct in columns
+            if distinct
         ]
-        if np.isfinite(whole) and not any(np.isclose(whole, each.z) for each in scores):
-            words = ("less tissue", "more tissue") if scores else ("low", "high")
-            scores.insert(0, Global("All measures", words[int(whole > 0)], whole, bool(found)))
         return scores if len(self.counted) > 1 else [each for each in scores if each.found]
 
     def outside(self, side: int) -> int:

@@ -1,5 +1,6 @@
 """One scan's measures as a reader sees them: named, rounded, and graded."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -138,14 +139,14 @@ class Reading:
         return int(self.cells.measures[self.column])
 
     def _number(self, value: float, more: int = 0) -> str:
-        if not np.isfinite(value):
+        if not math.isfinite(value):
             return ""
         if self.is_asymmetry:
             return f"{signed(200 * value, 1 + more)}%"  # Left minus right, over their mean
-        size = max(np.nan_to_num(np.abs([self.score.expected, self.score.normal_high])))
+        size = max(abs(self.score.expected), abs(self.score.normal_high))
         if self.score.stepped or not 1e-4 < size < 1e12 or 0 < abs(value) < size / 500:
             return number(value, 4).replace("-", MINUS)
-        decimals = max(2 - int(np.floor(np.log10(size))), 0) + more
+        decimals = max(2 - math.floor(math.log10(size)), 0) + more
         return f"{value:z,.{decimals}f}".replace("-", MINUS)
 
     @cached_property
