@@ -19,7 +19,7 @@ from centile.terms.variables import AGE, SEX, SITE, levels_of
 
 SCANNER = {
     "none": "Not allowed for. If it is not the reference's, every score may be shifted.",
-    "fitted": "One of the reference's own, and allowed for.",
+    "fitted": "In the reference, and allowed for.",
     "adapted": "The norms were adapted to it, on {controls} from there.",
     "population": "It has no controls, so the normal ranges are widened to cover most scanners.",
     "average": "Taken to be average. If it is not, every score is shifted.",

@@ -198,7 +198,7 @@ class Reading:
             self.change_words,
             counted(self.people, "person", "people") if self.people else "",
         ]
-        return ", ".join(filter(None, parts))
+        return "; ".join(filter(None, parts))
 
     @property
     def words(self) -> str:
