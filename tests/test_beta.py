@@ -92,6 +92,6 @@ def test_values_outside_the_range_are_named(caplog):
     model = centile.fit(table, family="beta")
     assert list(model.summary().status) == ["ok", "not_a_proportion"]
     assert list(model.left_out.query("column == 'y'").row) == [3, 9, 20]
-    assert "cannot take" in caplog.text
+    assert "possible range" in caplog.text
     scores = model.score(table, measures="y", guards=False)
     assert list(scores.query("status == 'out_of_support'").row) == [3, 9, 20]

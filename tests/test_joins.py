@@ -122,6 +122,7 @@ def test_abide_from_its_raw_files(shared, tmp_path):
     )
     assert main(["score", model, *files, "-o", scores]) == 0
     regions = centile.read(scores).query("~measure.str.contains('Mean')")
-    assert (regions.groupby("id").z.count() == 68).sum() >= 1020
+    assert regions.z.count() > 0.99 * 68 * 1035
+    assert set(regions.value[regions.status == "implausible"]) == {0}
     everything = centile.fit(centile.read(folder), where="DX_GROUP=2").measures
     assert all(map(centile.region, everything))

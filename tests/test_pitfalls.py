@@ -249,7 +249,8 @@ def test_degenerate_measures_spoil_nothing(fit, model, cohort):
 
 
 def test_a_copy_of_a_covariate_is_not_fitted(fit, cohort, with_covariates):
-    model = fit(cohort.assign(copy=cohort.icv / 1000), measures=["copy", FIRST], covariates="icv")
+    table = cohort.assign(copy=cohort.icv / 1000)[::3]
+    model = fit(table, measures=["copy", FIRST], covariates="icv")
     assert list(model.summary().status == "ok") == [False, True]
 
 

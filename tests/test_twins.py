@@ -322,6 +322,7 @@ PREPARED = PREPARING | {"harmonize": "combat-gam", "harmonize_by": "sex", "by": 
 PREPARED |= {"laterality": True, "bilateral": True}
 FORMULAS = {"family": "shasho", "sigma": "age", "nu": "sex", "tau": "sex", "site_effect": "fixed"}
 ONE = {"measures": "Left-Thalamus"}
+BOUNDS = {"Left-Thalamus": "0:"}
 QUICK = ONE | {"folds": 2}
 STUDY = {"sizes": (60,), "methods": ("ols",), "repetitions": 2}
 
@@ -335,7 +336,7 @@ CASES = [
     Case(fit, "fit controls.csv", "model", ONE, note="Synthetic", cv_scores="out/cv.csv"),
     Case(fit, "fit controls.csv", "model", method="ols", left_out="out/left.csv", **PREPARED),
     Case(fit, "fit many.csv", "model", ONE, **FORMULAS),
-    Case(fit, "fit controls.csv", "model", ONE, bounds={"Left-Thalamus": "0:"}),
+    Case(fit, "fit controls.csv", "model", ONE, bounds=BOUNDS),
     Case(fit, "fit controls.csv", "model", ONE, method="blr", basis="linear"),
     Case(fit, "fit controls.csv", "model", ONE, method="window-fixed", window=20),
     Case(fit, "fit controls.csv", "model", ONE, recipe="centilebrain", mu="age"),
@@ -448,6 +449,7 @@ CASES = [
     ),
     Case(evaluate, "evaluate controls.csv", "evaluation", QUICK, recipe="centilebrain", mu="age"),
     Case(evaluate, "evaluate many.csv", "evaluation", QUICK, **FORMULAS),
+    Case(evaluate, "evaluate controls.csv", "evaluation", QUICK, bounds=BOUNDS),
     Case(
         evaluate,
         "evaluate new-millilitres.csv",
@@ -484,6 +486,7 @@ CASES = [
         **PREPARED,
     ),
     Case(compare, "compare many.csv", "comparison", QUICK | {"methods": "gamlss"}, **FORMULAS),
+    Case(compare, "compare controls.csv", "comparison", QUICK | {"methods": "auto"}, bounds=BOUNDS),
     Case(
         compare,
         "compare many.csv",

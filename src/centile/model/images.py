@@ -191,15 +191,15 @@ def score_images(
     with scratch(folder) as work:
         block = matched.blocks(dataset, work, workers)
         first = guarded(*block(_fullest_block(layout)), options)
-        wrong = np.zeros(len(dataset), dtype=bool)
-        if options.guards:
+        wrong, guards = np.zeros(len(dataset), dtype=bool), options.guards
+        if guards:
             wrong = _implausible_images(block, len(layout.ends), new_sites, dataset)
 
         def score_block(k: int) -> Path:
             with muted():
                 z = (cells := locate(*block(k), new_sites)).z()
             z[wrong] = np.nan
-            if options.guards and len(far := np.flatnonzero(np.abs(z) > FAR_SDS)):
+            if guards and len(far := np.flatnonzero(np.abs(z) > FAR_SDS)):
                 z.put(far[np.isin(cells.values.take(far), FILLERS)], np.nan)
             save_array(path := work / f"z-{k}.npy", z.astype(np.float32))
             return path

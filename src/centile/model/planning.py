@@ -84,7 +84,7 @@ def plan_fit(
 
 def with_bounded(selection: Selection, spec: ModelSpec) -> ModelSpec:
     """A column with declared bounds is a measure, even one that would be passed over."""
-    if spec.measures or not spec.bounds:
+    if not spec.bounds or spec.measures is not None:
         return spec
     taken = {*selection.taken, *plan_terms(selection, spec).headers}
     usual, _ = select_measures(selection.table, None, taken)

@@ -12,6 +12,7 @@ import numpy as np
 from centile.arrays import Array
 from centile.methods.regression import MIN_TO_KEEP
 from centile.terms.groups import Groups
+from centile.terms.support import isolated
 from centile.terms.variables import Numeric
 
 KNOTS = 13
@@ -56,7 +57,11 @@ class SiteAges:
         contrasts = _hats(age, grid) - means[:, None]
         sure = np.vecdot(contrasts @ self.confounding, contrasts) <= MAX_ERROR**2
         for site in np.flatnonzero(~sure.all(axis=1) & (sizes >= MIN_TO_KEEP)).tolist():
-            own = np.interp(np.quantile(ages[sites == site], [0.02, 0.98]), grid, range(len(grid)))
+            own = ages[sites == site]
+            # A mistyped age must not stretch them, but a real straggler should be within them.
+            core = own[~isolated(own, is_age=True)]
+            own = own[np.abs(own - np.clip(own, core.min(), core.max())) <= np.ptp(grid) / 5]
+            own = np.interp([own.min(), own.max()], grid, range(len(grid)))
             places = [np.floor(own[0]), np.ceil(own[1]), *np.flatnonzero(sure[site])]
             limits[names[site]] = float(grid[int(min(places))]), float(grid[int(max(places))])
         if self.shared is not None:
