@@ -28,6 +28,7 @@ from centile.model.joint import (
     tissue_weights,
 )
 from centile.model.matching import cells_of
+from centile.model.scoring import with_carried
 from centile.model.sites import ADJUSTMENTS, SITE_ADJUSTMENT, adjustment_names
 from centile.model.submodel import Submodel
 from centile.notes import muted
@@ -213,7 +214,7 @@ def findings_table(assessment: Assessment, located: Sequence[Cells]) -> pd.DataF
         listed[0, row] = "; ".join(names[some[np.argsort(-strength[row, some])]])
         listed[1, row] = "; ".join(kinds[overall[row]])
     of_kinds = zip(KINDS, assessment.globals.T[1:], strict=True)
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "row": dataset.rows,
             "id": dataset.ids,
@@ -231,3 +232,4 @@ def findings_table(assessment: Assessment, located: Sequence[Cells]) -> pd.DataF
             SITE_ADJUSTMENT: adjustment_names(located[0].site_adjustment),
         }
     )
+    return with_carried([table], dataset, {})

@@ -9,7 +9,6 @@ from typing import cast
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from centile.analysis.findings import Assessment, assessed, findings_table
 from centile.api.signatures import method
 from centile.api.tables import saved
 from centile.arrays import Array
@@ -21,7 +20,6 @@ from centile.io.files import is_path, name_of
 from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
 from centile.io.writing import table_format, write
-from centile.model.cells import Cells
 from centile.model.curves import Grid, charts, curves, only_fitted, parameters, settings
 from centile.model.file import StoredBlocks, read_model, write_submodels
 from centile.model.fitting import all_left_out
@@ -123,9 +121,11 @@ class Model:
         data = as_table(options.data, options)
         located = cells_of(self.submodels, data, options, options.measures)
         if options.focal or options.findings is not None:
+            from centile.analysis.findings import assessed, findings_table
+
             assessment = assessed(self.submodels, located, data, options, workers)
-        if options.findings is not None:
-            write(self._findings(assessment, located), options.findings)
+            if options.findings is not None:
+                write(findings_table(assessment, located), options.findings)
         if options.wide:
             return saved(wide_scores(located, self.submodels, workers), options.output)
         tables = [score(cells, options.threshold, workers) for cells in located]
@@ -143,13 +143,12 @@ class Model:
 
         Naming fewer `measures` asks a narrower question, and gets a more sensitive answer.
         """
+        from centile.analysis.findings import assessed, findings_table
+
         submodels, data = submodels_of(self), as_table(options.data, options)
         located = cells_of(submodels, data, options, options.measures)
         assessment = assessed(submodels, located, data, options, Workers.of(options))
-        return saved(self._findings(assessment, located), options.output)
-
-    def _findings(self, assessment: Assessment, located: Sequence[Cells]) -> pd.DataFrame:
-        return with_carried([findings_table(assessment, located)], located[0].dataset, {})
+        return saved(findings_table(assessment, located), options.output)
 
     @method(Adapt)
     def adapt(self, options: Adapt) -> "Model":
