@@ -106,9 +106,11 @@ def test_a_failed_scan_is_at_the_edge_of_a_chart(people, model):
 
 
 def test_a_group_far_from_the_curves_is_not_taken_for_failed_scans(people, model):
-    ill = people.assign(**{LEFT: people[LEFT].where(people.dx != "PD", people[LEFT] - 2400)})
-    figure = model.plot(LEFT, ill)
-    assert not any(text.get_text() == "↓" for axes in figure.axes for text in axes.texts)
+    few = people[:310]
+    figure = model.plot(LEFT, few.assign(**{LEFT: few[LEFT] - 2700 * (few.dx == "PD")}), hue="dx")
+    ill = people.assign(**{LEFT: people[LEFT] - 2700 * (people.dx == "PD")})
+    panels = figure.axes + model.plot(LEFT, ill).axes
+    assert not any(text.get_text() == "↓" for axes in panels for text in axes.texts)
 
 
 def test_the_sexes_share_their_scales(people, model):

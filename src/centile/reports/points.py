@@ -12,7 +12,7 @@ from centile.reports.figures import COLOURS, Axes
 
 USUAL_Z = 3
 STRAY_SHARE, FEWEST_STRAYS = 0.05, 2
-"""More people than these at one end of a chart are a group of patients, not failed scans."""
+"""More of a group than these at one end of a chart are patients, not failed scans."""
 HOLLOW_SIZE = 30
 MAX_ARROWS = 100
 _ARROWS = {("value", 1): "↑", ("value", -1): "↓", ("age", 1): "→", ("age", -1): "←"}
@@ -28,15 +28,20 @@ def within_reach(chart: Chart) -> pd.DataFrame | None:
     for name in ("age", "value"):
         cells = points[name].to_numpy(dtype=float)
         usual = points["z"].abs() < USUAL_Z if name == "value" else points["scored"]
-        shown = np.clip(cells, *_limits(cells, chart.curves[name].to_numpy(), cells[usual]))
+        groups = points.groupby("group", observed=True) if "group" in points else [("", points)]
+        core = np.hstack([chart.curves[name].dropna(), *(_bulk(each[name]) for _, each in groups)])
+        shown = np.clip(cells, *_limits(cells, core, cells[usual]))
         points = points.assign(**{name: shown, f"{name}_beyond": np.sign(cells - shown)})
     return points
 
 
-def _limits(cells: Array, curves: Array, usual: Array) -> tuple[float, float]:
-    """A chart grows by up to half its size at each end, to take in unusual people."""
+def _bulk(cells: pd.Series) -> Array:
     strays = max(int(STRAY_SHARE * len(cells)), FEWEST_STRAYS)
-    core = np.r_[curves[np.isfinite(curves)], np.sort(cells)[strays:-strays]]
+    return np.sort(cells)[strays:-strays]
+
+
+def _limits(cells: Array, core: Array, usual: Array) -> tuple[float, float]:
+    """A chart grows by up to half its size at each end, to take in unusual people."""
     if not len(core):
         return -np.inf, np.inf
     size = np.ptp(core) / 2
