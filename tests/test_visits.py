@@ -7,8 +7,8 @@ from samples import dataset_of
 import centile
 from centile.cli import main
 from centile.data.table import Table
-from centile.model.change import difference_variance
 from centile.model.matching import cells_of
+from centile.model.visits import visits_of
 from centile.options import Scoring
 
 NAMES = [f"m{k}" for k in range(20)]
@@ -60,16 +60,17 @@ def test_change_scores_are_calibrated_and_find_a_loss(model):
 def test_a_control_does_not_count_towards_their_own_score(model):
     table = visits(12, 2, seed=3)
     own = table.id == "p3-0"
-    together, apart = model.change(table), model.change(table[own], controls=table[~own])
+    together = model.change(table, controls=table)
+    apart = model.change(table[own], controls=table[~own])
     assert together.z_diff[together.id == "p3-0"].tolist() == pytest.approx(apart.z_diff)
 
 
 def test_the_models_share_of_a_change_matches_refitting():
-    person = pd.DataFrame({"age": [30, 50], **dict.fromkeys(NAMES, (27.5, 24.0))})
+    person = pd.DataFrame({"id": "a", "age": [30, 50], **dict.fromkeys(NAMES, (27.5, 24.0))})
     models = [centile.fit(visits(150, 1, seed), method="ols") for seed in range(12)]
     changes = [np.diff(own.score(person, wide=True)[NAMES], axis=0) for own in models]
     (cells,) = cells_of(models[0].submodels, Table(person), Scoring())
-    variance = difference_variance(cells, 0 * cells.values, np.array([[0], [1]]))
+    variance = np.abs(np.diff(visits_of(cells, np.arange(2)).histories.error, axis=0)) ** 2
     assert variance.mean() == pytest.approx(np.var(changes), rel=0.25)
 
 

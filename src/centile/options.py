@@ -83,6 +83,9 @@ Cutoff = Annotated[
 ]
 Group = Annotated[str | None, "The column of groups. By default, the diagnosis."]
 OwnWords = Annotated[str | None, "Your own words about the model, which info shows."]
+HealthyVisits = Annotated[
+    OptionalData, "Healthy people with repeat scans, in place of the model's own."
+]
 Seed = Annotated[int, "Sets the random numbers."]
 TableOutput = Annotated[Output, "The table to write."]
 ModelOutput = Annotated[Output, "The model file to write."]
@@ -335,7 +338,18 @@ class Score(Scoring, Run, kw_only=False):
     wide: Annotated[bool, "Give a row for each person, and a column of z for each measure."] = False
 
 
-class Curves(Schema, Run, kw_only=False):
+class Ahead(Options):
+    title = "Repeat visits on the chart"
+    thrive: Annotated[Numbers, "Draw thrive lines for these centiles of change, such as 2.5."] = (
+        None
+    )
+    interval: Annotated[
+        float | None, "The years that thrive lines and forecasts span, if not the usual gap."
+    ] = None
+    controls: HealthyVisits = None
+
+
+class Curves(Ahead, Schema, Run, kw_only=False):
     centiles: Annotated["ArrayLike | None", Form.COMMAS, "In percent, such as 5,50,95."] = None
     ages: Ages = None
     at: At = None
@@ -382,9 +396,7 @@ class Followed(Scoring, kw_only=False):
     data: Tables
     _: KW_ONLY
     output: TableOutput = None
-    controls: Annotated[
-        OptionalData, "Healthy people with repeat scans, in place of the model's own."
-    ] = None
+    controls: HealthyVisits = None
     where: Annotated[Conditions, "COLUMN=VALUE for the controls, in their files or data."] = None
     measures: MeasureNames = None
 
@@ -400,7 +412,7 @@ class Prepare(Schema, kw_only=False):
     guards: Guards = True
 
 
-class Plot(Schema, kw_only=False):
+class Plot(Ahead, Schema, kw_only=False):
     measure: Annotated[str, "The one to draw."]
     data: Annotated[OptionalData, "People to show on the chart."] = None
     _: KW_ONLY

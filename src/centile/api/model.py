@@ -34,6 +34,7 @@ from centile.options import (
     CHART_CENTILES,
     USUAL_CENTILES,
     Adapt,
+    Ahead,
     Change,
     Curves,
     File,
@@ -209,9 +210,10 @@ class Model:
         data, given = options.data, options.centiles
         if data is not None and options.figure is None:
             raise InputError("--data needs --figure.")
-        if data is None and (
-            options.hue or Schema.of(options) != Schema(progress=options.progress)
-        ):
+        if options.figure is None and any(v is not None for v in vars(Ahead.of(options)).values()):
+            raise InputError("--thrive, --interval and --controls need --figure.")
+        named = Schema.of(options) != Schema(progress=options.progress)
+        if data is None and (options.hue or (named and options.controls is None)):
             raise InputError("Columns are named only for --data. Choose curves by --ages and --at.")
         grids, workers = self._grids(options), Workers.of(options)
         centiles = USUAL_CENTILES if given is None else given
@@ -249,7 +251,14 @@ class Model:
     def _figures(
         self, chosen: Sequence[tuple[Submodel, int]], options: Curves | Plot, centiles: ArrayLike
     ) -> Iterator[Figure]:
-        located, hue = [], None
+        from centile.model.course_charts import with_courses
+
+        located, hue, controls = [], None, None
+        if options.controls is not None:
+            table = as_table(options.controls, options)
+            healthy = select_for(submodels_of(self), table, options)
+            healthy.refuse_mixed_diagnoses()
+            controls = cells_of(self.submodels, healthy, Scoring.of(options))
         if options.data is not None:
             submodels, table = submodels_of(self), as_table(options.data, options)
             hue = (
@@ -259,7 +268,8 @@ class Model:
             )
             names = [submodel.measures[k] for submodel, k in chosen]
             located = cells_of(submodels, table, Scoring.of(options), names, filter(None, [hue]))
-        return map(draw_chart, charts(chosen, located, centiles, options.at, hue))
+        plain = charts(chosen, located, centiles, options.at, hue)
+        return map(draw_chart, with_courses(plain, chosen, located, controls, options))
 
 
 def submodels_of(model: ModelLike) -> Sequence[Submodel]:

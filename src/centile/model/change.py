@@ -10,6 +10,7 @@ from centile.arrays import Array
 from centile.data.dataset import Dataset
 from centile.errors import InputError, counted
 from centile.model.cells import Cells
+from centile.model.course import Course
 from centile.model.course_choice import Judged
 from centile.model.course_scores import Changes, changes, last_scored, line_weights, slope_z
 from centile.model.scoring import cell_labels, in_order, with_carried
@@ -32,9 +33,9 @@ def whole_table(
     return in_order(table, submodels) if judged[1:] else table
 
 
-def next_interval(judged: Judged, interval: float | None) -> float:
+def next_interval(courses: Sequence[Course], interval: float | None) -> float:
     if interval is None:
-        return judged.courses[0].clock.gap if judged.courses else np.nan
+        return courses[0].clock.gap if courses else np.nan
     if not interval >= 0:
         raise InputError(f"interval is in years, 0 or more, not {interval}.")
     return interval
@@ -64,7 +65,7 @@ def change_scores(judged: Judged, interval: float) -> tuple[Array, Array, Array,
 
 def change_table(judged: Judged, interval: float | None) -> pd.DataFrame:
     """A row for each later visit and measure, against the last visit that had the measure."""
-    cells, z, interval = judged.cells, judged.histories.z, next_interval(judged, interval)
+    cells, z, interval = judged.cells, judged.histories.z, next_interval(judged.courses, interval)
     later, before, status, found = change_scores(judged, interval)
     next_low, next_high = _next_range(cells, later, found, interval)
     numbers = {
@@ -107,7 +108,9 @@ def slope_table(judged: Judged) -> pd.DataFrame:
     z = np.where(status == 0, z[0], np.nan)
     numbers = {"visits": visits.astype(int), "years": years, "slope": slope}
     numbers["slope_percent"] = np.where(level > 0, 100 * slope / level, np.nan)
-    return _table(cells, histories.starts, numbers | {"slope_z": z, "centile": 100 * ndtr(z)}, status)
+    return _table(
+        cells, histories.starts, numbers | {"slope_z": z, "centile": 100 * ndtr(z)}, status
+    )
 
 
 def _fill(whole: Array, rows: Array, columns: Array | slice, part: Array, chosen: Array) -> None:
@@ -119,15 +122,14 @@ def _mark_unsupported(judged: Judged, people: Array, years: Array, status: Array
     status[(status == 0) & (judged.choice[people] < 0)] = CODES["too_few"]
     reach = judged.of_courses([course.reach for course in judged.courses])[people]
     if (distant := (years > reach) & (status == 0)).any():
+        who = counted(len(set(people[distant.any(axis=1)])), "person", "people")
         warn(
             "not_scored",
-            f"No change scores for {counted(len(set(people[distant.any(axis=1)])), 'person', 'people')}"
-            f" between visits over {reach[distant].min():.3g} years apart, which is twice as long as any "
-            "healthy person was followed. They need controls who were followed for longer.",
+            f"No change scores for {who} between visits over {reach[distant].min():.3g} years "
+            "apart, which is twice as long as any healthy person was followed. They need controls "
+            "who were followed for longer.",
         )
     status[distant] = CODES["out_of_range"]
-
-
 
 
 def _table(cells: Cells, rows: Array, numbers: dict[str, Array], status: Array) -> pd.DataFrame:

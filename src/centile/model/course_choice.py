@@ -80,7 +80,7 @@ def followed(
         )
     visits = [visits_of(cells, rows) for cells in located]
     if kept:
-        judged = list(map(by_kept_courses, visits))
+        judged = [by_kept_courses(each, each.cells.submodel.courses) for each in visits]
     else:
         rows = _repeats(theirs[0], healthy.table.rows, "The table of controls")
         rows = enough_rows(theirs[0].dataset, rows)
@@ -89,7 +89,7 @@ def followed(
         _check_enough(judged, named)
     for cells, _, _, choice in judged:
         unknown = (choice < 0).all(axis=0) & (cells.status == 0).any(axis=0)
-        if lacking := [cells.names[k] for k in np.flatnonzero(unknown)]:
+        if lacking := [cells.names[k] for k in np.flatnonzero(unknown).tolist()]:
             text = f"Too few healthy people had two visits to judge change in {listing(lacking)}."
             warn("not_scored", text + " Name controls with --where or --controls." * kept)
     return dataset, judged
@@ -111,7 +111,8 @@ def _check_enough(judged: Sequence[Judged], named: bool) -> None:
         raise InputError(
             f"The spread of healthy change needs {MIN_CONTROLS} other controls with two scored "
             f"visits, and there are {most} in all. At a new site, adapt the model first."
-            + " To use what the model knows of healthy change, name no controls." * has_own
+            + " To use what the model knows of healthy change, name no controls."
+            * has_own
         )
     if not named:
         warn(
@@ -122,10 +123,17 @@ def _check_enough(judged: Sequence[Judged], named: bool) -> None:
         )
 
 
-def by_kept_courses(visits: Visits) -> Judged:
+def controls_course(cells: Cells) -> Course:
+    if cells.dataset.undated:
+        raise InputError(cells.dataset.undated)
+    rows = _repeats(cells, np.arange(len(cells.dataset)), "The table of controls")
+    return learn(without_copies(visits_of(cells, enough_rows(cells.dataset, rows))), cells.measures)
+
+
+def by_kept_courses(visits: Visits, courses: Sequence[Course]) -> Judged:
     """An adapted site's own course is for the people last seen there, if it reaches far enough."""
     cells, histories = visits
-    courses, lasts = cells.submodel.courses, histories.starts + histories.visits - 1
+    lasts = histories.starts + histories.visits - 1
     choice = np.full((len(lasts), len(cells.measures)), -1)
     for k, course in reversed(list(enumerate(courses))):
         choice[:, course.has(cells.measures)] = k
@@ -135,7 +143,7 @@ def by_kept_courses(visits: Visits) -> Judged:
     for k, course in enumerate(courses):
         reached = np.array([each.reach for each in courses] + [0])[choice]
         here = np.isin(sites, [code for code, name in enumerate(levels) if name in course.sites])
-        better = (here | (years[:, None] > reached).T).T & (years <= course.reach)[:, None]
+        better = (here[:, None] | (years[:, None] > reached)) & (years <= course.reach)[:, None]
         choice[better & course.has(cells.measures)] = k
     return Judged(cells, histories, courses, choice)
 

@@ -23,7 +23,7 @@ GROSS_CHANGE = 8.0
 USUAL_PARTS = np.array([0.7, 0.7, 0.12, 0.3, 0.06, 0.04])
 """Relative sizes, where the controls cannot tell the parts apart."""
 PART_SDS = np.array([1.0, 0.7, 2.0, 2.0, 2.5, 3.0])
-DRIFT_SDS = np.array([10.0, 0.3])
+DRIFT_SDS = np.array([10.0, 0.2])
 """In SDs of a usual change."""
 POWER_SD, POWERS = 1.5, (-3.0, 5.0)
 LEAST_PULL = 0.1
@@ -58,6 +58,7 @@ class Pool:
         common = np.linalg.inv(prior + (information @ borrowed).sum(axis=0) / repeats)
         said = np.einsum("mij,mi->j", borrowed, evidence) / repeats
         centre = common @ (prior @ self.centre + said)
+        self.found, self.found_covariance = centre, common
         mean, rest = alone + borrowed @ centre, borrowed - np.eye(len(centre))
         squares = own + (mean - centre)[:, :, None] * (mean - centre)[:, None]
         squares += rest @ common @ rest.mT / repeats
@@ -74,7 +75,7 @@ class _Pairs:
         person, z, visits = histories.person, histories.z, histories.visits
         first = histories.starts[person]
         left = first + visits[person] - 1 - np.arange(len(person))
-        a, k = np.nonzero(LAGS <= left[:, None])
+        a, k = np.nonzero(left[:, None] >= LAGS)
         whole = histories.starts[~np.isin(visits - 1, LAGS)]
         a, lag = np.append(a, whole), np.append(LAGS[k], left[whole])
         b = a + lag
@@ -122,7 +123,7 @@ def learn(histories: Histories, measures: Array, gross: float = GROSS_CHANGE) ->
     logs = np.log(usual[:, None] / 2 * USUAL_PARTS)
     spreads = _part_covariance(3, PART_SDS), _part_covariance(0.5, np.full(len(PART_SDS), 0.5))
     part_pool = Pool(np.log(typical / 2 * USUAL_PARTS), *spreads)
-    drift_pool = Pool(np.zeros(2), np.diag(DRIFT_SDS**2) * typical, np.diag([0.1, 0.02]) * typical)
+    drift_pool = Pool(np.zeros(2), np.diag(DRIFT_SDS**2) * typical, np.diag([0.1, 0.01]) * typical)
     fan_pool = Pool(np.zeros(1), np.array([[1.0]]), np.array([[0.02]]))
     people = np.count_nonzero(pairs.people.counts(pairs.present), axis=0)
     sizes = Sizes(people, np.exp(logs), logs, np.zeros((m, 2)), np.zeros((m, 2, 2)), np.ones(m))
@@ -156,6 +157,9 @@ def learn(histories: Histories, measures: Array, gross: float = GROSS_CHANGE) ->
         evidence = pulls.T @ drifts + np.einsum("mij,mj->mi", information, sizes.drift)
         drift = drift_pool.posterior(information / linear[0], evidence / linear[0], linear[1])
         sizes = replace(sizes, drift=drift[0], drift_covariance=drift[1])
+        # A step after the first visit is seldom there, but may be large: its prior is Cauchy's.
+        step_size = drift_pool.found[1] ** 2 + drift_pool.found_covariance[1, 1]
+        drift_pool.centre_covariance[1, 1] = (DRIFT_SDS[1] ** 2 * typical + step_size) / 2
 
         # The drift was fitted to these changes, which leaves them too small by its variance.
         fitted = drift_products @ (drift[1].reshape(m, -1).T / linear[0])
@@ -163,7 +167,10 @@ def learn(histories: Histories, measures: Array, gross: float = GROSS_CHANGE) ->
         if step % 4 == 1 or step == 0:
             quadratic = pairs.dependence(excess, 2 * told.sum(axis=0)) if step > 1 else (1.0, 0.0)
         slope = healthy * precision / total
-        curvature, scores = told * slope**2 / (2 * quadratic[0]), excess * slope / (2 * quadratic[0])
+        curvature, scores = (
+            told * slope**2 / (2 * quadratic[0]),
+            excess * slope / (2 * quadratic[0]),
+        )
         information = (curvature.T @ outer(parts, parts)) * outer(sizes.variances, sizes.variances)
         information = information.reshape(m, len(USUAL_PARTS), -1)
         evidence = scores.T @ parts * sizes.variances + np.einsum("mij,mj->mi", information, logs)
@@ -174,7 +181,9 @@ def learn(histories: Histories, measures: Array, gross: float = GROSS_CHANGE) ->
 
         if step % 2 and step < STEPS - 3:
             repeats = 1 + (m - 1) * quadratic[1]
-            sizes = replace(sizes, pull=_pull(pairs, clock, sizes, pulls, firmness, fan_pool, linear))
+            sizes = replace(
+                sizes, pull=_pull(pairs, clock, sizes, pulls, firmness, fan_pool, linear)
+            )
             clock = _paced(pairs, clock, sizes, scores / repeats, curvature / repeats)
     return Course(clock, _rounded(years[scored].max(), np.ceil), sizes, measures)
 
@@ -196,7 +205,9 @@ def _pull(
     dependence: tuple[float, float],
 ) -> Array:
     """A change times the sum of the two z has the growth in their variance as its mean."""
-    early, late = (sizes.wandering(clock.parts(pairs.start, a)) for a in (pairs.before, pairs.after))
+    early, late = (
+        sizes.wandering(clock.parts(pairs.start, a)) for a in (pairs.before, pairs.after)
+    )
     growth = 2 * (late - early) * ~pairs.tied.any(axis=0)
     noise = dependence[0] * np.maximum(np.mean(pairs.level**2, axis=0), 2)
     information = np.sum(firmness * growth**2, axis=0) / noise

@@ -87,7 +87,9 @@ def slope_z(course: Course, batch: Histories) -> Array:
     scored = ~np.isnan(batch.z)
     mean, variance, covariance = _moments(course, batch)
     weights = line_weights(batch.ages, scored)
-    z = _filtered(batch, mean, variance, covariance).means if batch.tied else batch.z
+    z = batch.z
+    if batch.tied:
+        z = _filtered(batch, mean.copy(), variance, covariance.copy()).means
     slope = np.sum(weights * np.where(scored, z - mean, 0), axis=0)
     spread = np.sqrt(np.sum(weights * np.einsum("ijpm,jpm->ipm", covariance, weights), axis=0))
     if batch.tied:
@@ -98,14 +100,14 @@ def slope_z(course: Course, batch: Histories) -> Array:
     return t_as_z(slope / spread, course.sizes.degrees_of_freedom(parts))
 
 
-def thrive_step(course: Course, age: Array, z: Array, years: float, gain: float) -> Array:
+def thrive_step(course: Course, age: Array, z: Array, years: float, gain: Array) -> Array:
     """The z after so many years, of people with this `z_gain` since one visit. For one measure."""
     ages = np.array([age, age + years])
     mean, variance, covariance = course.moments(ages, np.zeros(ages.shape), 1)
     df = course.sizes.degrees_of_freedom(course.clock.parts(*ages))
     slope = covariance[0, 1] / variance[0]
     spread = np.sqrt(variance[1] - slope * covariance[0, 1])
-    return np.asarray(mean[1] + slope * z[:, None] + z_as_t(gain, df) * spread)[:, 0]
+    return np.asarray(mean[1] + slope * z[:, None] + z_as_t(gain[:, None], df) * spread)[:, 0]
 
 
 def _all_degrees_of_freedom(course: Course, batch: Histories) -> Array:

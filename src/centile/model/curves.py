@@ -22,6 +22,7 @@ from centile.model.cells import MAX_CELLS, Cells
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names, adjustments
 from centile.model.statuses import CODES, cell_status, status_names
 from centile.model.submodel import Submodel
+from centile.model.visits import visit_rows
 from centile.notes import warn
 from centile.options import CHART_CENTILES, Where
 from centile.parallel import Workers
@@ -202,9 +203,18 @@ class Chart:
     conditions: str
     curves: pd.DataFrame
     points: pd.DataFrame | None
-    """With the columns age, value and scored, and perhaps sex and group."""
+    """With the columns age, value, scored, person and visit, and perhaps sex and group.
+
+    `visit` puts the rows of people with several in order, and is NaN in others.
+    """
     step: float = 0.0
     """The distance between the values that the measure can take, or 0 if it is continuous."""
+    forecasts: pd.DataFrame | None = None
+    """Some of the points, with next_age, low and high."""
+    thrive: pd.DataFrame | None = None
+    """With the columns line, centile, age and value, and perhaps sex."""
+    interval: float = 0.0
+    """The years that both look ahead."""
 
 
 def _chart(
@@ -257,7 +267,10 @@ def _adjusted(
     moved = take(cells.covariates, rows) | {n: np.full(len(rows), v) for n, v in held.items()}
     values = submodel.predict(moved, cells.measures).quantile(cells.z()[rows])[:, 0]
     values = np.where(scored[rows], values, cells.values[rows, 0])
-    points = pd.DataFrame({AGE: cells.ages[rows], "value": values, "scored": scored[rows]})
+    points = pd.DataFrame({AGE: cells.ages[rows], "value": values, "scored": scored[rows]}, rows)
+    visits = visit_rows(cells.dataset, rows)
+    points["person"] = cells.dataset.person[rows]
+    points["visit"] = pd.Series(np.arange(len(visits)), visits, dtype=float)
     if isinstance(sex := submodel.variables.get(SEX), Factor):
         points[SEX] = level_values(sex).take(moved[SEX])
     if hue is not None:

@@ -62,7 +62,9 @@ def _within(norm: Regression, covariates: Covariates, measures: Array, y: Array,
     standard = estimates.scale.forward(y)
     unknown = np.nonzero(np.isnan(standard))
     standard[unknown] = norm.family.quantile(z[unknown], [part[unknown] for part in eta])
-    slopes = np.array([np.broadcast_to(p, z.shape).T for p in norm.family.z_gradient(standard, eta)])
+    slopes = np.array(
+        [np.broadcast_to(p, z.shape).T for p in norm.family.z_gradient(standard, eta)]
+    )
     columns = [design.predict(identity, k).T for k in parameters]
     used = [np.flatnonzero(part.any(axis=1)) for part in columns]
     columns = [part[some] for part, some in zip(columns, used, strict=True)]

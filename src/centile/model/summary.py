@@ -83,6 +83,12 @@ def _people(submodel: Submodel) -> list[str]:
     if adaptation.sites:
         sites = with_counts(adaptation.sites, adaptation.controls, MAX_LEVELS)
         lines.append(f"adapted, with controls: {sites}")
+    for course in submodel.courses:
+        place = f" at {listing(course.sites)}" * bool(course.sites)
+        lines.append(
+            f"healthy change{place}: from {people_behind(course.sizes.people)}, followed for up to "
+            f"{course.longest:g} years"
+        )
     return lines
 
 

@@ -93,11 +93,7 @@ def without_copies(visits: Visits) -> Histories:
     return replace(histories, z=np.where(copies[:, None], np.nan, histories.z))
 
 
-def with_course(
-    submodel: Submodel,
-    columns: Mapping[str, Column],
-    dataset: Dataset
-) -> Submodel:
+def with_course(submodel: Submodel, columns: Mapping[str, Column], dataset: Dataset) -> Submodel:
     """With the course of its reference, if enough of them came back."""
     if dataset.person.max() + MIN_TO_KEEP >= len(dataset) or not submodel.usable.any():
         return submodel

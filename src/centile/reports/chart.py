@@ -8,6 +8,7 @@ import pandas as pd
 from centile.arrays import Array
 from centile.errors import InputError
 from centile.model.curves import Chart
+from centile.reports.course import course_caption, draw_forecasts, draw_thrive_lines, draw_visits
 from centile.reports.figures import (
     COLOURS,
     MAIN_COLOUR,
@@ -33,9 +34,11 @@ def draw_chart(chart: Chart) -> Figure:
     for axes, (sex, of_sex) in zip(all_axes, sexes, strict=True):
         _draw_curves(axes, of_sex, chart.step)
         if points is not None:
-            _draw_points(
-                axes, points if sex is None else points[points["sex"] == sex], list(groups)
-            )
+            _draw_points(axes, _of_sex(points, sex), list(groups))
+        if chart.forecasts is not None:
+            draw_forecasts(axes, _of_sex(chart.forecasts, sex), list(groups))
+        if chart.thrive is not None:
+            draw_thrive_lines(axes, _of_sex(chart.thrive, sex))
         if sex is not None:
             axes.set_title(sex_title(sex), fontsize=11)
         axes.set_xlabel(as_text(chart.age_label))
@@ -51,6 +54,7 @@ def draw_chart(chart: Chart) -> Figure:
         caption += ". Points are adjusted to match"
     if points is not None and not points["scored"].all():
         caption += ". Hollow points have no score, as the reference has too few people like them"
+    caption += course_caption(chart)
     figure.suptitle(as_text(chart.measure), fontweight="bold")
     figure.supxlabel(as_text(f"{caption}."), fontsize=9, color="#444444", wrap=True)
     return figure
@@ -58,6 +62,10 @@ def draw_chart(chart: Chart) -> Figure:
 
 def _by_sex(curves: pd.DataFrame) -> list[tuple[object, pd.DataFrame]]:
     return list(curves.groupby("sex")) if "sex" in curves else [(None, curves)]
+
+
+def _of_sex(table: pd.DataFrame, sex: object) -> pd.DataFrame:
+    return table if sex is None else table[table["sex"] == sex]
 
 
 def _draw_curves(axes: Axes, curves: pd.DataFrame, step: float) -> None:
@@ -107,6 +115,7 @@ def _labels(centiles: Sequence[float], heights: Array, room: float) -> list[str]
 def _draw_points(axes: Axes, points: pd.DataFrame, groups: list[str]) -> None:
     members = [points[points["group"] == group] for group in groups] or [points]
     for people, colour, marker in zip(members, COLOURS, MARKERS, strict=False):
+        draw_visits(axes, people, colour)
         crowding = np.sqrt(max(len(people), 1))
         axes.scatter(
             people["age"],
@@ -128,7 +137,7 @@ def draw_small_charts(charts: Sequence[Chart]) -> Figure:
     for axes, (chart, sex, curves) in zip(grid, shown, strict=True):
         _draw_curves(axes, curves, chart.step)
         if (points := chart.points) is not None:
-            of_sex = points if sex is None else points[points["sex"] == sex]
+            of_sex = _of_sex(points, sex)
             axes.scatter(of_sex["age"], of_sex["value"], s=2, c=COLOURS[0], alpha=0.3, linewidths=0)
         title = as_text(chart.measure) + ("" if sex is None else f"\n{sex_title(sex)}")
         axes.set_title(title, fontsize=8)

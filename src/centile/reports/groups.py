@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from centile.analysis.clinical.groups import GroupComparison
+from centile.analysis.clinical.score_set import SCORES
 from centile.options import CompareGroups
 from centile.reports.figures import (
     COLOURS,
@@ -20,34 +21,36 @@ from centile.reports.page import Page, Paged
 from centile.reports.scores import add_distributions, add_heat_map, add_maps
 
 MAX_MEASURES, MAX_GROUPS, MAX_PANELS = 30, 6, 7
-COUNTS = {
-    "infranormal": "infranormal regions",
-    "supranormal": "supranormal regions",
-    "overall_centile": "overall centile",
-}
+WORDS = {"infranormal": "infranormal", "supranormal": "supranormal"}
+CHANGE_WORDS = {"infranormal": "unusually falling", "supranormal": "unusually rising"}
 
 
 class GroupsReport(GroupComparison, Paged):
     FILES = CompareGroups.files_in_output
 
     def page(self) -> Page:
-        page, scores, names = Page("How do the groups differ?"), self.scores, self.groups.names
+        scores, names, change = self.scores, self.groups.names, self.of_change
+        page = Page(f"How do the groups differ{' in their change' * change}?")
+        z, value, words = scores.score, SCORES[scores.score], CHANGE_WORDS if change else WORDS
         page.add("list", items=self.findings() + self.warnings)
-        page.heading("Extreme deviations (Table 2)")
+        page.heading("Unusual change" if change else "Extreme deviations (Table 2)")
         low, high = self.limits
         page.text(
-            f"A value is infranormal under a z of {low:.2f}, and supranormal over {high:.2f}. "
-            "With many regions, most healthy people have some. Chance is what normal scores with "
+            f"A {value} is infranormal under a {z} of {low:.2f}, and supranormal over {high:.2f}. "
+            + "Those are a fall and a rise against the course of healthy people. " * change
+            + "With many regions, most healthy people have some. Chance is what normal scores with "
             "the controls' correlations would give. The p-values are Kruskal-Wallis tests of the "
             "counts."
         )
         page.table(self.summary.drop(columns=list(self.summary.filter(like="all_groups"))))
         people = pd.concat(self.people[self.people["group"] == name] for name in names)
-        page.figure(box_panels(people, "group", COUNTS), "Deviations for each person, by group")
+        counts = {kind: f"{word} regions" for kind, word in words.items()}
+        boxes = box_panels(people, "group", counts | {"overall_centile": "overall centile"})
+        page.figure(boxes, f"{'Changes' if change else 'Deviations'} for each person, by group")
 
-        page.heading("Shifts in z")
+        page.heading(f"Shifts in {z}")
         page.text(
-            "Each group's mean z minus the controls', with its 95% interval. q is by"
+            f"Each group's mean {z} minus the controls', with its 95% interval. q is by"
             " Benjamini-Hochberg."
         )
         strongest = self.shifts.sort_values("p")["measure"].unique()
@@ -67,9 +70,9 @@ class GroupsReport(GroupComparison, Paged):
         top = float(5 * np.ceil(np.nanmax([5, *self.extremes.filter(like="percent").max()]) / 5))
         for name in names[:MAX_GROUPS]:
             of_group = self.extremes[self.extremes["group"] == name]
-            for kind in ("infranormal", "supranormal"):
+            for kind, word in words.items():
                 percents = of_group[f"percent_{kind}"].to_numpy()
-                add_maps(page, f"% {kind} in {name}", scores.measures, percents, (0, top))
+                add_maps(page, f"% {word} in {name}", scores.measures, percents, (0, top))
         page.table(self.extremes.sort_values("p_infranormal"))
         if len(self.sides):
             page.heading("Left against right (Figure 7)")
@@ -81,8 +84,8 @@ class GroupsReport(GroupComparison, Paged):
         if len(self.ancova):
             page.heading("The conventional comparison")
             page.text(
-                "ANCOVA of the values after ComBat, learnt on the controls. Differences are in the "
-                "measure's units, and p is by Dunnett's test."
+                f"ANCOVA of the {value}s after ComBat, learnt on the controls. Differences are in "
+                f"the measure's units{' a year' * (value == 'slope')}, and p is by Dunnett's test."
             )
             page.table(self.ancova.sort_values("p"))
         page.heading("People")

@@ -58,7 +58,8 @@ class GroupComparison:
         self.tied = scores.tied
         (_, controls), *others = self.members.items()
         factors, self.warnings = site_imbalance(scores.sites, groups)
-        if not scores.held_out[groups.codes == 0].any():
+        self.of_change = scores.score != "z"
+        if not self.of_change and not scores.held_out[groups.codes == 0].any():
             self.warnings.append(
                 "If these controls trained or adapted the model, they look too normal. Give their "
                 "scores from --cv-scores instead."
@@ -168,21 +169,23 @@ class GroupComparison:
         return labelled(tables)
 
     def findings(self) -> list[str]:
-        lines = []
+        lines, words = [], ("an infranormal region", "a supranormal one", "")
+        if self.of_change:
+            words = "a region that falls unusually", "one that rises unusually", "the change of "
         for row in self.summary.itertuples():
             chance = f" (chance gives {row.chance_any_infranormal:.0f}%)" * (
                 row.chance_any_infranormal > 0
             )
             lines.append(
                 f"{row.group} ({counted(row.n, 'person', 'people')}):"
-                f" {row.percent_any_infranormal:.0f}% have an infranormal region{chance}, and"
-                f" {row.percent_any_supranormal:.0f}% a supranormal one."
+                f" {row.percent_any_infranormal:.0f}% have {words[0]}{chance}, and"
+                f" {row.percent_any_supranormal:.0f}% {words[1]}."
             )
         for name, shifts in self.shifts.groupby("group", sort=False):
             found = shifts[shifts["q"] < 0.05].sort_values("p")
             named = listing(f"{row.measure} {row.shift:+.2f}" for row in found.itertuples())
             lines.append(
-                f"{name} differs from {self.groups.names[0]} in {len(found):,} of "
+                f"{name} differs from {self.groups.names[0]} in {words[2]}{len(found):,} of "
                 f"{counted(len(shifts), 'measure')} at q < 0.05{': ' * bool(named)}{named}."
             )
         return lines

@@ -33,6 +33,9 @@ from centile.terms.variables import AGE, SEX, SITE
 HELD_OUT = "held_out"
 MAX_GROUPS = 30
 MAX_UNREADABLE = 0.01
+SCORES = {"slope_z": "slope", "z_diff": "change", "z": "value"}
+"""Those of `slopes`, `change` and `score`, with what each judges."""
+_OF_SLOPES = {"visits", "years", "slope", "slope_percent", "slope_z"}
 _OF_CELLS = {
     *NUMBER_COLUMNS,
     *RANGE_COLUMNS,
@@ -56,10 +59,12 @@ class ScoreSet:
     head_size: Column | None
     columns: Mapping[str, Column]
     """The others that were asked for, under the names that they were asked for by."""
+    score: str = "z"
+    """The column that z was read from, which is one of SCORES."""
 
     def take(self, rows: Array) -> "ScoreSet":
         taken = self.dataset.take(rows), self.z[rows], self.ends[rows], self.held_out[rows]
-        return ScoreSet(*taken, self.group, self.head_size, self.columns)
+        return ScoreSet(*taken, self.group, self.head_size, self.columns, self.score)
 
     @property
     def measures(self) -> list[str]:
@@ -153,7 +158,7 @@ def read_scores(
     dataset = dataset.with_values(list(compress(names, chosen)), InMemory(values))
     marks = table[HELD_OUT] if HELD_OUT in table else pd.Series("", range(len(table)))
     held_out = marks.astype(str).str.lower().isin(["true", "1", "1.0"]).to_numpy()
-    scores = ScoreSet(dataset, z, ZRange(z, z), held_out, groups, icv, columns)
+    scores = ScoreSet(dataset, z, ZRange(z, z), held_out, groups, icv, columns, files[0].score)
 
     rows = _merge_copies(scores, cells, rows)
     if ties:
@@ -216,7 +221,7 @@ class _File(NamedTuple):
     measures: list[str]
     cells: Array
     """(z, values and any ends of ties; people; measures)"""
-    of_change: bool
+    score: str
     numbered: bool
     """Whether its IDs are only the numbers of its rows."""
 
@@ -225,16 +230,17 @@ def _widened(source: "Source | Table") -> _File:
     if is_path(source) and Path(source).is_dir():
         raise InputError(f"{source} is a folder. This takes tables of scores, and not maps.")
     table = source if isinstance(source, Table) else as_table(source, Files(id=ID))
-    usual = {*_OF_CELLS, ID, HELD_OUT, "z_diff", "value_before"} - set(table.names)
+    usual = {*_OF_CELLS, ID, HELD_OUT, *SCORES, "slope", "value_before"} - set(table.names)
     if spelt := {name: name.lower() for name in table.names if name.lower() in usual}:
         table = Table(table.as_typed(table.names).rename(columns=spelt))
-    if absent := [name for name in ("row", ID, "measure", "z") if name not in table]:
+    kind = next((name for name in SCORES if name in table), "z")
+    if absent := [name for name in ("row", ID, "measure", kind) if name not in table]:
         raise InputError(
             f"{name_of(source) if is_path(source) else 'The table'} has no column "
             f"{listing(absent)}. Give it as `centile score` writes it, without --wide."
         )
-    table, of_change = table.view(table.rows, ID), "z_diff" in table
-    score = table["z_diff" if of_change else "z"]
+    table = table.view(table.rows, ID)
+    score = table[kind]
     # Such as every negative one in brackets. What is left would be a biased sample.
     if len(bad := unreadable(score)) > max(2, MAX_UNREADABLE * len(score)):
         raise InputError(
@@ -250,29 +256,32 @@ def _widened(source: "Source | Table") -> _File:
         raise InputError(
             "The scores have a row and measure more than once. Give each file on its own."
         )
-    values = table.numbers("value") if "value" in table else np.full(len(table), np.nan)
-    if of_change:
-        text = "These are scores of change, so z_diff stands for z, and the change for the value."
-        inform("analysis", text)
+    value = "slope" if kind == "slope_z" else "value"
+    values = table.numbers(value) if value in table else np.full(len(table), np.nan)
+    if kind != "z":
+        text = f"so {kind} stands for z, and the {SCORES[kind]} for the value"
+        inform("analysis", f"These are scores of change, {text}.")
+    if kind == "z_diff":
         values -= table.numbers("value_before")
-    layers = [table.numbers("z_diff" if of_change else "z"), values]
-    if not of_change and all(name in table for name in TIE_COLUMNS):
+    layers = [table.numbers(kind), values]
+    if kind == "z" and all(name in table for name in TIE_COLUMNS):
         layers += map(table.numbers, TIE_COLUMNS)
     cells = np.full((len(layers), len(first), len(names)), np.nan)
     cells[:, row, column] = layers
-    people = table.view(first, ID).as_typed([name for name in table.names if name not in _OF_CELLS])
+    of_cells = _OF_CELLS | _OF_SLOPES if kind == "slope_z" else _OF_CELLS
+    people = table.view(first, ID).as_typed([name for name in table.names if name not in of_cells])
     roles = find_roles(Table(people), {r: r if r in people else None for r in (AGE, SEX, SITE)})
     people = people.assign(id=ids[first]).rename(
         columns={name: role for role, name in roles.items()}
     )
     numbered = np.array_equal(ids[first], [f"{k:.0f}" for k in position[first]])
-    return _File(people, list(names), cells, of_change, numbered)
+    return _File(people, list(names), cells, kind, numbered)
 
 
 def _together(files: Sequence[_File]) -> tuple[Table, list[str], Array]:
     """Measures are matched by meaning, and take the first file's names."""
-    if len({file.of_change for file in files}) > 1:
-        raise InputError("Some of these files are from `change` and some are not. Give one kind.")
+    if len({file.score for file in files}) > 1:
+        raise InputError("These files mix scores, changes or slopes. Give one kind.")
     names: dict[object, str] = {}
     for file in files:
         spelt = Counter(map(meaning, file.measures))
