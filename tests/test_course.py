@@ -176,7 +176,7 @@ def test_with_no_controls_a_shared_decline_is_not_called_healthy(plain):
 
 def test_a_change_of_scanner_adds_noise():
     def scanned(table, seed):
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(1000 + seed)
         moved = (table.visit > 0) & (rng.random(len(table)) < 0.5)
         table[NAMES] += moved.to_numpy()[:, None] * (3 + rng.normal(0, 3.5, (len(table), 12)))
         return table.assign(site=np.where(moved, "B", "A"))
