@@ -191,7 +191,7 @@ def test_a_change_of_scanner_adds_noise():
     assert slopes.slope.mean() == pytest.approx(-0.3, abs=0.3)
     stayed = controls[controls.groupby("id").site.transform("nunique") == 1]
     spread = model.change(new, controls=stayed).groupby("site").spread.mean()
-    assert spread["B"] > 1.25 * spread["A"]
+    assert spread["B"] > 1.15 * spread["A"]
 
 
 def test_a_missing_cell_loses_only_itself(learnt):

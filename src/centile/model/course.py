@@ -23,7 +23,7 @@ MIN_CONTROLS = 5
 
 @dataclass(frozen=True)
 class Clock:
-    """A rising warp of age, since people change places faster at some ages."""
+    """What depends on age: how fast people change places, and how noisy a scan is."""
 
     gap: float
     """The usual years between visits."""
@@ -31,6 +31,13 @@ class Clock:
     middle: float
     oldest: float
     power: float = 1.0
+    young_noise: float = 0.0
+    old_noise: float = 0.0
+    """The logs of the noise of a scan at the two ends, over that at the middle."""
+
+    def noise(self, ages: Array) -> Array:
+        way = np.interp(ages, [self.youngest, self.middle, self.oldest], [-1, 0, 1])
+        return np.exp(np.where(way < 0, self.young_noise, self.old_noise) * way**2)
 
     def time(self, ages: Array) -> Array:
         """In usual gaps. Beyond the ages that were seen, it keeps its pace."""
@@ -43,8 +50,9 @@ class Clock:
     def parts(self, before: Array, after: Array, moved: Array | bool = False) -> Array:
         """(..., PARTS): what each part of the variance is multiplied by, for two scans."""
         h = np.abs(self.time(after) - self.time(before))
+        noise = (self.noise(before) + self.noise(after)) / 2
         passing = -np.expm1(-h), -np.expm1(-h / SLOWER)
-        return np.stack(np.broadcast_arrays(1.0, moved, *passing, h, h * h), axis=-1)
+        return np.stack(np.broadcast_arrays(noise, moved, *passing, h, h * h), axis=-1)
 
     def drifts(self, years: Array, later: Array) -> Array:
         """(..., DRIFTS): the time since the first visit, and whether this is a later one."""
@@ -134,13 +142,14 @@ class Course:
         They are (points, people, measures), twice, and (visits, points, people, measures).
         """
         clock, sizes, own = self.clock, self.sizes, np.arange(visits)
-        noise, scanner = sizes.variances[:, NOISE], sizes.variances[:, SCANNER]
+        noise = clock.noise(ages)[..., None] * sizes.variances[:, NOISE]
+        scanner = sizes.variances[:, SCANNER]
         drifts = clock.drifts(ages - ages[0], np.arange(len(ages))[:, None] > 0)
         apart = sizes.wandering(clock.parts(ages[:visits, None], ages))
         fanning = (1 - sizes.pull) * apart[0] + sizes.lasting / 2
         covariance = fanning[:visits, None] + fanning - apart
         covariance += sizes.drift_variance(drifts[:visits, None], drifts)
-        covariance[own, own] += noise
+        covariance[own, own] += noise[:visits]
         variance = 2 * fanning + noise + sizes.drift_variance(drifts, drifts)
         if (away := sites != sites[0]).any():
             shared = (away[:visits, None] & away) * (1 + (sites[:visits, None] == sites))

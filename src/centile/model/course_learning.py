@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from centile.arrays import Array, sorted_quantiles
-from centile.model.course import NOISE, SCANNER, WANDERING, Clock, Course, Sizes, outer
+from centile.model.course import NOISE, PARTS, SCANNER, Clock, Course, Sizes, outer
 from centile.model.course_ties import TiedChange
 from centile.model.histories import Histories
 from centile.terms.groups import Groups
@@ -20,12 +20,16 @@ MOST_WEIGHT = 12
 """Nobody counts for more than so many changes."""
 GROSS_CHANGE = 8.0
 """In SDs. Such a pair of scans does not widen the norm."""
-USUAL_PARTS = np.array([0.7, 0.7, 0.12, 0.3, 0.06, 0.04])
-"""Relative sizes, where the controls cannot tell the parts apart."""
+USUAL_PARTS = np.array([0.7, 0.5, 0.12, 0.3, 0.06, 0.04])
+"""Relative sizes, where the controls cannot tell the parts apart.
+
+The scanner's is about that of ON-Harmony's people, who were scanned on six.
+"""
 PART_SDS = np.array([1.0, 0.7, 2.0, 2.0, 2.5, 3.0])
 DRIFT_SDS = np.array([10.0, 0.2])
 """In SDs of a usual change."""
-POWER_SD, POWERS = 1.5, (-3.0, 5.0)
+BY_AGE = {"power": (1.0, 1.5), "young_noise": (0.0, 0.5), "old_noise": (0.0, 0.5)}
+"""The prior mean and SD of each of the clock's numbers."""
 LEAST_PULL = 0.1
 PRIOR_DF = 4
 
@@ -217,18 +221,19 @@ def _pull(
 
 
 def _paced(pairs: _Pairs, clock: Clock, sizes: Sizes, scores: Array, curvature: Array) -> Clock:
-    """A Newton step for the clock's power, which all the measures share."""
-    nudged, ages = replace(clock, power=clock.power + 1e-4), (pairs.before, pairs.after)
-    parts = clock.parts(*ages)[:, WANDERING]
-    rates = sizes.variances[:, WANDERING].T
-    slope = (nudged.parts(*ages)[:, WANDERING] - parts) @ rates / 1e-4
-    # Less what a change in the sizes of the parts would do as well.
-    level = parts @ rates
-    overlap = np.sum(curvature * slope * level, 0) / (np.sum(curvature * level**2, 0) + 1e-300)
-    slope -= overlap * level
-    gradient = np.sum(scores * slope) - (clock.power - 1) / POWER_SD**2
-    step = np.clip(gradient / (np.sum(curvature * slope**2) + POWER_SD**-2), -0.7, 0.7)
-    return replace(clock, power=float(np.clip(clock.power + step, *POWERS)))
+    """A Newton step for the numbers that all the measures share."""
+    scans, (means, sds) = (pairs.before, pairs.after), np.transpose([*BY_AGE.values()])
+    now, parts = np.array([getattr(clock, name) for name in BY_AGE]), clock.parts(*scans)
+    nudged = (replace(clock, **{name: getattr(clock, name) + 1e-4}) for name in BY_AGE)
+    # The last two allow for the sizes of the parts, which would do some of the same.
+    moves = [(each.parts(*scans) - parts) / 1e-4 for each in nudged]
+    moves += [parts * (np.arange(PARTS) == NOISE), parts * (np.arange(PARTS) > SCANNER)]
+    slopes = np.reshape(np.array(moves) @ sizes.variances.T, (len(moves), -1))
+    information = slopes * curvature.ravel() @ slopes.T + np.diag([*sds**-2, 0.1, 0.1])
+    gradient = slopes[: len(now)] @ scores.ravel() - (now - means) / sds**2
+    step = np.linalg.solve(information, [*gradient, 0, 0])[: len(now)]
+    found = now + step / max(2 * np.abs(step / sds).max(), 1)
+    return replace(clock, **dict(zip(BY_AGE, found.tolist(), strict=True)))
 
 
 def _clock(ages: Array, years: Array, successive: Array) -> Clock:

@@ -63,7 +63,7 @@ _TAGS: dict[str, tuple[type, str]] = {
     "adaptation": (Adaptation, "sites controls offsets"),
     "offsets": (Offsets, "effects coupling conditional known"),
     "course": (Course, "clock longest sizes measures sites"),
-    "clock": (Clock, "gap youngest middle oldest power"),
+    "clock": (Clock, "gap youngest middle oldest power young_noise old_noise"),
     "course-sizes": (Sizes, "people variances log_covariance drift drift_covariance pull"),
     "regression": (Regression, "family_name structure widening estimates"),
     "bounds": (Bounds, "low high step low_pole high_pole least most"),
