@@ -54,7 +54,7 @@ def beyond(z):
 def test_scores_are_those_of_a_multivariate_normal():
     """With one part that decays exponentially, the covariance can be written down."""
     variances, ages = np.array([[0.1, 0.05, 0, 0, 0.09, 0]]), np.array([40, 41, 43.5, 44, 46])
-    known = np.eye(6)[None] * 1e-9, np.array([[-0.1, 0]]), np.zeros((1, 2, 2)), np.ones(1)
+    known = np.eye(6)[None] * 1e-9, -0.1 * np.eye(1, 8), np.zeros((1, 8, 8)), np.ones(1)
     course = Course(Clock(1, 30, 40, 50), 9, Sizes(np.array([99]), variances, *known), np.arange(1))
     covariance = 0.9 * np.exp(-0.1 * np.abs(ages[:, None] - ages)) + 0.1 * np.eye(5)
     covariance[3:, 3:] += 0.1  # The last visit, and the next, are on another scanner.

@@ -12,7 +12,9 @@ from centile.arrays import Array, PerMeasure
 
 NOISE, SCANNER, WANDERING = 0, 1, slice(2, 6)
 """The places of the parts of the variance."""
-PARTS, DRIFTS = 6, 2
+WAVES = np.arange(1, 7)
+"""Of the cosines in age that the shared drift may bend by."""
+PARTS, DRIFTS = 6, 2 + len(WAVES)
 SLOWER = 4.0
 GESTATION = 0.75
 LONGEST_GAP = 2.0
@@ -54,9 +56,12 @@ class Clock:
         passing = -np.expm1(-h), -np.expm1(-h / SLOWER)
         return np.stack(np.broadcast_arrays(noise, moved, *passing, h, h * h), axis=-1)
 
-    def drifts(self, years: Array, later: Array) -> Array:
-        """(..., DRIFTS): the time since the first visit, and whether this is a later one."""
-        return np.stack(np.broadcast_arrays(years / (self.gap or 1), later), axis=-1)
+    def drifts(self, before: Array, after: Array, from_first: Array) -> Array:
+        """(..., DRIFTS): the time between two visits, a step after the first, and waves in age."""
+        ends = [self.youngest, self.oldest + 1e-9]
+        a, b = (np.cos(np.interp(t, ends, [0, np.pi])[..., None] * WAVES) for t in (before, after))
+        line = np.stack(np.broadcast_arrays((after - before) / (self.gap or 1), from_first), -1)
+        return np.concatenate([line, b - a], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -144,7 +149,7 @@ class Course:
         clock, sizes, own = self.clock, self.sizes, np.arange(visits)
         noise = clock.noise(ages)[..., None] * sizes.variances[:, NOISE]
         scanner = sizes.variances[:, SCANNER]
-        drifts = clock.drifts(ages - ages[0], np.arange(len(ages))[:, None] > 0)
+        drifts = clock.drifts(ages[0], ages, np.arange(len(ages))[:, None] > 0)
         apart = sizes.wandering(clock.parts(ages[:visits, None], ages))
         fanning = (1 - sizes.pull) * apart[0] + sizes.lasting / 2
         covariance = fanning[:visits, None] + fanning - apart

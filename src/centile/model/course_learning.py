@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from centile.arrays import Array, sorted_quantiles
-from centile.model.course import NOISE, PARTS, SCANNER, Clock, Course, Sizes, outer
+from centile.model.course import DRIFTS, NOISE, PARTS, SCANNER, WAVES, Clock, Course, Sizes, outer
 from centile.model.course_ties import TiedChange
 from centile.model.histories import Histories
 from centile.terms.groups import Groups
@@ -26,8 +26,10 @@ USUAL_PARTS = np.array([0.7, 0.5, 0.12, 0.3, 0.06, 0.04])
 The scanner's is about that of ON-Harmony's people, who were scanned on six.
 """
 PART_SDS = np.array([1.0, 0.7, 2.0, 2.0, 2.5, 3.0])
-DRIFT_SDS = np.array([10.0, 0.2])
-"""In SDs of a usual change."""
+DRIFT_SDS = np.array([[10.0, 0.2], [0.3, 0.1]])
+"""Of the rate and the step, in SDs of a usual change: for all measures, and between them."""
+WAVE_SDS = np.array([[0.1], [0.07]])
+"""The same of the longest wave, in z."""
 BY_AGE = {"power": (1.0, 1.5), "young_noise": (0.0, 0.5), "old_noise": (0.0, 0.5)}
 """The prior mean and SD of each of the clock's numbers."""
 LEAST_PULL = 0.1
@@ -127,11 +129,12 @@ def learn(histories: Histories, measures: Array, gross: float = GROSS_CHANGE) ->
     logs = np.log(usual[:, None] / 2 * USUAL_PARTS)
     spreads = _part_covariance(3, PART_SDS), _part_covariance(0.5, np.full(len(PART_SDS), 0.5))
     part_pool = Pool(np.log(typical / 2 * USUAL_PARTS), *spreads)
-    drift_pool = Pool(np.zeros(2), np.diag(DRIFT_SDS**2) * typical, np.diag([0.1, 0.01]) * typical)
+    common, own = np.hstack([DRIFT_SDS**2 * typical, (WAVE_SDS / WAVES) ** 2])
+    drift_pool = Pool(np.zeros(DRIFTS), np.diag(common), np.diag(own))
     fan_pool = Pool(np.zeros(1), np.array([[1.0]]), np.array([[0.02]]))
     people = np.count_nonzero(pairs.people.counts(pairs.present), axis=0)
-    sizes = Sizes(people, np.exp(logs), logs, np.zeros((m, 2)), np.zeros((m, 2, 2)), np.ones(m))
-    drifts = clock.drifts(years, pairs.from_first)
+    sizes = Sizes(people, np.exp(logs), logs, np.zeros((m, DRIFTS)), np.zeros((m, DRIFTS, DRIFTS)), np.ones(m))
+    drifts = clock.drifts(pairs.before, pairs.after, pairs.from_first)
     drift_products = outer(drifts, drifts)
     for step in range(STEPS):
         parts = clock.parts(pairs.before, pairs.after, pairs.moved)
@@ -157,13 +160,14 @@ def learn(histories: Histories, measures: Array, gross: float = GROSS_CHANGE) ->
 
         if step % 4 == 1 or step == 0:
             linear = pairs.dependence(pulls * drifts[:, :1], drift_products[:, 0] @ firmness)
-        information = (firmness.T @ drift_products).reshape(m, 2, 2)
+        information = (firmness.T @ drift_products).reshape(m, DRIFTS, DRIFTS)
         evidence = pulls.T @ drifts + np.einsum("mij,mj->mi", information, sizes.drift)
         drift = drift_pool.posterior(information / linear[0], evidence / linear[0], linear[1])
         sizes = replace(sizes, drift=drift[0], drift_covariance=drift[1])
-        # A step after the first visit is seldom there, but may be large: its prior is Cauchy's.
-        step_size = drift_pool.found[1] ** 2 + drift_pool.found_covariance[1, 1]
-        drift_pool.centre_covariance[1, 1] = (DRIFT_SDS[1] ** 2 * typical + step_size) / 2
+        # A step or a bend is seldom there, but may be large, so their priors are Cauchy's.
+        found = (drift_pool.found**2 + np.diag(drift_pool.found_covariance)) / common
+        scales = [1, (1 + found[1]) / 2, *[(1 + found[2:].sum()) / (1 + len(WAVES))] * len(WAVES)]
+        drift_pool.centre_covariance = np.diag(common * scales)
 
         # The drift was fitted to these changes, which leaves them too small by its variance.
         fitted = drift_products @ (drift[1].reshape(m, -1).T / linear[0])
