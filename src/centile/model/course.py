@@ -13,7 +13,7 @@ from centile.arrays import Array, PerMeasure
 NOISE, SCANNER, WANDERING = 0, 1, slice(2, 6)
 """The places of the parts of the variance."""
 WAVES = np.arange(1, 7)
-"""Of the cosines in age that the shared drift may bend by."""
+"""Of the sines in age that the shared drift may bend by."""
 PARTS, DRIFTS = 6, 2 + len(WAVES)
 SLOWER = 4.0
 GESTATION = 0.75
@@ -32,6 +32,7 @@ class Clock:
     youngest: float
     middle: float
     oldest: float
+    """Of the ages that were seen, but for the rare ones at each end."""
     power: float = 1.0
     young_noise: float = 0.0
     old_noise: float = 0.0
@@ -59,7 +60,7 @@ class Clock:
     def drifts(self, before: Array, after: Array, from_first: Array) -> Array:
         """(..., DRIFTS): the time between two visits, a step after the first, and waves in age."""
         ends = [self.youngest, self.oldest + 1e-9]
-        a, b = (np.cos(np.interp(t, ends, [0, np.pi])[..., None] * WAVES) for t in (before, after))
+        a, b = (np.sin(np.interp(t, ends, [0, np.pi])[..., None] * WAVES) for t in (before, after))
         line = np.stack(np.broadcast_arrays((after - before) / (self.gap or 1), from_first), -1)
         return np.concatenate([line, b - a], axis=-1)
 

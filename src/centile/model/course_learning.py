@@ -32,6 +32,7 @@ WAVE_SDS = np.array([[0.1], [0.07]])
 """The same of the longest wave, in z."""
 BY_AGE = {"power": (1.0, 1.5), "young_noise": (0.0, 0.5), "old_noise": (0.0, 0.5)}
 """The prior mean and SD of each of the clock's numbers."""
+MOST_WIDENING = np.array([1, 100, *[9] * len(WAVES)])
 LEAST_PULL = 0.1
 PRIOR_DF = 4
 
@@ -167,10 +168,10 @@ def learn(histories: Histories, measures: Array, gross: float = GROSS_CHANGE) ->
         # A step or a bend is seldom there, but may be large, so their priors are Cauchy's.
         found = (drift_pool.found**2 + np.diag(drift_pool.found_covariance)) / common
         scales = [1, (1 + found[1]) / 2, *[(1 + found[2:].sum()) / (1 + len(WAVES))] * len(WAVES)]
-        drift_pool.centre_covariance = np.diag(common * scales)
+        drift_pool.centre_covariance = np.diag(common * np.minimum(scales, MOST_WIDENING))
 
         # The drift was fitted to these changes, which leaves them too small by its variance.
-        fitted = drift_products @ (drift[1].reshape(m, -1).T / linear[0])
+        fitted = drift_products @ drift[1].reshape(m, -1).T
         excess = weight * (squares + hidden + np.minimum(fitted * precision, 0.5) - 1)
         if step % 4 == 1 or step == 0:
             quadratic = pairs.dependence(excess, 2 * told.sum(axis=0)) if step > 1 else (1.0, 0.0)
@@ -244,8 +245,7 @@ def _clock(ages: Array, years: Array, successive: Array) -> Clock:
     """Everything is rounded, so that a model file holds no one's own age."""
     gaps = years[successive & (years > 0)]
     gap = _rounded(np.median(gaps), np.rint) if len(gaps) else 0.0
-    ends = _rounded(ages.min(), np.floor), _rounded(ages.max(), np.ceil)
-    return Clock(gap, ends[0], _rounded(np.median(ages), np.rint), ends[1])
+    return Clock(gap, *(_rounded(age, np.rint) for age in np.quantile(ages, [0.03, 0.5, 0.97])))
 
 
 def _rounded(value: float, how: np.ufunc) -> float:
