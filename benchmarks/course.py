@@ -99,7 +99,7 @@ def smocc() -> None:
 
 
 def forecast_errors(model: centile.Model, new: pd.DataFrame, scores: pd.DataFrame) -> dict:
-    """The forecast's median is the value whose z_gain is 0, which two trial values give."""
+    """The forecast's median is the value whose z_gain is 0, by Newton's method."""
     rows = scores.index[new.groupby("id").cumcount()[scores.index] >= 2]
     errors = {}
     for name, visits in (("whole", None), ("last", 2)):
@@ -107,11 +107,15 @@ def forecast_errors(model: centile.Model, new: pd.DataFrame, scores: pd.DataFram
         pasts = [past.tail(visits or len(past)).assign(id=past.index[-1]) for past in pasts]
         table = pd.concat(pasts, ignore_index=True)
         last = ~table.id.duplicated(keep="last")
-        gains = [
-            model.change(table.assign(hgt=table.hgt + nudge * last)).groupby("id").z_gain.last()
-            for nudge in (0, 0.2)
-        ]
-        errors[name] = (0.2 * gains[0] / (gains[1] - gains[0])).rename(index=int)
+        shift = pd.Series(0.0, table.id[last])
+        for _ in range(3):
+            heights = table.hgt - table.id.map(shift) * last
+            at, near = (
+                model.change(table.assign(hgt=heights + nudge * last)).groupby("row").z_gain.last()
+                for nudge in (0, 0.01)
+            )
+            shift += (0.01 * at / (near - at))[table.index[last]].to_numpy()
+        errors[name] = shift
     return errors
 
 

@@ -205,8 +205,10 @@ def adapt(model, *data, output, sites=None, maps=None, **options):
         centile.write(adapted.sites, sites)
 
 
-def change(model, *data, output, controls=(), **options):
+def change(model, *data, output, controls=(), slopes=None, **options):
     read = reader(options)
+    if slopes:
+        centile.load(model).slopes(read(data), controls=read(controls), output=slopes, **options)
     centile.write(
         centile.load(model).change(read(data), controls=read(controls), **options), output
     )
@@ -388,6 +390,16 @@ CASES = [
         "change.csv",
         controls=["retest.csv"],
         new_sites="average",
+        slopes="out/slopes.csv",
+    ),
+    Case(
+        curves,
+        "curves lines.centile",
+        "curves.csv",
+        ONE | {"figure": "out/chart.png", "centiles": (10, 60), "at": {"sex": "F"}},
+        controls=["retest.csv"],
+        thrive=(2.5, 10),
+        interval=2,
     ),
     Case(change, "change norms.centile millilitres.csv", "c.csv", CHOSEN, guards=False),
     Case(

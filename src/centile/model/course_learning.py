@@ -134,7 +134,9 @@ def learn(histories: Histories, measures: Array, gross: float = GROSS_CHANGE) ->
     drift_pool = Pool(np.zeros(DRIFTS), np.diag(common), np.diag(own))
     fan_pool = Pool(np.zeros(1), np.array([[1.0]]), np.array([[0.02]]))
     people = np.count_nonzero(pairs.people.counts(pairs.present), axis=0)
-    sizes = Sizes(people, np.exp(logs), logs, np.zeros((m, DRIFTS)), np.zeros((m, DRIFTS, DRIFTS)), np.ones(m))
+    sizes = Sizes(
+        people, np.exp(logs), logs, np.zeros((m, DRIFTS)), np.zeros((m, DRIFTS, DRIFTS)), np.ones(m)
+    )
     drifts = clock.drifts(pairs.before, pairs.after, pairs.from_first)
     drift_products = outer(drifts, drifts)
     for step in range(STEPS):
