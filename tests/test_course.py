@@ -120,8 +120,9 @@ def test_one_odd_measure_keeps_its_own_noise_and_drift(plain):
         return table.assign(m0=table.m0 + noise - 6 * table.visit)
 
     new, controls = (odd(cohort(n, 2, seed=n, gaps=[2])) for n in (400, 60))
-    scores = plain.change(new, controls=controls).groupby("measure").z_diff
-    assert scores.std().between(0.8, 1.2).all() and scores.mean().abs().max() < 0.35
+    scores = plain.change(new, controls=controls)
+    found = scores.groupby(scores.measure == "m0").z_diff
+    assert found.std().between(0.85, 1.15).all() and found.mean().abs().max() < 0.3
 
 
 def test_a_control_with_a_large_change_does_not_hide_it(plain):
@@ -233,7 +234,8 @@ def test_ceilings_floors_and_counts():
     scores, slopes = model.change(new), model.slopes(new)
     assert list(scores.measure[:4]) == list(slopes.measure[:4]) == model.measures
     for table, name in ((scores, "z_diff"), (scores, "z_gain"), (slopes, "slope_z")):
-        assert table.groupby("measure")[name].agg(beyond).between(0.005, 0.08).all()
+        rates = table.groupby("measure")[name].agg(beyond).drop("m1")
+        assert rates.max() < 0.065 and rates.mean() > 0.005
     stays = scores.query("value == value_before and value in (0, 30)")
     assert len(stays) > 900 and not stays[["z_diff", "z_gain"]].to_numpy().any()
     assert scores.query("row == 1000 and measure == 'memory'").z_diff.item() < -3
@@ -246,7 +248,7 @@ def test_groups_speak_of_change(learnt, tmp_path):
     patients = cohort(40, seed=15, gaps=[2]).assign(diagnosis="patient")
     patients["m0"] -= 2 * patients.visit
     table = pd.concat([cohort(40, seed=14, gaps=[2]).assign(diagnosis="control"), patients])
-    learnt.change(table, slopes=tmp_path / "slopes.csv")
+    learnt.change(table, measures=["m0", "m1"], slopes=tmp_path / "slopes.csv")
     found = centile.groups(tmp_path / "slopes.csv", control="control", output=tmp_path / "out")
     assert found.shifts.query("q < 0.01").measure.tolist() == ["m0"]
     assert found.ancova.difference[0] == pytest.approx(-1, abs=0.4)

@@ -109,7 +109,8 @@ class _Drawing:
         norm = self.submodel.predict(self._covariates(ages, sex), self.measures)
         z = norm.fitted_z(norm.quantile(ndtri(start / 100)[:, None]))[:, 0]
         end = thrive_step(course.of(self.measures), ages, z, years, ndtri(centile / 100))
-        line, share = np.arange(len(z)).repeat(LINE_POINTS), np.linspace(0, 1, LINE_POINTS)
+        points = LINE_POINTS if self.submodel.bounds is None else 2
+        line, share = np.arange(len(z)).repeat(points), np.linspace(0, 1, points)
         share = np.resize(share, len(line))
         ages, z = ages[line] + share * years, z[line] + share * (end - z)[line]
         table = pd.DataFrame({"line": line, "centile": centile[line], AGE: ages})
