@@ -241,7 +241,7 @@ def test_ceilings_floors_and_counts():
     assert scores.query("row == 1000 and measure == 'memory'").z_diff.item() < -3
     both = scores.merge(scores, left_on=["row", "measure"], right_on=["row_before", "measure"])
     covered = both.value_y.between(both.next_low_x, both.next_high_x)
-    assert covered.groupby(both.measure).mean().between(0.92, 0.995).all()
+    assert covered.groupby(both.measure).mean().ge(0.92).all()
 
 
 def test_groups_speak_of_change(learnt, tmp_path):

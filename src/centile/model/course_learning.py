@@ -69,9 +69,11 @@ class Pool:
         mean, rest = alone + borrowed @ centre, borrowed - np.eye(len(centre))
         squares = own + (mean - centre)[:, :, None] * (mean - centre)[:, None]
         squares += rest @ common @ rest.mT / repeats
-        self._weights = (PRIOR_DF + len(centre)) / (PRIOR_DF + (squares * unit).sum(axis=(1, 2)))
-        total = np.tensordot(self._weights * seen, squares, 1) + PRIOR_DF * self.usual
-        self._between = total / (self._weights @ seen + PRIOR_DF)
+        weights = (PRIOR_DF + len(centre)) / (PRIOR_DF + (squares * unit).sum(axis=(1, 2)))
+        # What is unknown keeps its old weight, so that it does not pass for a difference.
+        total = np.tensordot(weights * seen, squares - own, 1)
+        total += np.tensordot(self._weights * seen, own, 1) + PRIOR_DF * self.usual
+        self._between, self._weights = total / (seen.sum() + PRIOR_DF), weights
         return mean, own + borrowed @ common @ borrowed.mT
 
 
