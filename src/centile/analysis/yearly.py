@@ -44,7 +44,7 @@ def yearly_changes(parts: Sequence[Cells]) -> dict[str, Yearly]:
         return {}
     for cells in parts:
         with muted():
-            judged = by_kept_courses(visits_of(cells, rows))
+            judged = by_kept_courses(visits_of(cells, rows), cells.submodel.courses)
             table, gains = slope_table(judged), change_scores(judged, 0)[-1].z_gain[-1]
         table["gain"] = np.where(table["visits"] > 2, gains, np.nan)
         numbers = table[["slope", "slope_percent", "slope_z", "gain"]].to_numpy().tolist()

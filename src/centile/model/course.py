@@ -12,7 +12,9 @@ from centile.arrays import Array, PerMeasure
 
 NOISE, SCANNER, WANDERING = 0, 1, slice(2, 6)
 """The places of the parts of the variance."""
-PARTS, DRIFTS = 6, 2
+WAVES = np.arange(1, 7)
+"""Of the sines in age that the shared drift may bend by."""
+PARTS, DRIFTS = 6, 2 + len(WAVES)
 SLOWER = 4.0
 GESTATION = 0.75
 LONGEST_GAP = 2.0
@@ -23,14 +25,22 @@ MIN_CONTROLS = 5
 
 @dataclass(frozen=True)
 class Clock:
-    """A rising warp of age, since people change places faster at some ages."""
+    """What depends on age: how fast people change places, and how noisy a scan is."""
 
     gap: float
     """The usual years between visits."""
     youngest: float
     middle: float
     oldest: float
+    """Of the ages that were seen, but for the rare ones at each end."""
     power: float = 1.0
+    young_noise: float = 0.0
+    old_noise: float = 0.0
+    """The logs of the noise of a scan at the two ends, over that at the middle."""
+
+    def noise(self, ages: Array) -> Array:
+        way = np.interp(ages, [self.youngest, self.middle, self.oldest], [-1, 0, 1])
+        return np.exp(np.where(way < 0, self.young_noise, self.old_noise) * way**2)
 
     def time(self, ages: Array) -> Array:
         """In usual gaps. Beyond the ages that were seen, it keeps its pace."""
@@ -43,12 +53,16 @@ class Clock:
     def parts(self, before: Array, after: Array, moved: Array | bool = False) -> Array:
         """(..., PARTS): what each part of the variance is multiplied by, for two scans."""
         h = np.abs(self.time(after) - self.time(before))
+        noise = (self.noise(before) + self.noise(after)) / 2
         passing = -np.expm1(-h), -np.expm1(-h / SLOWER)
-        return np.stack(np.broadcast_arrays(1.0, moved, *passing, h, h * h), axis=-1)
+        return np.stack(np.broadcast_arrays(noise, moved, *passing, h, h * h), axis=-1)
 
-    def drifts(self, years: Array, later: Array) -> Array:
-        """(..., DRIFTS): the time since the first visit, and whether this is a later one."""
-        return np.stack(np.broadcast_arrays(years / (self.gap or 1), later), axis=-1)
+    def drifts(self, before: Array, after: Array, from_first: Array) -> Array:
+        """(..., DRIFTS): the time between two visits, a step after the first, and waves in age."""
+        ends = [self.youngest, self.oldest + 1e-9]
+        a, b = (np.sin(np.interp(t, ends, [0, np.pi])[..., None] * WAVES) for t in (before, after))
+        line = np.stack(np.broadcast_arrays((after - before) / (self.gap or 1), from_first), -1)
+        return np.concatenate([line, b - a], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -134,13 +148,14 @@ class Course:
         They are (points, people, measures), twice, and (visits, points, people, measures).
         """
         clock, sizes, own = self.clock, self.sizes, np.arange(visits)
-        noise, scanner = sizes.variances[:, NOISE], sizes.variances[:, SCANNER]
-        drifts = clock.drifts(ages - ages[0], np.arange(len(ages))[:, None] > 0)
+        noise = clock.noise(ages)[..., None] * sizes.variances[:, NOISE]
+        scanner = sizes.variances[:, SCANNER]
+        drifts = clock.drifts(ages[0], ages, np.arange(len(ages))[:, None] > 0)
         apart = sizes.wandering(clock.parts(ages[:visits, None], ages))
         fanning = (1 - sizes.pull) * apart[0] + sizes.lasting / 2
         covariance = fanning[:visits, None] + fanning - apart
         covariance += sizes.drift_variance(drifts[:visits, None], drifts)
-        covariance[own, own] += noise
+        covariance[own, own] += noise[:visits]
         variance = 2 * fanning + noise + sizes.drift_variance(drifts, drifts)
         if (away := sites != sites[0]).any():
             shared = (away[:visits, None] & away) * (1 + (sites[:visits, None] == sites))

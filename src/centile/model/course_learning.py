@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from centile.arrays import Array, sorted_quantiles
-from centile.model.course import NOISE, SCANNER, WANDERING, Clock, Course, Sizes, outer
+from centile.model.course import DRIFTS, NOISE, PARTS, SCANNER, WAVES, Clock, Course, Sizes, outer
 from centile.model.course_ties import TiedChange
 from centile.model.histories import Histories
 from centile.terms.groups import Groups
@@ -20,12 +20,19 @@ MOST_WEIGHT = 12
 """Nobody counts for more than so many changes."""
 GROSS_CHANGE = 8.0
 """In SDs. Such a pair of scans does not widen the norm."""
-USUAL_PARTS = np.array([0.7, 0.7, 0.12, 0.3, 0.06, 0.04])
-"""Relative sizes, where the controls cannot tell the parts apart."""
+USUAL_PARTS = np.array([0.7, 0.5, 0.12, 0.3, 0.06, 0.04])
+"""Relative sizes, where the controls cannot tell the parts apart.
+
+The scanner's is about that of ON-Harmony's people, who were scanned on six.
+"""
 PART_SDS = np.array([1.0, 0.7, 2.0, 2.0, 2.5, 3.0])
-DRIFT_SDS = np.array([10.0, 0.3])
-"""In SDs of a usual change."""
-POWER_SD, POWERS = 1.5, (-3.0, 5.0)
+DRIFT_SDS = np.array([[10.0, 0.2], [0.3, 0.1]])
+"""Of the rate and the step, in SDs of a usual change: for all measures, and between them."""
+WAVE_SDS = np.array([[0.1], [0.07]])
+"""The same of the longest wave, in z."""
+BY_AGE = {"power": (1.0, 1.5), "young_noise": (0.0, 0.5), "old_noise": (0.0, 0.5)}
+"""The prior mean and SD of each of the clock's numbers."""
+MOST_WIDENING = np.array([1, 100, *[9] * len(WAVES)])
 LEAST_PULL = 0.1
 PRIOR_DF = 4
 
@@ -58,12 +65,15 @@ class Pool:
         common = np.linalg.inv(prior + (information @ borrowed).sum(axis=0) / repeats)
         said = np.einsum("mij,mi->j", borrowed, evidence) / repeats
         centre = common @ (prior @ self.centre + said)
+        self.found, self.found_covariance = centre, common
         mean, rest = alone + borrowed @ centre, borrowed - np.eye(len(centre))
         squares = own + (mean - centre)[:, :, None] * (mean - centre)[:, None]
         squares += rest @ common @ rest.mT / repeats
-        self._weights = (PRIOR_DF + len(centre)) / (PRIOR_DF + (squares * unit).sum(axis=(1, 2)))
-        total = np.tensordot(self._weights * seen, squares, 1) + PRIOR_DF * self.usual
-        self._between = total / (self._weights @ seen + PRIOR_DF)
+        weights = (PRIOR_DF + len(centre)) / (PRIOR_DF + (squares * unit).sum(axis=(1, 2)))
+        # What is unknown keeps its old weight, so that it does not pass for a difference.
+        total = np.tensordot(weights * seen, squares - own, 1)
+        total += np.tensordot(self._weights * seen, own, 1) + PRIOR_DF * self.usual
+        self._between, self._weights = total / (seen.sum() + PRIOR_DF), weights
         return mean, own + borrowed @ common @ borrowed.mT
 
 
@@ -74,7 +84,7 @@ class _Pairs:
         person, z, visits = histories.person, histories.z, histories.visits
         first = histories.starts[person]
         left = first + visits[person] - 1 - np.arange(len(person))
-        a, k = np.nonzero(LAGS <= left[:, None])
+        a, k = np.nonzero(left[:, None] >= LAGS)
         whole = histories.starts[~np.isin(visits - 1, LAGS)]
         a, lag = np.append(a, whole), np.append(LAGS[k], left[whole])
         b = a + lag
@@ -122,11 +132,14 @@ def learn(histories: Histories, measures: Array, gross: float = GROSS_CHANGE) ->
     logs = np.log(usual[:, None] / 2 * USUAL_PARTS)
     spreads = _part_covariance(3, PART_SDS), _part_covariance(0.5, np.full(len(PART_SDS), 0.5))
     part_pool = Pool(np.log(typical / 2 * USUAL_PARTS), *spreads)
-    drift_pool = Pool(np.zeros(2), np.diag(DRIFT_SDS**2) * typical, np.diag([0.1, 0.02]) * typical)
+    common, own = np.hstack([DRIFT_SDS**2 * typical, (WAVE_SDS / WAVES) ** 2])
+    drift_pool = Pool(np.zeros(DRIFTS), np.diag(common), np.diag(own))
     fan_pool = Pool(np.zeros(1), np.array([[1.0]]), np.array([[0.02]]))
     people = np.count_nonzero(pairs.people.counts(pairs.present), axis=0)
-    sizes = Sizes(people, np.exp(logs), logs, np.zeros((m, 2)), np.zeros((m, 2, 2)), np.ones(m))
-    drifts = clock.drifts(years, pairs.from_first)
+    sizes = Sizes(
+        people, np.exp(logs), logs, np.zeros((m, DRIFTS)), np.zeros((m, DRIFTS, DRIFTS)), np.ones(m)
+    )
+    drifts = clock.drifts(pairs.before, pairs.after, pairs.from_first)
     drift_products = outer(drifts, drifts)
     for step in range(STEPS):
         parts = clock.parts(pairs.before, pairs.after, pairs.moved)
@@ -152,18 +165,25 @@ def learn(histories: Histories, measures: Array, gross: float = GROSS_CHANGE) ->
 
         if step % 4 == 1 or step == 0:
             linear = pairs.dependence(pulls * drifts[:, :1], drift_products[:, 0] @ firmness)
-        information = (firmness.T @ drift_products).reshape(m, 2, 2)
+        information = (firmness.T @ drift_products).reshape(m, DRIFTS, DRIFTS)
         evidence = pulls.T @ drifts + np.einsum("mij,mj->mi", information, sizes.drift)
         drift = drift_pool.posterior(information / linear[0], evidence / linear[0], linear[1])
         sizes = replace(sizes, drift=drift[0], drift_covariance=drift[1])
+        # A step or a bend is seldom there, but may be large, so their priors are Cauchy's.
+        found = (drift_pool.found**2 + np.diag(drift_pool.found_covariance)) / common
+        scales = [1, (1 + found[1]) / 2, *[(1 + found[2:].sum()) / (1 + len(WAVES))] * len(WAVES)]
+        drift_pool.centre_covariance = np.diag(common * np.minimum(scales, MOST_WIDENING))
 
         # The drift was fitted to these changes, which leaves them too small by its variance.
-        fitted = drift_products @ (drift[1].reshape(m, -1).T / linear[0])
+        fitted = drift_products @ drift[1].reshape(m, -1).T
         excess = weight * (squares + hidden + np.minimum(fitted * precision, 0.5) - 1)
         if step % 4 == 1 or step == 0:
             quadratic = pairs.dependence(excess, 2 * told.sum(axis=0)) if step > 1 else (1.0, 0.0)
         slope = healthy * precision / total
-        curvature, scores = told * slope**2 / (2 * quadratic[0]), excess * slope / (2 * quadratic[0])
+        curvature, scores = (
+            told * slope**2 / (2 * quadratic[0]),
+            excess * slope / (2 * quadratic[0]),
+        )
         information = (curvature.T @ outer(parts, parts)) * outer(sizes.variances, sizes.variances)
         information = information.reshape(m, len(USUAL_PARTS), -1)
         evidence = scores.T @ parts * sizes.variances + np.einsum("mij,mj->mi", information, logs)
@@ -174,7 +194,9 @@ def learn(histories: Histories, measures: Array, gross: float = GROSS_CHANGE) ->
 
         if step % 2 and step < STEPS - 3:
             repeats = 1 + (m - 1) * quadratic[1]
-            sizes = replace(sizes, pull=_pull(pairs, clock, sizes, pulls, firmness, fan_pool, linear))
+            sizes = replace(
+                sizes, pull=_pull(pairs, clock, sizes, pulls, firmness, fan_pool, linear)
+            )
             clock = _paced(pairs, clock, sizes, scores / repeats, curvature / repeats)
     return Course(clock, _rounded(years[scored].max(), np.ceil), sizes, measures)
 
@@ -196,7 +218,9 @@ def _pull(
     dependence: tuple[float, float],
 ) -> Array:
     """A change times the sum of the two z has the growth in their variance as its mean."""
-    early, late = (sizes.wandering(clock.parts(pairs.start, a)) for a in (pairs.before, pairs.after))
+    early, late = (
+        sizes.wandering(clock.parts(pairs.start, a)) for a in (pairs.before, pairs.after)
+    )
     growth = 2 * (late - early) * ~pairs.tied.any(axis=0)
     noise = dependence[0] * np.maximum(np.mean(pairs.level**2, axis=0), 2)
     information = np.sum(firmness * growth**2, axis=0) / noise
@@ -206,26 +230,26 @@ def _pull(
 
 
 def _paced(pairs: _Pairs, clock: Clock, sizes: Sizes, scores: Array, curvature: Array) -> Clock:
-    """A Newton step for the clock's power, which all the measures share."""
-    nudged, ages = replace(clock, power=clock.power + 1e-4), (pairs.before, pairs.after)
-    parts = clock.parts(*ages)[:, WANDERING]
-    rates = sizes.variances[:, WANDERING].T
-    slope = (nudged.parts(*ages)[:, WANDERING] - parts) @ rates / 1e-4
-    # Less what a change in the sizes of the parts would do as well.
-    level = parts @ rates
-    overlap = np.sum(curvature * slope * level, 0) / (np.sum(curvature * level**2, 0) + 1e-300)
-    slope -= overlap * level
-    gradient = np.sum(scores * slope) - (clock.power - 1) / POWER_SD**2
-    step = np.clip(gradient / (np.sum(curvature * slope**2) + POWER_SD**-2), -0.7, 0.7)
-    return replace(clock, power=float(np.clip(clock.power + step, *POWERS)))
+    """A Newton step for the numbers that all the measures share."""
+    scans, (means, sds) = (pairs.before, pairs.after), np.transpose([*BY_AGE.values()])
+    now, parts = np.array([getattr(clock, name) for name in BY_AGE]), clock.parts(*scans)
+    nudged = (replace(clock, **{name: getattr(clock, name) + 1e-4}) for name in BY_AGE)
+    # The last two allow for the sizes of the parts, which would do some of the same.
+    moves = [(each.parts(*scans) - parts) / 1e-4 for each in nudged]
+    moves += [parts * (np.arange(PARTS) == NOISE), parts * (np.arange(PARTS) > SCANNER)]
+    slopes = np.reshape(np.array(moves) @ sizes.variances.T, (len(moves), -1))
+    information = slopes * curvature.ravel() @ slopes.T + np.diag([*sds**-2, 0.1, 0.1])
+    gradient = slopes[: len(now)] @ scores.ravel() - (now - means) / sds**2
+    step = np.linalg.solve(information, [*gradient, 0, 0])[: len(now)]
+    found = now + step / max(2 * np.abs(step / sds).max(), 1)
+    return replace(clock, **dict(zip(BY_AGE, found.tolist(), strict=True)))
 
 
 def _clock(ages: Array, years: Array, successive: Array) -> Clock:
     """Everything is rounded, so that a model file holds no one's own age."""
     gaps = years[successive & (years > 0)]
     gap = _rounded(np.median(gaps), np.rint) if len(gaps) else 0.0
-    ends = _rounded(ages.min(), np.floor), _rounded(ages.max(), np.ceil)
-    return Clock(gap, ends[0], _rounded(np.median(ages), np.rint), ends[1])
+    return Clock(gap, *(_rounded(age, np.rint) for age in np.quantile(ages, [0.03, 0.5, 0.97])))
 
 
 def _rounded(value: float, how: np.ufunc) -> float:

@@ -9,6 +9,7 @@ from centile.arrays import Array
 from centile.data.plain_names import plain_name, with_unit
 from centile.errors import InputError
 from centile.model.curves import Chart
+from centile.reports.course import course_caption, draw_forecasts, draw_thrive_lines
 from centile.reports.figures import (
     COLOURS,
     MAIN_COLOUR,
@@ -37,6 +38,10 @@ def draw_chart(chart: Chart) -> Figure:
         _draw_curves(axes, of_sex, chart.step)
         if points is not None:
             draw_points(axes, points, sex, styles)
+        if chart.forecasts is not None:
+            draw_forecasts(axes, _of_sex(chart.forecasts, sex), styles)
+        if chart.thrive is not None:
+            draw_thrive_lines(axes, _of_sex(chart.thrive, sex))
         if sex is not None:
             axes.set_title(sex_title(sex), fontsize=11)
         axes.set_xlabel(as_text(chart.age_label))
@@ -53,7 +58,7 @@ def draw_chart(chart: Chart) -> Figure:
     caption = "Centiles with 95% bands" + (f", for {chart.conditions}" if chart.conditions else "")
     if points is not None and chart.conditions:
         caption += ". Points are adjusted to match"
-    caption = ". ".join([caption, *point_notes(points)])
+    caption = ". ".join([caption, *point_notes(points)]) + course_caption(chart)
     figure.suptitle(as_text(name), fontweight="bold", wrap=True)
     figure.supxlabel(as_text(f"{caption}."), fontsize=9, color="#444444", wrap=True)
     return figure
@@ -61,6 +66,10 @@ def draw_chart(chart: Chart) -> Figure:
 
 def _by_sex(curves: pd.DataFrame) -> list[tuple[object, pd.DataFrame]]:
     return list(curves.groupby("sex")) if "sex" in curves else [(None, curves)]
+
+
+def _of_sex(table: pd.DataFrame, sex: object) -> pd.DataFrame:
+    return table if sex is None else table[table["sex"] == sex]
 
 
 def _draw_curves(axes: Axes, curves: pd.DataFrame, step: float) -> None:

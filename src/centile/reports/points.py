@@ -8,6 +8,7 @@ import pandas as pd
 
 from centile.arrays import Array, spaced
 from centile.model.curves import Chart
+from centile.reports.course import draw_visits
 from centile.reports.figures import COLOURS, Axes
 
 USUAL_Z = 3
@@ -76,6 +77,8 @@ def draw_points(
         size, alpha = np.clip(270 / crowding, 2, 30), float(np.clip(13 / crowding, 0.15, 0.9))
         people = people if sex is None else people[people["sex"] == sex]
         scored, colour = people["scored"].to_numpy(), style["color"]
+        if scale == 1:  # A small panel has no room for lines.
+            draw_visits(axes, people, colour)
         axes.scatter(
             people["age"],
             people["value"],
