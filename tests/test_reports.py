@@ -224,7 +224,7 @@ def test_a_page_of_one_unknown_measure():
     text = words_of(page_of(model, person.assign(FA=0.6 * person.FA)))
     assert "1 finding" in text and "FA Unusually low" in text and "There is no map" in text
     assert "All measures" not in text
-    assert "No measure could be scored" in page_of(model, person.assign(age=140))
+    assert "No measure could be scored" in page_of(model, person.assign(age=3.0))
 
 
 def test_the_table_is_searched_and_fits_a_phone(browser, thalamic):

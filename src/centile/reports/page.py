@@ -55,7 +55,7 @@ class Document:
     def save(self, file: File) -> None:
         """As a PDF if that is how the name ends."""
         text = self.html()
-        content = pdf_library().HTML(string=text).write_pdf() if is_pdf(file) else text.encode()
+        content = _pdf(text) if is_pdf(file) else text.encode()
         with written(file) as stream:
             stream.write(content)
 
@@ -121,6 +121,15 @@ def _template(name: str) -> "Template":
 
 def is_pdf(file: File) -> bool:
     return name_of(file).suffix.lower() == ".pdf"
+
+
+def _pdf(html: str) -> bytes:
+    """The outlines' licence must go with them, and is attached so that it takes no paper."""
+    library, name = pdf_library(), "atlases.LICENSE"
+    licence = library.Attachment(string=resource(name), name=f"{name}.txt")
+    return bytes(
+        library.HTML(string=html).write_pdf(attachments=[licence] * ('id="licence"' in html))
+    )
 
 
 def pdf_library() -> Any:
