@@ -307,7 +307,13 @@ class Healthy(Subset):
     guards: Guards = True
 
 
-class CvScores(Healthy, ModelSpec, Run):
+class Weighting(Options):
+    title = Files.title
+    weights: Annotated[str | None, "A column of sampling weights."] = None
+    related: Annotated[str | None, "A column with a label that relatives share."] = None
+
+
+class CvScores(Healthy, Weighting, ModelSpec, Run):
     note: OwnWords = None
 
 
@@ -359,7 +365,7 @@ class Parameters(Options, kw_only=False):
     measures: MeasureNames = None
 
 
-class Adapt(Schema, Run, kw_only=False):
+class Adapt(Schema, Weighting, Run, kw_only=False):
     controls: Tables
     _: KW_ONLY
     output: ModelOutput = None
@@ -435,7 +441,7 @@ class Harmonize(Healthy, Preparing, kw_only=False):
     covariates: Annotated[Names, "Columns whose effects stay, as those of age and sex do."] = None
 
 
-class Validating(Healthy, Run):
+class Validating(Healthy, Weighting, Run):
     output: ResumedFolder = None
     folds: Annotated[int | str, Form.TEXT, "A number, or 'site' to leave out each site."] = 5
     seed: Seed = 0

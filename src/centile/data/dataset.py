@@ -18,10 +18,12 @@ from centile.data.roles import role_lines, set_aside
 from centile.data.selection import Column, Selection, role_columns
 from centile.data.subjects import Subjects, visit_order
 from centile.data.table import Table
+from centile.data.weighting import families
 from centile.errors import listing
 from centile.notes import Note, collecting, inform, warn
 from centile.options import Schema
 from centile.terms.variables import AGE, SEX, SITE
+from centile.terms.weights import EQUAL, Clustered, Weights
 
 
 class BlockSource(Protocol):
@@ -52,7 +54,8 @@ class Dataset:
     subjects: Subjects
     covariates: Mapping[Column, Array | Labels]
     """Ages are in years. Sex codes are as typed, since each model has its own."""
-    weight: Array
+    weight: Array | None
+    """Sampling weights, all above zero."""
     carried: pd.DataFrame
     """The columns that are about people and not brains, as typed, to be passed on."""
     measures: tuple[str, ...]
@@ -66,6 +69,8 @@ class Dataset:
     """Why later visits have no age, if they have none."""
     notes: tuple[Note, ...] = ()
     """How all this was decided."""
+    related: Array | None = None
+    """A number that relatives share."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -81,7 +86,8 @@ class Dataset:
             self,
             rows=self.rows[rows],
             covariates=covariates,
-            weight=self.weight[rows],
+            weight=None if self.weight is None else self.weight[rows],
+            related=None if self.related is None else self.related[rows],
             carried=self.carried.iloc[rows],
             value_rows=self.value_rows[rows],
         )
@@ -155,6 +161,23 @@ class Dataset:
         """Numbered from 0."""
         return np.unique(self.subjects.person[self.rows], return_inverse=True)[1]
 
+    @cached_property
+    def family(self) -> Array:
+        """Numbered from 0. Unless relatives are named, each person is a family."""
+        related = self.related
+        return self.person if related is None else np.unique(related, return_inverse=True)[1]
+
+    def weights(self, rows: Array) -> Weights:
+        """What these rows count for, when they are all that is fitted."""
+        once = self.subjects.typed is None or self.subjects.names.is_unique
+        if once and self.weight is None and self.related is None:
+            return EQUAL
+        sampling = np.ones(len(rows)) if self.weight is None else self.weight[rows]
+        family = self.family[rows]
+        if np.all(sampling == sampling[:1]) and len(np.unique(family)) == len(rows):
+            return EQUAL
+        return Clustered(self.person[rows], family, sampling)
+
     @property
     def visit(self) -> Labels:
         return self.subjects.visits.take(self.rows)
@@ -197,7 +220,9 @@ class Dataset:
             cells += column if isinstance(column, Labels) else [column]
         people = pd.util.hash_array(self.names.to_numpy(dtype=object)), self.person
         declared = self.schema.sex_codes, self.schema.age_unit, self.roles
-        return fingerprint((*cells, *people, visit_order(self.visit), self.weight, declared))
+        return fingerprint(
+            (*cells, *people, visit_order(self.visit), self.weight, self.related, declared)
+        )
 
 
 def make_dataset(
@@ -224,7 +249,9 @@ def make_dataset(
             else VisitAges(np.zeros(0))
         )
         cells = {c: ages.years if c.kind == "age" else _read(table, c) for c in columns}
-        values = table.number_columns(measures)
+        values, related = table.number_columns(measures), None
+        if header := selection.related:
+            related = families(header, labels(table[header]), subjects.person[table.rows])
     used, unwanted = {column.header for column in columns}, {*measures, *hold_back}
     carried = [n for n in table.names if n not in unwanted and (n in used or _is_about_people(n))]
     return Dataset(
@@ -233,7 +260,7 @@ def make_dataset(
         rows=table.rows,
         subjects=subjects,
         covariates=cells,
-        weight=np.ones(len(table)),
+        weight=table.numbers(selection.weights) if selection.weights else None,
         carried=table.as_typed(carried),
         measures=tuple(measures),
         values=values,
@@ -242,6 +269,7 @@ def make_dataset(
         filters=(*selection.filters, *sorted(table.ignored)),
         undated=ages.undated,
         notes=tuple(notes),
+        related=related,
     )
 
 

@@ -17,6 +17,7 @@ from centile.notes import warn
 from centile.parallel import slices
 from centile.terms.support import isolated
 from centile.terms.variables import AGE, SEX, SITE, Factor, Numeric, Variable
+from centile.terms.weights import EQUAL, Weights
 
 AGE_MARGIN, OTHER_MARGIN = 0.025, 0.1
 """How far scoring may reach past the reference's range, as a share of that range."""
@@ -51,6 +52,11 @@ class Reference:
     """For each covariate, the rows left out for an implausible value."""
     repeats: Array
     """The rows left out as further visits of someone who is in."""
+    weights: Weights
+
+    @property
+    def people(self) -> int:
+        return self.weights.count(len(self.rows))
 
 
 def learn_reference(
@@ -59,9 +65,11 @@ def learn_reference(
     robust: bool,
     optional: Mapping[str, bool],
     each_person_once: bool,
+    weighted: bool,
 ) -> Reference:
     """An `optional` covariate is dropped if the site says as much, or, where it is marked true, if
-    an earlier covariate does.
+    an earlier covariate does. A person who counts once has all their visits in if the method is
+    `weighted`, and otherwise one.
     """
     headers = {name: column.header for name, column in wanted.items()}
     rows = np.arange(len(dataset))
@@ -93,7 +101,9 @@ def learn_reference(
             )
         keep &= ~absent
         if not isinstance(column, Labels):
-            wrong = _gross(np.where(measured, column, np.nan), name == AGE, robust)
+            known = rows[measured & ~absent]
+            weights = dataset.weights(known) if each_person_once else EQUAL
+            wrong = _gross(np.where(measured, column, np.nan), name == AGE, robust, weights)
             gross[name] = rows[wrong]
             keep &= ~wrong
     if not keep.any():
@@ -101,7 +111,7 @@ def learn_reference(
 
     sex, age = columns.get(SEX), np.asarray(columns[AGE])
     usable = rows[keep]
-    if each_person_once:
+    if each_person_once and not weighted:
         keep[usable] = dataset.one_visit_each(usable)
     order = np.flatnonzero(keep)[np.argsort(age[keep])]
     if isinstance(sex, Labels):
@@ -119,7 +129,8 @@ def learn_reference(
         warn(
             "age_unit", f"The ages in '{headers[AGE]}' are not years. Declare them with --age-unit."
         )
-    return Reference(order, covariates, variables, gross, usable[~keep[usable]])
+    weights = dataset.weights(order) if each_person_once and weighted else EQUAL
+    return Reference(order, covariates, variables, gross, usable[~keep[usable]], weights)
 
 
 def _has_a_value(dataset: Dataset) -> Array:
@@ -173,11 +184,13 @@ def _few(wrong: Array, share: float) -> Array:
     return wrong & (np.count_nonzero(wrong) <= max(1, share * len(wrong)))
 
 
-def _gross(values: Array, is_age: bool, robust: bool) -> Array:
+def _gross(values: Array, is_age: bool, robust: bool, weights: Weights) -> Array:
     """Such a value has so much leverage that it would bend any method's curve."""
     far = implausible(values)
     if far.any() and (is_age or not robust):
-        far &= isolated(values, is_age)
+        known = values[~np.isnan(values)]
+        worth = weights.near(known, np.ones((len(known), 1), dtype=bool))[:, 0]
+        far &= isolated(values, is_age, worth)
     return far | _implausible_ages(values) if is_age else far
 
 

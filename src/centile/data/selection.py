@@ -34,10 +34,11 @@ from centile.data.sexes import decoded, parse_codes
 from centile.data.sides import is_derived
 from centile.data.subjects import Subjects
 from centile.data.table import Table
+from centile.data.weighting import weighted_rows
 from centile.data.where import EVERY_VALUE, AgeColumn, pairs, select_rows
 from centile.errors import InputError, counted, listing, with_counts
 from centile.notes import muted, warn
-from centile.options import Schema, Where, as_list
+from centile.options import Schema, Weighting, Where, as_list
 from centile.terms.variables import AGE, SEX, SITE
 
 
@@ -58,10 +59,12 @@ class Selection:
     roles: Mapping[str, str]
     filters: Sequence[str]
     """The columns that the rows were chosen by."""
+    weights: str | None = None
+    related: str | None = None
 
     @property
     def taken(self) -> set[str]:
-        return {*self.roles.values(), *self.filters}
+        return {*self.roles.values(), *self.filters, *filter(None, [self.weights, self.related])}
 
     @property
     def head_size(self) -> Column | None:
@@ -155,6 +158,11 @@ def select_table(
         for pattern in as_list(schema.ignore)
         for name in matching(pattern, table) or [table.require(pattern, "named in --ignore")]
     )
+    weights, related = (
+        name and table.require(name, f"named in --{option}")
+        for option, name in vars(Weighting.of(schema)).items()
+    )
+    table.ignored |= {name for name in (weights, related) if name and not usual_role(name)}
     named |= {k: k for k in pairs(schema.set, "--set") if k in named and named[k] is None}
     # A visit column may be in only some of the files that were joined.
     named[VISIT] = schema.visit and table.find(schema.visit)
@@ -180,10 +188,12 @@ def select_table(
 
     rows, filters = select_rows(table, where, AgeColumn(header, ages_of) if header else None)
     table = table.view(rows, roles.get(ID))
+    if weights:
+        table = table.view(weighted_rows(table, weights), roles.get(ID))
     for role in guessed:
         if roles[role] in table.evidence and roles[role] != earlier.get(role):
             refuse_unclear(table, role, roles[role])
-    return Selection(table, schema, roles, filters)
+    return Selection(table, schema, roles, filters, weights, related)
 
 
 def _years(selection: Selection) -> Array:

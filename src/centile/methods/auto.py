@@ -12,7 +12,7 @@ from centile.methods.base import Measures
 from centile.methods.regression import Problem, RegressionMethod, Solved
 from centile.methods.screening import MeasureSummary
 from centile.solver.design import Design
-from centile.solver.likelihood import Likelihood, fit_likelihood
+from centile.solver.likelihood import fit_likelihood
 from centile.solver.newton import Solution, Start
 from centile.solver.pilot import Pilot, Trend
 from centile.terms.term import Prior, TermSpec
@@ -27,6 +27,7 @@ from centile.terms.variables import (
     row_count,
     take,
 )
+from centile.terms.weights import Weights
 
 AGE_BENDS = Prior(0.2, 1.5)
 SEX_DEPARTURE = Prior(0.08, 0.8)
@@ -84,16 +85,15 @@ class Auto(RegressionMethod):
         return [mu, sigma, [], []]
 
     def solve(self, problem: Problem, measures: Measures) -> Solved:
-        y, eligible = measures.y, measures.present
+        y, eligible, weights = measures.y, measures.present, measures.weights
         if measures.suspect is not None:
             eligible = eligible & ~measures.suspect
-        scale, trend = choose_scale(problem.pilot, y, eligible, measures.summary)
+        scale, trend = choose_scale(problem.pilot, y, eligible, measures.summary, weights)
         standard = scale.forward(y)
         used = eligible & (np.abs(trend.residuals) < SUSPECT_RESIDUAL * trend.spread)
-        design, smoothing = problem.design, problem.smoothing
         start = trend.coefficients / trend.spread[:, None]
-        log_variance = np.tile(smoothing.centre, (len(start), 1))
-        likelihood = Likelihood(self.family, design, smoothing, standard, used, restricted=True)
+        log_variance = np.tile(problem.smoothing.centre, (len(start), 1))
+        likelihood = self.likelihood(problem, standard, weights.cells(used), restricted=True)
         solution = fit_likelihood(likelihood, Start(start, log_variance))
 
         # Judge every value by the fit, and refit the measures whose verdicts changed.
@@ -107,7 +107,8 @@ class Auto(RegressionMethod):
                 break
             used[:, moving] = wanted[:, changed]
             reached = Start(solution.coefficients[moving], solution.log_variance[moving])
-            solution[moving] = fit_likelihood(replace(likelihood, used=used).of(moving), reached)
+            likelihood = replace(likelihood, weights=weights.cells(used))
+            solution[moving] = fit_likelihood(likelihood.of(moving), reached)
         return Solved(scale, solution, used)
 
     def _gross(self, problem: Problem, y: Array, scale: Scale, solution: Solution) -> Array:
@@ -127,7 +128,7 @@ class Auto(RegressionMethod):
 
 
 def choose_scale(
-    pilot: Pilot, y: Array, used: Array, summary: MeasureSummary
+    pilot: Pilot, y: Array, used: Array, summary: MeasureSummary, weights: Weights
 ) -> tuple[Scale, Trend]:
     """Each measure's scale, in residual SDs, and the pilot fit that it came from."""
     scale = Scale(summary.centre.copy(), summary.spread.copy(), np.zeros(y.shape[1]))
@@ -150,7 +151,7 @@ def choose_scale(
             logged.log_slope(y) + np.log(scale.spread * trend.spread)[tried] - np.log(rival.spread)
         )
         # Gross errors have no vote.
-        gain *= used & (np.minimum(np.abs(plain), np.abs(bent)) < 5)
+        gain *= weights.cells(used & (np.minimum(np.abs(plain), np.abs(bent)) < 5))
         better = gain.sum(axis=0) > LEAST_GAIN
         chosen = tried[better]
         scale[chosen] = logged[better]

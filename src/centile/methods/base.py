@@ -16,6 +16,7 @@ from centile.methods.screening import MeasureSummary
 from centile.parallel import slices
 from centile.terms.term import TermSpec
 from centile.terms.variables import Covariates, Variables, levels_of, row_count
+from centile.terms.weights import EQUAL, Weights
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Training(NamedTuple):
     """If given, a method gets each value as a latent interval, on a last axis of two."""
     refused: Array | None = None
     """Marks the measures that have too many ties for the method."""
+    weights: Weights = EQUAL
 
     def blocks(self) -> Sequence[slice]:
         return slices(self.measures, max(200_000 // row_count(self.covariates), 4))
@@ -66,6 +68,7 @@ class Measures(NamedTuple):
     summary: MeasureSummary
     suspect: Array | None
     """Cells of sites at which the measure never varies, if there are any."""
+    weights: Weights = EQUAL
 
 
 class BlockFit(NamedTuple):
@@ -85,6 +88,7 @@ class FitStatistics(PerMeasure):
 
     status: Array
     n: Array
+    """How many people had a value that was used."""
     left_out: Array
     """How many values were present but not used."""
     deviance: Array
@@ -104,6 +108,14 @@ class FitStatistics(PerMeasure):
     """Whether the fit failed each of `self_check.CHECKS`."""
     set_aside: Array = UNKNOWN
     """How many of the values were left out by a rule, and not as outliers from the fit."""
+    scans: Array = UNKNOWN
+    """How many values were used."""
+
+    def in_people(self, values: Array) -> Array:
+        """What so many of each measure's values are worth, at its usual number of visits."""
+        if not self.scans.size:
+            return values
+        return np.rint(values * np.maximum(self.n, 1) / np.maximum(self.scans, 1)).astype(np.intp)
 
 
 @dataclass(frozen=True)
@@ -133,6 +145,8 @@ class Method(ABC, Generic[ItsSetup]):
     """The options of Request, and the formulas, that mean something to it."""
     robust = False
     """Whether it leaves out gross errors, and gives no scores where it fails its own check."""
+    weighted = False
+    """Whether it takes weights. If not, it is given one visit of each person."""
     support = REAL_LINE
     """The values that it takes."""
     by: str | None = None

@@ -9,6 +9,7 @@ from centile.arrays import UNKNOWN, Array, PerMeasure
 from centile.terms.groups import Groups
 from centile.terms.support import supported
 from centile.terms.variables import AGE, Covariates, Factor, Numeric, Variables, age_of
+from centile.terms.weights import EQUAL, Weights, whole_counts
 
 OwnCurves = tuple[tuple[str, str], ...]
 """Each number and factor for which every level has a curve of its own."""
@@ -41,7 +42,12 @@ class Coverage(PerMeasure):
 
     @classmethod
     def of(
-        cls, variables: Variables, own_curves: OwnCurves, covariates: Covariates, used: Array
+        cls,
+        variables: Variables,
+        own_curves: OwnCurves,
+        covariates: Covariates,
+        used: Array,
+        weights: Weights = EQUAL,
     ) -> "Coverage":
         coverage, thin = cls.everywhere(variables, own_curves, used.shape[1]), []
         for name, factor, place in _factors(variables):
@@ -58,10 +64,13 @@ class Coverage(PerMeasure):
             step, margin = span / STEPS or 1.0, 0 if by is None else OWN_CURVE_MARGIN * span
             limits[:, 0] += np.maximum(first - variable.minimum - margin, 0) // step * step
             limits[:, 1] -= np.maximum(variable.maximum - last - margin, 0) // step * step
-            thin.append(_thin(variable, name == AGE, covariates[name], inside, margin))
+            worth = weights.near(covariates[name], inside)
+            thin.append(_thin(variable, name == AGE, covariates[name], worth, margin))
         age = age_of(variables)
         bands = np.digitize(covariates[AGE], age.edges(AGE_BANDS)[1:-1])
-        ages = Groups(bands, AGE_BANDS).counts(used).T.astype(np.int32)
+        ages = whole_counts(Groups(bands, AGE_BANDS).counts(weights.shares(used)).T).astype(
+            np.int32
+        )
         return replace(coverage, thin=np.stack(thin, axis=1), ages=ages)
 
     def age_span(self, variables: Variables, own_curves: OwnCurves) -> Array:

@@ -11,11 +11,12 @@ from centile.errors import InputError
 from centile.methods.base import FitStatistics, Measures, Method, Setup, Stratum, Training
 from centile.methods.coverage import Coverage
 from centile.methods.preparation import Preparation, Scans, Steps, learn_preparation
-from centile.methods.screening import MeasureSummary, floor_shares, summarise
+from centile.methods.screening import MIN_PEOPLE, MeasureSummary, floor_shares, summarise
 from centile.methods.self_check import Sample
 from centile.parallel import Workers, slices, tuned_for_small_arrays
 from centile.terms.groups import Groups
 from centile.terms.variables import SITE, Covariates, levels_of, take
+from centile.terms.weights import EQUAL
 
 MIN_IN_A_FLAT_SITE = 5
 LONG_WORK_CELLS = 150_000
@@ -87,13 +88,16 @@ class _Job:
 
     def __post_init__(self) -> None:
         self.variables, self.values = self.training.variables, self.training.values
+        self.weights = self.training.weights.take(self.rows)
         count = len(levels_of(self.variables, SITE))
         self.sites = Groups(self.covariates[SITE], count) if count else None
         self.coverage = self._coverage(np.ones((len(self.rows), 1), dtype=bool))
         self.sample = Sample(self.covariates, np.arange(len(self.rows)))
 
     def _coverage(self, used: Array) -> Coverage:
-        return Coverage.of(self.variables, self.setup.own_curves, self.covariates, used)
+        return Coverage.of(
+            self.variables, self.setup.own_curves, self.covariates, used, self.weights
+        )
 
     @np.errstate(all="ignore")
     def fit(self, block: slice) -> tuple[Any, FitStatistics, LeftOut]:
@@ -106,6 +110,10 @@ class _Job:
         if (bounds := self.training.bounds) is not None:
             y[(bounds := bounds[block]).outside(y)] = np.nan
         shape, used = summarise(y, self.setup.min_values, bounds is not None), ~np.isnan(y)
+        weights = self.weights
+        if weights is not EQUAL:
+            shape.n[:], size = weights.people(used), np.rint(weights.cells(used).sum(axis=0))
+            shape.status[size < max(self.setup.min_values, MIN_PEOPLE)] = "too_few"
         if support.bounded:
             # The centiles of only the values within it would be those of other people.
             lost = np.count_nonzero(inside & ~used, axis=0)
@@ -130,15 +138,19 @@ class _Job:
             if len(ok) < m:
                 y, present = y.take(ok, axis=1), present.take(ok, axis=1)
                 suspect = None if suspect is None else suspect.take(ok, axis=1)
-            fit = self.method.fit_block(self.setup, Measures(y, present, shape[ok], suspect))
+            fit = self.method.fit_block(
+                self.setup, Measures(y, present, shape[ok], suspect, weights)
+            )
             if fit.used is not present:
                 used[:, ok] = fit.used
-                shape.n[ok] = np.count_nonzero(fit.used, axis=0)
-            density = fit.log_likelihood / shape.n[ok] + np.log(shape.spread[ok])
+                shape.n[ok] = weights.people(fit.used)
+            worth = weights.cells(fit.used)
+            size = shape.n[ok] if weights is EQUAL else worth.sum(axis=0)
+            density = fit.log_likelihood / size + np.log(shape.spread[ok])
             if bounds is not None:
                 exact = fit.used & (y[..., 0] == y[..., 1]) & np.isfinite(y[..., 0])
                 slopes = bounds[ok].log_slope(raw_y[:, ok])
-                fit.log_likelihood[:] += np.sum(slopes, axis=0, where=exact)
+                fit.log_likelihood[:] += np.sum(slopes * worth, axis=0, where=exact)
                 density[:] = 0
             good = fit.converged & (density <= DETERMINED_LOG_DENSITY)
             status[ok] = np.select(
@@ -151,7 +163,7 @@ class _Job:
             edf[kept] = fit.edf[good]
             details[ok] = fit.details
         if self.preparation.steps:
-            deviance += 2 * np.sum(log_scale * used, axis=0)
+            deviance += 2 * np.sum(log_scale * weights.cells(used), axis=0)
 
         complete = used.all()
         cells = np.flatnonzero([] if complete else ~used & ~np.isnan(raw))
@@ -170,10 +182,15 @@ class _Job:
         set_aside = np.bincount(columns[~judged], minlength=m)
         norm = self.method.norm(self.setup, estimates)
         checked = self.sample.check(
-            norm if bounds is None else BoundedNorm(norm, bounds), raw_y, used, shape.n, edf[:, 0]
+            norm if bounds is None else BoundedNorm(norm, bounds),
+            raw_y,
+            weights.drawn(used),
+            shape.n,
+            edf[:, 0],
         )
         floors = floor_shares(raw, before)
-        statistics = FitStatistics(*counts, typical, coverage, floors, *checked, set_aside)
+        scans = shape.n if weights is EQUAL else np.count_nonzero(used, axis=0)
+        statistics = FitStatistics(*counts, typical, coverage, floors, *checked, set_aside, scans)
         unused = LeftOut(self.rows[rows], columns + block.start, raw.take(cells), reasons)
         return estimates, statistics, unused
 
@@ -182,6 +199,8 @@ class _Job:
         if self.sites is None:
             return None
         flat, count = self.sites.flat(y - shape.centre, present)
+        if self.weights is not EQUAL:
+            count = self.weights.people_in(self.sites, present)
         only_sites = (flat | (count < 2)).all(axis=0) & (count >= 2).any(axis=0)
         varies = (shape.status != "constant") & (shape.status != "too_few")
         shape.status[only_sites & varies] = "constant_within_site"

@@ -11,7 +11,7 @@ from centile.families import FAMILIES, LINKS, family_named
 from centile.families.support import POSITIVE, UNIT_INTERVAL
 from centile.methods.base import Measures, Request
 from centile.methods.regression import FormulaMethod, Problem, Solved
-from centile.solver.likelihood import Likelihood, fit_likelihood
+from centile.solver.likelihood import fit_likelihood
 from centile.solver.newton import Start
 from centile.terms.formula import parse_formula
 from centile.terms.term import TermSpec
@@ -67,7 +67,9 @@ class Gamlss(FormulaMethod):
         # A sigma whose smoothness is free needs REML's correction; otherwise it is R's plain ML.
         restricted = any(p.parameter == 1 and p.df is None for p in smoothing.penalties)
         restricted |= self.always_restricted
-        likelihood = Likelihood(family, design, smoothing, scale.forward(y), used, restricted)
+        likelihood = self.likelihood(
+            problem, scale.forward(y), measures.weights.cells(used), restricted
+        )
         solution = fit_likelihood(likelihood, Start(coefficients, log_variance))
         return Solved(scale, solution, used)
 

@@ -133,6 +133,7 @@ class _KernelProblem(Problem):
 class Gpr(RegressionMethod):
     family = FAMILIES["normal"]
     widening = "mean"
+    weighted = False
     problem_type = _KernelProblem
 
     def formulas(self, covariates: Covariates, variables: Variables) -> Formulas:

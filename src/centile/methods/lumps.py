@@ -12,6 +12,7 @@ import numpy as np
 from centile.arrays import Array
 from centile.families import ALL_FAMILIES
 from centile.families.base import HALF_LOG_2PI
+from centile.terms.weights import EQUAL, Weights
 
 FARTHEST = 6.0
 """Residuals are held within this many SDs, so that no one value decides."""
@@ -49,8 +50,12 @@ class _Groups(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def find_lump(residuals: Array) -> Lump | None:
-    """The plainest one. `residuals` is (rows, measures), within FARTHEST, with 0 for missing."""
+def find_lump(everyone: Array, weights: Weights = EQUAL) -> Lump | None:
+    """The plainest one. Residuals are (rows, measures), within FARTHEST, with 0 for missing."""
+    # The evidence comes from independent rows, and the lump is then found among all of them.
+    residuals = everyone
+    if weights is not EQUAL:
+        residuals = everyone[weights.drawn(everyone.any(axis=1, keepdims=True))[:, 0]]
     n = len(residuals)
     squares = np.einsum("ij,ij->j", residuals, residuals) + 1e-9
     cubes = np.einsum("ij,ij,ij->j", residuals, residuals, residuals)
@@ -62,7 +67,7 @@ def find_lump(residuals: Array) -> Lump | None:
     # Each of the most skewed measures is a lead, and so are all measures together.
     starts = [residuals[:, k] * skew[k] for k in leads] + [residuals @ skew]
     distinct = {(signs := _followed(residuals, start)).tobytes(): signs for start in starts}
-    lumps = [_lump_in(residuals, signs) for signs in distinct.values() if signs.any()]
+    lumps = [_lump_in(residuals, signs, everyone) for signs in distinct.values() if signs.any()]
     return max(filter(None, lumps), key=lambda lump: lump.gain, default=None)
 
 
@@ -80,24 +85,30 @@ def _followed(residuals: Array, composite: Array) -> Array:
     return signs
 
 
-def _lump_in(residuals: Array, signs: Array) -> Lump | None:
+def _lump_in(residuals: Array, signs: Array, everyone: Array) -> Lump | None:
     own, composite = residuals[:, signs != 0], residuals @ signs
     # People with no values have no say, nor have those with only gross errors.
     counted = ((own != 0) & (np.abs(own) < FARTHEST)).any(axis=1)
     lower, middle, upper = np.quantile(composite[counted], [0.25, 0.5, 0.75])
-    x = (composite - middle) / ((upper - lower) / 1.349 + 1e-6)
+    spread = (upper - lower) / 1.349 + 1e-6
+    x = (composite - middle) / spread
     bins, counts = np.unique(np.rint(x[counted] / BIN).astype(float), return_counts=True)
     groups = _two_groups(bins * BIN, counts)
     size, distance = groups.share[1] * counts.sum(), np.diff(groups.mean)[0] / groups.sd[1]
     if not (size >= FEWEST and groups.share[1] <= LARGEST_SHARE and distance >= LEAST_DISTANCE):
         return None
     gain = counts @ np.logaddexp(*groups.log_joint(bins * BIN)) - _one_group(bins * BIN, counts)
+    x = (everyone @ signs - middle) / spread
     rows = np.flatnonzero((groups.log_joint(x).argmax(axis=0) == 1) & (x > groups.mean[0]))
     if not gain > LEAST_GAIN + GAIN_A_MEMBER * size or len(rows) < FEWEST:
         return None
-    shifts = residuals[rows].mean(axis=0)
+    shifts = everyone[rows].mean(axis=0)
     # Among many measures, a few people's mean is sometimes large by chance.
-    least = np.where(signs != 0, LEAST_SHIFT, max(LEAST_SHIFT, 4 / len(rows) ** 0.5))
+    least = np.where(
+        signs != 0,
+        LEAST_SHIFT,
+        max(LEAST_SHIFT, 4 / (len(rows) * len(residuals) / len(everyone)) ** 0.5),
+    )
     measures = np.flatnonzero(np.abs(shifts) > least)
     return Lump(rows, measures, shifts[measures] < 0, gain) if len(measures) else None
 

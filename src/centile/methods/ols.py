@@ -46,16 +46,21 @@ def standardised_sums(problem: Problem, measures: Measures) -> tuple[Scale, Sums
     design, used, m = problem.design, measures.present, len(measures.summary.n)
     scale = Scale(measures.summary.centre, measures.summary.spread, np.zeros(m))
     # Missing cells hold the centre, so they are zeros here.
-    y, partial = scale.forward(measures.y), np.flatnonzero(measures.summary.n < len(used))
+    y, weights = scale.forward(measures.y), measures.weights.cells(used)
+    if weights is used:
+        weighted, n = y, measures.summary.n
+        partial = np.flatnonzero(n < len(used))
+    else:
+        weighted, n, partial = y * weights, weights.sum(axis=0), np.arange(m)
     sums, grid = design.empty_sums(m), design.empty_grid(len(partial))
     for panel in design.panels:
-        panel.add_score(sums, 0, y[panel.rows])
+        panel.add_score(sums, 0, weighted[panel.rows])
         if len(partial):
-            panel.add_information(grid, (0, 0), used[panel.rows, partial].astype(float))
+            panel.add_information(grid, (0, 0), weights[panel.rows, partial].astype(float))
     gram = design.location_gram[np.zeros(m, dtype=np.intp)]
     if len(partial):
         gram[partial] = design.arrow(grid)
-    return scale, Sums(gram, design.gradient(sums), np.einsum("ij,ij->j", y, y), measures.summary.n)
+    return scale, Sums(gram, design.gradient(sums), np.einsum("ij,ij->j", weighted, y), n)
 
 
 def least_squares(problem: Problem, sums: Sums, active: Array, rmse: bool = False) -> Solution:
@@ -110,6 +115,7 @@ def normal_solution(
         -n * (HALF_LOG_2PI + np.log(variance) / 2) - left / variance / 2,
         converged,
         np.ones(len(n), dtype=int),
+        dense,
     )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from centile.arrays import Array, sorted_quantiles
+from centile.arrays import Array
 from centile.distributions.base import PredictiveDistribution, Rescaled
 from centile.distributions.rescaling import Rescaling
 from centile.errors import InputError, one_of
@@ -14,6 +14,7 @@ from centile.methods.combat import Combat, learn_combat
 from centile.methods.screening import summarise
 from centile.terms.groups import Groups
 from centile.terms.variables import AGE, SITE, Covariates, Factor, row_count
+from centile.terms.weights import Weights
 
 MIN_FOR_OWN_FENCES = 10
 HEAD_SIZE_RULES = ("residual", "residual-within-site", "proportion")
@@ -36,18 +37,18 @@ class Fences:
 
 def learn_fences(reach: float, by: str | None, training: Training) -> Fences:
     """A level with few people takes everyone's fences, since its own would give away its values."""
-    parts = []
+    parts, levels = [], [(rows, training.weights.take(rows)) for rows in training.strata(by)]
     for y in map(training.values, training.blocks()):
-        overall, limits = _fences(y, reach), []
-        for level in (y[rows] for rows in training.strata(by)):
-            enough = np.count_nonzero(~np.isnan(level), axis=0) >= MIN_FOR_OWN_FENCES
-            limits.append(np.where(enough[:, None], _fences(level, reach), overall))
+        overall, limits = _fences(y, reach, training.weights), []
+        for rows, weights in levels:
+            enough = weights.people(~np.isnan(level := y[rows])) >= MIN_FOR_OWN_FENCES
+            limits.append(np.where(enough[:, None], _fences(level, reach, weights), overall))
         parts.append(np.stack(limits, axis=1))
     return Fences(by, np.concatenate(parts))
 
 
-def _fences(y: Array, reach: float) -> Array:
-    lower, upper = sorted_quantiles(np.sort(y.T, axis=1), [0.25, 0.75]).T
+def _fences(y: Array, reach: float, weights: Weights) -> Array:
+    lower, upper = weights.quantiles(y, [0.25, 0.75]).T
     return np.nan_to_num(
         np.column_stack([lower - reach * (upper - lower), upper + reach * (upper - lower)])
     )
@@ -82,26 +83,35 @@ class Residual:
 
 def learn_head_size(rule: str, column: str, training: Training) -> Proportion | Residual:
     covariates, variables, values, *_ = training
-    icv, mean = covariates[column], float(covariates[column].mean())
+    icv, weights = covariates[column], training.weights
+    worth = weights.cells(everyone := np.ones((len(icv), 1), dtype=bool))[:, 0]
+    mean = float(np.average(icv, weights=worth))
     if rule == "proportion":
         return Proportion(column, mean)
     site = variables.get(SITE) if rule == "residual-within-site" else None
     count = len(site.levels) if isinstance(site, Factor) else 1
     groups = Groups(covariates[SITE] if site else np.zeros(len(icv), dtype=np.intp), count)
-    slopes = np.concatenate([_slopes(icv - mean, values(b), groups) for b in training.blocks()])
-    sizes = np.bincount(groups.codes, minlength=count)
-    means = np.where(sizes >= MIN_FOR_OWN_SLOPE, groups.sums(icv) / np.maximum(sizes, 1), mean)
+    slopes = np.concatenate(
+        [_slopes(icv - mean, values(b), groups, weights) for b in training.blocks()]
+    )
+    own = groups.sums(icv * worth) / np.maximum(groups.sums(worth * 1.0), 1e-300)
+    means = np.where(weights.people_in(groups, everyone)[:, 0] >= MIN_FOR_OWN_SLOPE, own, mean)
     keep = slice(None) if site else slice(-1, None)
     return Residual(column, np.append(means, mean)[keep], slopes[:, keep])
 
 
 @np.errstate(all="ignore")
-def _slopes(icv: Array, y: Array, groups: Groups) -> Array:
+def _slopes(icv: Array, y: Array, groups: Groups, weights: Weights) -> Array:
     """A small site takes the slope pooled within all sites."""
     present = ~np.isnan(y)
-    x, y, n = icv[:, None] * present, np.where(present, y, 0), groups.counts(present)
-    x = (x - (groups.sums(x) / np.maximum(n, 1))[groups.codes]) * present
-    products, squares = groups.sums(x * y), groups.sums(x * x)
+    worth, y, n = (
+        weights.cells(present),
+        np.where(present, y, 0),
+        weights.people_in(groups, present),
+    )
+    means = groups.sums(icv[:, None] * worth) / np.maximum(groups.counts(worth), 1e-300)
+    x = icv[:, None] - means[groups.codes]
+    products, squares = groups.sums(worth * x * y), groups.sums(worth * x * x)
     pooled = np.nan_to_num(products.sum(axis=0) / squares.sum(axis=0), posinf=0, neginf=0)
     slopes = np.where((n >= MIN_FOR_OWN_SLOPE) & (squares > 0), products / squares, pooled)
     return np.vstack([slopes, pooled]).T

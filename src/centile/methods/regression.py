@@ -15,14 +15,17 @@ from centile.families import PARAMETERS, Family
 from centile.methods.base import BlockFit, Measures, Method, Request, Setup
 from centile.solver.arrow import Covariance
 from centile.solver.design import Design
+from centile.solver.likelihood import Likelihood
 from centile.solver.newton import Solution
 from centile.solver.pilot import Pilot
+from centile.solver.sandwich import Sandwich
 from centile.solver.smoothing import Smoothing
 from centile.terms.groups import Groups
 from centile.terms.shapes import Levels
 from centile.terms.structure import Penalty, Structure, learn_structure
 from centile.terms.term import Prior, TermSpec
 from centile.terms.variables import AGE, SEX, SITE, Covariates, Factor, Variables
+from centile.terms.weights import Clustered
 
 Formulas = list[list[TermSpec]]
 
@@ -46,8 +49,8 @@ class Problem(Setup):
     ) -> None:
         self.formulas, self.structure, self.smoothing = formulas, structure, smoothing
         self.covariates, self.design = covariates, Design(structure, covariates)
-        group = structure.group
-        self.groups = Groups(covariates[group], structure.groups) if group else None
+        self.groups = self.design.groups
+        self._sandwich: Sandwich | None = None
         self.min_values, self.block_size = int(smoothing.free.sum()) + 2, self.design.block_size
         self.work = self.design.rows + structure.size**2 // 4
         terms = [term for predictor in structure.predictors for term in predictor.terms]
@@ -61,8 +64,14 @@ class Problem(Setup):
     def pilot(self) -> Pilot:
         return Pilot(self.design, self.smoothing)
 
+    def sandwich(self, weights: Clustered) -> Sandwich:
+        if self._sandwich is None or self._sandwich.weights is not weights:
+            self._sandwich = Sandwich(self.design, weights)
+        return self._sandwich
+
 
 class RegressionMethod(Method[Problem]):
+    weighted = True
     family: Family
     widening: Widening = "none"
     unconditional: Sequence[int] = range(4)
@@ -97,20 +106,34 @@ class RegressionMethod(Method[Problem]):
     def fit_block(self, problem: Problem, measures: Measures) -> BlockFit:
         solved = self.solve(problem, measures)
         scale, _, used, _ = solved
+        weights = measures.weights.cells(used)
         if scale.bend.any():
-            log_slope = np.einsum("ij,ij->j", scale.log_slope(measures.y), used)
+            log_slope = np.einsum("ij,ij->j", scale.log_slope(measures.y), weights)
         else:
-            n = len(used) if used.all() else np.count_nonzero(used, axis=0)
+            n = len(used) if weights is used and used.all() else weights.sum(axis=0)
             log_slope = -n * np.log(scale.spread)
-        return self.recorded(problem, solved, log_slope)
+        return self.recorded(problem, measures, solved, log_slope)
 
-    def recorded(self, problem: Problem, solved: Solved, log_slope: Array) -> BlockFit:
+    def likelihood(
+        self, problem: Problem, standard: Array, weights: Array, restricted: bool = False
+    ) -> Likelihood:
+        return Likelihood(
+            self.family, problem.design, problem.smoothing, standard, weights, restricted
+        )
+
+    def recorded(
+        self, problem: Problem, measures: Measures, solved: Solved, log_slope: Array
+    ) -> BlockFit:
         """`log_slope` takes each measure's log likelihood to the units of the values."""
         scale, solution, used, details = solved
         first = len(problem.smoothing.penalties) - len(problem.structure.grouped)
         covariance, group_sd = solution.covariance, np.exp(solution.log_variance[:, first:] / 2)
-        if problem.groups is not None:
-            good, counts = solution.converged, problem.groups.counts(used).T
+        weights, good = measures.weights, np.flatnonzero(solution.converged)
+        if isinstance(weights, Clustered) and len(good):
+            fitted = self.likelihood(problem, scale.of_cells(measures.y), weights.cells(used))
+            covariance[good] = problem.sandwich(weights).covariance(fitted.of(good), solution[good])
+        if problem.groups is not None and len(good):
+            counts = weights.people_in(problem.groups, used).T
             covariance[good] = without_small_groups(covariance[good], counts[good], group_sd[good])
         if problem.fixed_sites is not None and not used.all():
             lacking = solution.converged & (problem.fixed_sites.counts(used) == 0).any(axis=0)

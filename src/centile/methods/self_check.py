@@ -162,7 +162,8 @@ def with_verdict(stratum: Stratum, strict: bool) -> Stratum:
     If `strict`, a measure that failed any check becomes `poor_fit`.
     """
     statistics = stratum.statistics
-    outliers, failed = statistics.left_out - statistics.set_aside, statistics.failed.copy()
+    outliers = statistics.in_people(statistics.left_out - statistics.set_aside)
+    failed = statistics.failed.copy()
     n = statistics.n + outliers
     failed[:, -1] = (outliers > MAX_OUTLIERS * n) & (bdtrc(outliers - 1, n, FEW_OUTLIERS) < CHANCE)
     failed &= (statistics.status == "ok")[:, None]

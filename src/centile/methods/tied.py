@@ -41,14 +41,23 @@ class IntervalAuto(Auto):
     def fit_block(self, problem: Problem, measures: Measures) -> BlockFit:
         solved = self.solve(problem, measures)
         exact = solved.used & (measures.y[..., 0] == measures.y[..., 1])
-        return self.recorded(problem, solved, -np.log(solved.scale.spread) * exact.sum(axis=0))
+        count = np.sum(measures.weights.cells(solved.used) * exact, axis=0)
+        return self.recorded(problem, measures, solved, -np.log(solved.scale.spread) * count)
+
+    def likelihood(
+        self, problem: Problem, standard: Array, weights: Array, restricted: bool = False
+    ) -> Likelihood:
+        plain = super().likelihood(problem, standard, weights, restricted)
+        return replace(plain, family=Intervals(self.family))
 
     def solve(self, problem: Problem, measures: Measures) -> Solved:
         family, eligible = Intervals(self.family), measures.present
         scale, start, used = self._start(problem, measures.y, eligible)
         standard = scale.of_cells(measures.y)
         design, smoothing = problem.design, problem.smoothing
-        likelihood = Likelihood(family, design, smoothing, standard, used, self.restricted)
+        likelihood = self.likelihood(
+            problem, standard, measures.weights.cells(used), self.restricted
+        )
         solution = _solved(likelihood, Start(start, np.tile(smoothing.centre, (len(start), 1))))
         moving = np.arange(len(start))
         for _ in range(MAX_ROUNDS):
@@ -124,7 +133,7 @@ class _Parts(Setup):
 class HurdleAuto(Method[_Parts]):
     """The share at the floor and the values above it are independent fits."""
 
-    robust = True
+    robust = weighted = True
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)

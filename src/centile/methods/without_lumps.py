@@ -16,6 +16,7 @@ from centile.methods.regression import Problem
 from centile.parallel import slices
 from centile.solver.design import Design
 from centile.terms.variables import row_count, take
+from centile.terms.weights import Weights
 
 MAX_LUMPS = 3
 SIDES = {"low_lump": "low", "high_lump": "high"}
@@ -26,7 +27,9 @@ def run_without_lumps(
     run: Callable[[Training], Fitted], training: Training, by: str | None
 ) -> Fitted:
     fitted, found, kept = run(training), list[LeftOut](), training
-    while len(found) < MAX_LUMPS and (lump := find_lump(_residuals(fitted, kept, by))):
+    while len(found) < MAX_LUMPS and (
+        lump := find_lump(_residuals(fitted, kept, by), kept.weights)
+    ):
         values = np.hstack([kept.values(block)[lump.rows] for block in kept.blocks()])
         rows, columns = np.nonzero(~np.isnan(values := values[:, lump.measures]))
         reasons = np.where(lump.low, *SIDES)[columns]
@@ -92,13 +95,13 @@ def _counted_in(stratum: Stratum, cells: LeftOut, own: Array) -> Stratum:
     return replace(stratum, statistics=statistics)
 
 
-def lump_summary(cells: LeftOut, names: Sequence[str]) -> list[tuple[str, Array]]:
+def lump_summary(cells: LeftOut, names: Sequence[str], weights: Weights) -> list[tuple[str, Array]]:
     """For each side that has a lump: what was left out, in words with no IDs, and its rows."""
     found = []
     for reason, side in SIDES.items():
         if (own := cells.reasons == reason).any():
             rows, measures = np.unique(cells.rows[own]), np.unique(cells.measures[own])
-            people = counted(len(rows), "person", "people")
+            people = counted(weights.take(rows).count(len(rows)), "person", "people")
             named = listing(names[k] for k in measures)
             found.append((f"a lump of {people} with {side} values of {named}", rows))
     return found

@@ -35,7 +35,9 @@ from centile.model.submodel import Submodel
 from centile.notes import inform, warn
 from centile.options import USUAL_THRESHOLD, Scoring
 from centile.parallel import Workers, slices, tuned_for_small_arrays
+from centile.terms.groups import Groups
 from centile.terms.variables import AGE, AVERAGE, NEW_SITE, SEX, SITE, Covariates, Factor, take
+from centile.terms.weights import Weights
 
 LOCAL = "local"
 """The name of the site of controls whose table has no site column."""
@@ -58,11 +60,14 @@ class Controls:
     first: int
     """The code of the first of those sites."""
     counted: Array
-    """Whether each row is at one of them, can be scored, and is the visit that counts."""
+    """Whether each row is at one of them, and can be scored."""
 
     @property
     def sites(self) -> Array:
         return self.cells.covariates[SITE] - self.first
+
+    def weights(self, rows: Array) -> Weights:
+        return self.cells.dataset.weights(rows)
 
 
 class NewSiteControls:
@@ -141,8 +146,6 @@ class NewSiteControls:
         # In the margin beyond the reference's ages, a site cannot be told from a wrong curve.
         age = submodel.age
         usable &= (cells.ages >= age.minimum) & (cells.ages <= age.maximum)
-        rows = np.flatnonzero(usable)
-        usable[rows] = self.dataset.one_visit_each(rows)
         return Controls(cells, int(first), usable)
 
     def adapted(
@@ -181,11 +184,13 @@ class NewSiteControls:
             held_out = np.repeat(controls.sites[rows] >= 0, len(controls.cells.measures))
             return scores.assign(held_out=held_out)
 
-        tables, people = [], pd.Series(self.dataset.person)
+        tables, families = [], pd.Series(self.dataset.family)
         for controls in self.controls:
-            # Each site gives up one person at a time, or an even share if it is large.
-            turn = people.groupby(controls.sites).rank(method="dense").to_numpy(dtype=int)
-            turn %= MAX_LEFT_OUT_GROUPS
+            # Each site gives up one family at a time, or an even share if it is large.
+            ranks = families.groupby(controls.sites).rank(method="dense")
+            turn = (
+                ranks.groupby(families).transform("first").to_numpy(dtype=int) % MAX_LEFT_OUT_GROUPS
+            )
             turns, work = np.unique(turn).tolist(), partial(without, controls, turn)
             tables += workers.map(work, turns, "Leaving each out", long=len(turns) > 8)
         return with_carried(tables, self.dataset, self.submodels[0].headers)
@@ -243,6 +248,7 @@ def estimate(controls: Controls, marked: Array, workers: Workers) -> tuple[Submo
                 elif not isinstance(stratum.norm, Regression):
                     y = ruled.plain_z(covariates, cells.measures, cells.values[rows]) + 0 * y
                 people = covariates, submodel.typical_row(level) | {SITE: codes[SITE][:1]}
+                weights = controls.weights(rows)
                 jobs = [
                     (
                         replace(base, estimates=base.estimates[k]),
@@ -250,6 +256,7 @@ def estimate(controls: Controls, marked: Array, workers: Workers) -> tuple[Submo
                         elsewhere[k],
                         y[:, block],
                         *people,
+                        weights,
                     )
                     for block in slices(y.shape[1], max(BLOCK_CELLS // len(rows), 16))
                     for k in [cells.measures[block]]
@@ -266,10 +273,11 @@ def estimate(controls: Controls, marked: Array, workers: Workers) -> tuple[Submo
     strata, alone = zip(*(at_level(k, nothing) for k in range(len(submodel.strata))), strict=True)
     if len(strata) > 1:
         strata = tuple(at_level(k, own.from_others(alone))[0] for k, own in enumerate(alone))
-    sizes = np.bincount(controls.sites[used.any(axis=1)], minlength=count).tolist()
-    adaptation = Adaptation(old.sites, (*old.controls[:start], *sizes), tuple(strata))
     rows = np.flatnonzero(used.any(axis=1))
-    found_at = cells.covariates[AGE][rows], controls.sites[rows], old.sites[start:]
+    sites, weights = controls.sites[rows], controls.weights(rows)
+    sizes = weights.people_in(Groups(sites, count), np.ones((len(rows), 1), dtype=bool))[:, 0]
+    adaptation = Adaptation(old.sites, (*old.controls[:start], *map(int, sizes)), tuple(strata))
+    found_at = cells.covariates[AGE][rows], sites, old.sites[start:], weights
     ages = submodel.site_ages and submodel.site_ages.with_sites(submodel.age, *found_at)
     return _adapted(submodel, adaptation).with_fields(site_ages=ages), used
 
@@ -343,12 +351,14 @@ def site_table(controls: Controls, submodel: Submodel, used: Array) -> pd.DataFr
     z[~used], tables = np.nan, []
     for k, name in enumerate(submodel.adaptation.sites[start:]):
         here = rows[controls.sites[rows] == k]
-        faults = _faults(submodel, take(cells.covariates, here), z[here], len(shift.T))
+        weights = controls.weights(here)
+        drawn = here[weights.drawn(np.ones((len(here), 1), dtype=bool))[:, 0]]
+        faults = _faults(submodel, take(cells.covariates, drawn), z[drawn], len(shift.T))
         faults[(faults == "") & (np.abs(unusual[:, k]) > UNUSUAL_SHIFT)] = "an unusual shift"
         table = {
             "site": name,
             "measure": cells.names,
-            "controls": used[here].sum(axis=0),
+            "controls": weights.people(used[here]),
             "shift": shift[:, k],
             "shift_se": error[:, k],
             "scale": np.exp(log_scale[:, k]),

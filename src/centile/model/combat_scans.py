@@ -27,6 +27,8 @@ def combat_scans(dataset: Dataset, plan: FitPlan, reference: Reference) -> Scans
     covariates = {name: values[rows] for name, (values, _) in found.items()}
     values = partial(dataset.block, rows=rows)
     training = Training(covariates, reference.variables, values, len(dataset.measures))
+    if plan.each_person_once:
+        training = training._replace(weights=dataset.weights(rows))
     return Scans(training, _heads(dataset)[rows])
 
 

@@ -54,7 +54,8 @@ _TAGS: dict[str, tuple[type, str]] = {
     "stratum": (Stratum, "norm statistics own_curves"),
     "statistics": (
         FitStatistics,
-        "status n left_out deviance edf details typical coverage floor explained failed set_aside",
+        """status n left_out deviance edf details typical coverage floor explained failed set_aside
+        scans""",
     ),
     "coverage": (Coverage, "limits seen thin ages"),
     "site-ages": (SiteAges, "confounding limits"),

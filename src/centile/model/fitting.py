@@ -32,13 +32,14 @@ from centile.model.ties import bounds_of
 from centile.notes import inform, warn
 from centile.parallel import Workers
 from centile.terms.variables import AGE, SEX, SITE
+from centile.terms.weights import EQUAL, Clustered
 
 LEFT_OUT_COLUMNS = ("row", "id", "column", "value", "reason")
 LUMP_LINE = "The fit leaves out "
 _EXPLANATIONS = {
     "gross_covariate": ("row", "with an implausible covariate"),
     "gross_error": ("value", "as gross errors"),
-    "repeat_visit": ("row", "so that each person counts once (--id none keeps all)"),
+    "repeat_visit": ("row", "because this method takes one visit of each person"),
     "outlier": ("value", "beyond the IQR fences"),
     "out_of_support": ("value", "that are outside the measure's possible range"),
 }
@@ -56,7 +57,20 @@ def reference_for(dataset: Dataset, plan: FitPlan) -> Reference:
     optional = {
         name: name in method.request.covariates for name in plan.columns if name in beside_site
     }
-    return learn_reference(dataset, plan.columns, method.robust, optional, plan.each_person_once)
+    reference = learn_reference(
+        dataset, plan.columns, method.robust, optional, plan.each_person_once, method.weighted
+    )
+    if (people := reference.people) < len(reference.rows):
+        inform(
+            "visits",
+            f"{len(reference.rows):,} scans of {counted(people, 'person', 'people')}. All visits are fitted, and each person counts once.",
+        )
+    if dataset.related is not None and not method.weighted:
+        warn(
+            "related",
+            f"The intervals of '{plan.name}' do not allow for relatives. Those of 'auto' do.",
+        )
+    return reference
 
 
 def fit_submodel(
@@ -71,6 +85,7 @@ def fit_submodel(
     steps = replace(plan.steps, penalty=_penalties(plan.spec.penalty, dataset.measures))
     values = partial(dataset.block, rows=reference.rows)
     training = Training(reference.covariates, reference.variables, values, len(dataset.measures))
+    training = training._replace(weights=reference.weights)
     if plan.ties:
         bounds = bounds_of([plan.ties[name] for name in dataset.measures])
         training = training._replace(bounds=with_poles(bounds, training))
@@ -86,7 +101,9 @@ def fit_submodel(
     }
     description = [f"Preparation: {'; '.join(words)}"] if (words := steps.summary()) else []
     description += [f"A model of its own for each {headers[plan.by]}"] if plan.by else []
-    description += [LUMP_LINE + s for s, _ in lump_summary(fitted.left_out, dataset.measures)]
+    description += _weighting_summary(dataset, reference)
+    lumps_found = lump_summary(fitted.left_out, dataset.measures, reference.weights)
+    description += [LUMP_LINE + words for words, _ in lumps_found]
     unit, named = (
         dataset.schema.age_unit,
         tuple(r for r in (AGE, SEX) if getattr(dataset.schema, r)),
@@ -99,11 +116,11 @@ def fit_submodel(
         tuple(with_verdict(stratum, plan.method.robust) for stratum in fitted.strata),
         fitted.averaged,
         plan.name,
-        len(reference.rows),
+        reference.people,
         headers,
         Coding(parse_codes(dataset.schema.sex_codes), unit and unit.lower(), named=named),
         (*description, *plan.method.describe(fitted.setup, headers)),
-        Demographics.of(reference.covariates, reference.variables),
+        Demographics.of(reference.covariates, reference.variables, reference.weights),
         note=note or "",
         bounds=training.bounds,
         follows=tuple(plan.follows[name] for name in dataset.measures if plan.follows),
@@ -112,10 +129,29 @@ def fit_submodel(
     return submodel, fitted.left_out._replace(rows=reference.rows[fitted.left_out.rows])
 
 
+def _weighting_summary(dataset: Dataset, reference: Reference) -> list[str]:
+    if not isinstance(weights := reference.weights, Clustered):
+        return []
+    lines, scans, people = [], len(reference.rows), reference.people
+    if people < scans:
+        lines.append(f"Visits: {scans:,} scans of {people:,} people, who each count once")
+    if dataset.weight is not None:
+        size = weights.cells(np.ones((scans, 1), dtype=bool)).sum()
+        lines.append(
+            f"Sampling weights: the {people:,} people are worth {size:,.0f} of equal weight"
+        )
+    if dataset.related is not None:
+        count = counted(int(weights.families.codes.max()) + 1, "family", "families")
+        lines.append(f"Relatives: intervals allow for the people being from {count}")
+    return lines
+
+
 def _with_sites(submodel: Submodel, dataset: Dataset, reference: Reference) -> Submodel:
     if names := submodel.reference_sites:
         ages, sites = reference.covariates[AGE], reference.covariates[SITE]
-        return replace(submodel, site_ages=SiteAges.of(submodel.age, ages, sites, names))
+        return replace(
+            submodel, site_ages=SiteAges.of(submodel.age, ages, sites, names, reference.weights)
+        )
     if (dataset.schema.site or "").lower() == NO_COLUMN:
         return submodel
     column = role_columns(dataset.roles).get(SITE)
@@ -137,7 +173,8 @@ def fit_plans(
         announce_combat(submodel, reference.covariates)
         submodels.append(submodel)
         left_out += rows_left_out(dataset, plan, reference)
-        for words, rows in lump_summary(cells, plan.measures):
+        weights = dataset.weights(np.arange(len(dataset))) if plan.each_person_once else EQUAL
+        for words, rows in lump_summary(cells, plan.measures, weights):
             who = listing(dataset.row_names(rows[:6]), total=len(rows))
             warn("lump", f"Left out {words}. They may be patients or failed scans: {who}.")
         for reason in np.unique(cells.reasons).tolist():

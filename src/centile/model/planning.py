@@ -131,7 +131,12 @@ def plan_terms(selection: Selection, spec: ModelSpec) -> FitPlan:
     def header(name: str, purpose: str) -> str:
         return (name not in table and roles.get(name)) or table.require(name, purpose)
 
-    return _plan(spec, _Names(roles, header, selection.column))
+    plan = _plan(spec, _Names(roles, header, selection.column))
+    if selection.weights and not plan.method.weighted:
+        raise InputError(
+            f"The method '{plan.name}' takes no weights; auto, gamlss, ols, mfp, blr and hbr can."
+        )
+    return plan
 
 
 def plan_on(dataset: Dataset, spec: ModelSpec, each_person_once: bool = True) -> FitPlan:

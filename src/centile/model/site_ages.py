@@ -13,6 +13,7 @@ from centile.arrays import Array
 from centile.methods.regression import MIN_TO_KEEP
 from centile.terms.groups import Groups
 from centile.terms.variables import Numeric
+from centile.terms.weights import Weights
 
 KNOTS = 13
 BEND_SD, SITE_SD = 0.15, 1.0
@@ -29,24 +30,28 @@ class SiteAges:
     """Only for the sites that have any."""
 
     @classmethod
-    def of(cls, age: Numeric, ages: Array, sites: Array, names: Sequence[str]) -> "SiteAges":
+    def of(
+        cls, age: Numeric, ages: Array, sites: Array, names: Sequence[str], weights: Weights
+    ) -> "SiteAges":
         """From the ages and sites alone, so it holds for every measure and method."""
         basis, groups = _hats(age, ages), Groups(sites, len(names))
         bends = np.diff(np.eye(KNOTS), 2, axis=0) / BEND_SD
-        alone = basis.T @ basis + bends.T @ bends + 1e-3 * np.eye(KNOTS)
-        sums, sizes = groups.sums(basis), np.bincount(sites, minlength=len(names))
+        shares = weights.shares(np.ones((len(ages), 1), dtype=bool))
+        alone = basis.T @ (shares * basis) + bends.T @ bends + 1e-3 * np.eye(KNOTS)
+        sums, sizes = groups.sums(shares * basis), groups.counts(shares)[:, 0]
         beside_sites = alone - sums.T @ (sums / (sizes + SITE_SD**-2)[:, None])
         confounding = np.linalg.inv(beside_sites) - np.linalg.inv(alone)
-        return cls(confounding, {}).with_sites(age, ages, sites, names)
+        return cls(confounding, {}).with_sites(age, ages, sites, names, weights)
 
     def with_sites(
-        self, age: Numeric, ages: Array, sites: Array, names: Sequence[str]
+        self, age: Numeric, ages: Array, sites: Array, names: Sequence[str], weights: Weights
     ) -> "SiteAges":
         """A very small site gets no limits, which would give away its people's ages."""
         limits = dict(self.limits)
         grid = np.linspace(age.low, age.high, 2 * KNOTS - 1)
-        sizes = np.bincount(sites, minlength=len(names))
-        means = Groups(sites, len(names)).sums(_hats(age, ages)) / np.maximum(sizes, 1)[:, None]
+        groups, everyone = Groups(sites, len(names)), np.ones((len(ages), 1), dtype=bool)
+        sizes, shares = weights.people_in(groups, everyone)[:, 0], weights.shares(everyone)
+        means = groups.sums(shares * _hats(age, ages)) / np.maximum(groups.counts(shares), 1e-9)
         contrasts = _hats(age, grid) - means[:, None]
         sure = np.vecdot(contrasts @ self.confounding, contrasts) <= MAX_ERROR**2
         for site in np.flatnonzero(~sure.all(axis=1) & (sizes >= MIN_TO_KEEP)).tolist():

@@ -31,6 +31,7 @@ from centile.solver.design import Design
 from centile.terms.groups import Groups
 from centile.terms.structure import Predictor, Structure
 from centile.terms.variables import NEW_SITE, SITE, Covariates, Factor, take
+from centile.terms.weights import EQUAL, Clustered, Weights
 
 SHIFT, SCALE = (0, None), (1, None)
 WIDE_ODDS, SHIFT_WIDTHS = 1 / 9, np.array([0.9, 4.5])
@@ -40,6 +41,8 @@ PRIOR_DF = 4
 """The prior of any other effect is Student's t, for the same reason."""
 LEVEL_GAP = 0.2
 """In SDs: how much a site's shift differs between levels of `by`, as it does between the sexes."""
+ALIKE_FAMILIES = 3
+"""Until controls show otherwise, a family's scans are one. That belief is worth so many families."""
 MAX_STEPS, TOLERANCE = 100, 3e-3
 
 
@@ -265,6 +268,7 @@ def estimate_offsets(
     y: Array,
     covariates: Covariates,
     typical: Covariates,
+    weighting: Weights = EQUAL,
 ) -> tuple[Offsets, Evidence, Array]:
     """The sites' effects, what these controls say alone, and the cells that were used.
 
@@ -292,11 +296,13 @@ def estimate_offsets(
         # A value at a bound says less than an exact one, and perhaps almost nothing.
         least = [part * np.where(y[..., 0] == y[..., 1], 1, 0.01) for part in least]
         family = Intervals(family)
-    used = _plausible(family.z(standard, average), groups.codes)
+    z = family.z(standard, average)
+    used = _plausible(z, groups.codes, weighting)
+    counted = _effective(weighting, z, used, groups)
     standard[~used] = np.broadcast_to(family.quantile(np.zeros(()), average), standard.shape)[~used]
 
     def total(cells: Array) -> Array:
-        return groups.sums(np.where(used, cells, 0)).T
+        return groups.sums(np.where(used, cells * counted, 0)).T
 
     m, r = sd.shape
     effects, variance = np.zeros((m, sites, r)), np.zeros((m, sites, r))
@@ -336,16 +342,16 @@ def estimate_offsets(
 
     # The one normal prior that would leave the shift as uncertain as the two do.
     precision[..., 0] = own * np.maximum(1 / doubt - 1, 0)
-    counts = groups.counts(used).T
-    known = settled & (counts > 0)
+    known = settled & (groups.counts(used).T > 0)
     effects = np.where(known[..., None], effects, 0).swapaxes(1, 2)
     precision = np.where(known[..., None], precision, sd[:, None] ** -2).swapaxes(1, 2)
     offsets = replace(Offsets.prior(base, sd, sites), effects=effects, known=known)
     # How a site's effects depend on the curves would give away the ages of a few controls.
-    few = np.bincount(groups.codes, minlength=sites)[groups.codes] < MIN_TO_KEEP
+    sizes = weighting.people_in(groups, np.ones((len(used), 1), dtype=bool))
+    few = sizes[groups.codes, 0] < MIN_TO_KEEP
     masked = {n: np.where(few, typical[n], v) if n in typical else v for n, v in covariates.items()}
     worth = np.fmin(own / total(typical_weight * np.exp(-2 * each[1])), 1) if tied else 1
-    weight = used * (known * worth).T[groups.codes]
+    weight = counted * (known * worth).T[groups.codes]
     offsets = _with_uncertainty(base, offsets, precision, masked, weight)
     # Torn between the two, a shift is less certain than under no prior at all.
     offsets.conditional[:, 0, 0] *= np.where(known, np.maximum(doubt, 1), 1)
@@ -366,17 +372,33 @@ def shrinkage(estimate: Array, prior_variance: Array) -> tuple[Array, Array]:
     return kept, kept + chance * (1 - chance) * (gap * estimate) ** 2
 
 
-def _plausible(z: Array, site: Array) -> Array:
+def _effective(weighting: Weights, z: Array, used: Array, sites: Groups) -> Array:
+    """Cells' weights, which sum at each site to the number of strangers who would say as much."""
+    weights = weighting.cells(used)
+    if not isinstance(weighting, Clustered):
+        return weights
+    z, totals = np.where(used, z, 0), np.maximum(sites.sums(weights), 1e-300)
+    found, families = weighting.correlation(
+        z - (sites.sums(weights * z) / totals)[sites.codes], weights
+    )
+    correlation = (families * found + ALIKE_FAMILIES) / (families + ALIKE_FAMILIES)
+    variances = sites.sums(weights * weighting.design_effects(weights, correlation))
+    return weights * (totals / np.maximum(variances, 1e-300))[sites.codes]
+
+
+def _plausible(z: Array, site: Array, weighting: Weights) -> Array:
     """Gross errors are far from their site's other controls. The average site breaks ties."""
     plausible = np.zeros(z.shape, dtype=bool)
     for code in np.unique(site):
-        at_site = z[site == code].T
-        n = np.count_nonzero(~np.isnan(at_site), axis=1)
+        every = z[rows := np.flatnonzero(site == code)]
+        # Someone with many visits must not outvote the others.
+        voters = weighting.take(rows).one_each(~np.isnan(every))
+        at_site, n = np.where(voters, every, np.nan).T, np.count_nonzero(voters, axis=0)
         tie = np.where((n % 2 == 0) | (n == 1), 0, np.nan)[:, None]
-        distance = np.abs(at_site - sorted_quantiles(np.sort(np.hstack([at_site, tie])), [0.5]))
-        spread = sorted_quantiles(np.sort(distance), [0.5]) / 0.6745
+        middle = sorted_quantiles(np.sort(np.hstack([at_site, tie])), [0.5])
+        spread = sorted_quantiles(np.sort(np.abs(at_site - middle)), [0.5]) / 0.6745
         spread = np.where(n[:, None] >= MIN_TO_KEEP, np.maximum(spread, 1), 1)
-        plausible[site == code] = (distance < GROSS_Z * spread).T
+        plausible[rows] = np.abs(every - middle.T) < GROSS_Z * spread.T
     return plausible
 
 

@@ -26,6 +26,7 @@ from centile.model.site_effects import Adaptation, Offsets, at_new_sites, base_o
 from centile.model.site_prior import site_spread
 from centile.options import as_list
 from centile.parallel import Workers, slices
+from centile.terms.groups import Groups
 from centile.terms.variables import (
     AGE,
     AVERAGE,
@@ -42,6 +43,7 @@ from centile.terms.variables import (
     row_count,
     take,
 )
+from centile.terms.weights import Weights, whole_counts
 from centile.version import __version__
 
 
@@ -53,10 +55,16 @@ class Demographics:
     levels: Mapping[str, tuple[int, ...]]
 
     @classmethod
-    def of(cls, covariates: Covariates, variables: Variables) -> "Demographics":
-        bands = np.histogram(covariates[AGE], age_of(variables).edges(AGE_BANDS))[0]
+    def of(cls, covariates: Covariates, variables: Variables, weights: Weights) -> "Demographics":
+        """A person is shared among the bands of their visits, and counts in each of their levels."""
+        everyone = np.ones((row_count(covariates), 1), dtype=bool)
+        edges, shares = age_of(variables).edges(AGE_BANDS), weights.shares(everyone)[:, 0] * 1.0
+        bands = whole_counts(np.histogram(covariates[AGE], edges, weights=shares)[0])
         sizes = {name: size for name in variables if (size := len(levels_of(variables, name)))}
-        levels = {n: tuple(np.bincount(covariates[n], None, k).tolist()) for n, k in sizes.items()}
+        counts = {
+            n: weights.people_in(Groups(covariates[n], k), everyone) for n, k in sizes.items()
+        }
+        levels = {name: tuple(map(int, each[:, 0])) for name, each in counts.items()}
         return cls(tuple(bands.tolist()), levels)
 
 
@@ -193,7 +201,9 @@ class Submodel:
     @cached_property
     def sizes(self) -> Array:
         """How many people had each measure."""
-        return np.sum([s.statistics.n + s.statistics.left_out for s in self.strata], axis=0)
+        records = (stratum.statistics for stratum in self.strata)
+        sizes = np.sum([each.n + each.in_people(each.left_out) for each in records], axis=0)
+        return np.asarray(np.minimum(sizes, self.people or sizes))
 
     def age_spans(self) -> Array:
         """(measures, 2): the youngest and the oldest age at which each measure is scored."""

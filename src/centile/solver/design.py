@@ -3,12 +3,14 @@
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from centile.arrays import Array
 from centile.errors import InputError
 from centile.parallel import slices
 from centile.solver.arrow import Arrow, Covariance
 from centile.solver.panel import WIDE, Panel, Slots
+from centile.terms.groups import Groups
 from centile.terms.structure import Structure
 from centile.terms.variables import AVERAGE, Covariates, Numeric, row_count, take
 
@@ -25,6 +27,7 @@ class Design:
     ) -> None:
         self.structure = structure
         self.rows = row_count(covariates)
+        self._group_codes = covariates[structure.group] if structure.group else None
         self._columns = len(structure.transform)
         grouped = len(structure.grouped)
         self._grid = (self._columns + grouped * structure.groups, self._columns + grouped)
@@ -38,6 +41,15 @@ class Design:
         """How many measures' working arrays stay in the cache."""
         per_measure = max(min(self.rows, PANEL_ROWS), self._grid[0] * self._grid[1] // 4)
         return int(np.clip(BLOCK_CELLS // per_measure, 4, 256))
+
+    @cached_property
+    def groups(self) -> Groups | None:
+        codes = self._group_codes
+        return None if codes is None else Groups(codes, self.structure.groups)
+
+    def matrix(self, parameter: int) -> sparse.csr_array:
+        """One parameter's design, as (rows, basis columns and group effects)."""
+        return sparse.vstack([panel.matrix(parameter) for panel in self.panels], format="csr")
 
     @cached_property
     def location_gram(self) -> Arrow:

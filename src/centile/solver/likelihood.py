@@ -22,8 +22,8 @@ class Likelihood:
     design: Design
     smoothing: Smoothing
     y: Array
-    used: Array
-    """Both are (rows, measures). An unused cell has zero weight, and any finite value."""
+    weights: Array
+    """Both are (rows, measures). Weights may be booleans. An unused cell has any finite value."""
     restricted: bool = False
     """Whether sigma allows for the degrees of freedom that mu uses up."""
     expected: bool = False
@@ -32,7 +32,8 @@ class Likelihood:
     def of(self, measures: Array) -> "Likelihood":
         if len(measures) == self.y.shape[1]:
             return self
-        return replace(self, y=self.y.take(measures, axis=1), used=self.used.take(measures, axis=1))
+        y, weights = (part.take(measures, axis=1) for part in (self.y, self.weights))
+        return replace(self, y=y, weights=weights)
 
     def __call__(
         self, measures: Array, coefficients: Array, covariance: Covariance | None
@@ -80,7 +81,12 @@ def loglik_derivatives(
             k: family.working_weight(k, eta, score[k]) * np.ones_like(log_density)
             for k in df_parameters
         }
-        unused = np.flatnonzero(~likelihood.used[panel.rows])
+        weights = likelihood.weights[panel.rows]
+        if weights.dtype != bool:
+            log_density, score = log_density * weights, [part * weights for part in score]
+            information = {pair: part * weights for pair, part in information.items()}
+            working = {k: part * weights for k, part in working.items()}
+        unused = np.flatnonzero(np.logical_not(weights))
         if len(unused):
             for part in (log_density, *score, *information.values(), *working.values()):
                 part.put(unused, 0.0)

@@ -59,6 +59,8 @@ class Solution(PerMeasure):
     log_likelihood: Array
     converged: Array
     passes: Array
+    plain_dense: Array
+    """The dense covariance if the smoothing variances were known."""
 
 
 @dataclass(frozen=True)
@@ -214,4 +216,5 @@ def _finish(
         at.log_likelihood + gain,
         converged,
         np.full(len(step), passes),
+        covariance.dense,
     )

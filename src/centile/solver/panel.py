@@ -145,6 +145,14 @@ class Panel:
             return weights[self._constants[parameter]][None]
         return _spread(self._linear[parameter], weights)
 
+    def matrix(self, parameter: int) -> sparse.csr_array:
+        """(rows, basis columns and group effects)"""
+        tables = self._linear[parameter]
+        columns = sparse.vstack([sparse.coo_array(table.matrix) for table in tables]).tocoo()
+        places = np.concatenate([table.places for table in tables])[columns.row]
+        shape = self.rows.stop - self.rows.start, self._grid[0]
+        return sparse.csr_array((columns.data, (columns.col, places)), shape=shape)
+
     def add_score(self, sums: Array, parameter: int, score: Array) -> None:
         for table in self._linear[parameter]:
             table.add_to(sums, score)

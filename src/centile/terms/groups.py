@@ -19,7 +19,8 @@ class Groups:
         return self._indicators @ values
 
     def counts(self, used: Array) -> Array:
-        if used.all():
+        """`used` marks cells, or says what each counts for."""
+        if used.dtype == bool and used.all():
             return np.repeat(self._sizes[:, None], used.shape[1], axis=1)
         return self.sums(used.astype(float))
 

@@ -51,7 +51,7 @@ def supported(positions: Array, counts: Array, is_age: bool) -> Array:
     cluster = np.cumsum(starts, axis=1) + (last + 2) * np.arange(len(counts))[:, None]
     sizes = np.bincount(cluster.ravel(), counts.ravel())[cluster]
     needed = np.minimum(np.clip(n / 100, MIN_TOGETHER, MAX_TOGETHER), sizes.max(1, keepdims=True))
-    kept = occupied & (sizes >= needed)
+    kept = occupied & (sizes >= needed - 1e-9)
     before, after, bridged = neighbours(kept)
     if is_age:
         bridged |= (after >= 0) & (lived[after] - lived[before] <= np.log(NEAR_IN_AGE))
@@ -60,9 +60,13 @@ def supported(positions: Array, counts: Array, is_age: bool) -> Array:
     return np.asarray(kept | bridged)
 
 
-def isolated(values: Array, is_age: bool) -> Array:
-    """The values that lie apart from the rest, with too few others near them."""
+def isolated(values: Array, is_age: bool, worth: Array | None = None) -> Array:
+    """The values that lie apart from the rest, with too few others near them.
+
+    `worth` is what each value that is not NaN counts for, if not for one person.
+    """
     known, found = ~np.isnan(values), np.zeros(len(values), dtype=bool)
-    positions, place, counts = np.unique(values[known], return_inverse=True, return_counts=True)
+    positions, place = np.unique(values[known], return_inverse=True)
+    counts = np.bincount(place, worth)
     found[known] = ~supported(positions, counts[None], is_age)[0, place]
     return found

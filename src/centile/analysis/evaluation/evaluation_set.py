@@ -79,15 +79,15 @@ class EvaluationSet:
 
 
 def assign_folds(dataset: Dataset, folds: Folds, seed: int) -> Array:
-    """Each row's fold."""
-    order, strata = _lined_up(dataset)
+    """Each row's fold. A person's visits stay together, and so do relatives."""
+    order, strata = _lined_up(dataset, dataset.family)
     if seed < 0:
         raise InputError(f"seed must be 0 or more, not {seed}.")
     if str(folds).lower() == SITE:
         if len(np.unique(strata[SITE])) < 3:
             raise InputError("Leaving out one site at a time needs three sites or more.")
-        # Someone who was scanned at two sites goes with the first.
-        return np.unique(strata[SITE], return_inverse=True)[1][dataset.person]
+        # A family that was scanned at two sites goes with the first.
+        return np.unique(strata[SITE], return_inverse=True)[1][dataset.family]
     most = min(len(order), MAX_FOLDS)
     if not (str(folds).isdecimal() and 2 <= (count := int(folds)) <= most):
         raise InputError(f"folds must be 'site', or a number from 2 to {most:,}, not {folds}.")
@@ -95,22 +95,22 @@ def assign_folds(dataset: Dataset, folds: Folds, seed: int) -> Array:
     deals = np.tile(np.arange(count), (-(-len(order) // count), 1))
     fold = np.empty(len(order), dtype=np.intp)
     fold[order] = np.random.default_rng(seed).permuted(deals, axis=1).ravel()[: len(order)]
-    return fold[dataset.person]
+    return fold[dataset.family]
 
 
 def recruiting_order(dataset: Dataset, rows: Array, seed: int) -> Array:
     """One row for each person of `rows`, such that any first part is a balanced sample."""
-    order, _ = _lined_up(dataset)
+    order, _ = _lined_up(dataset, dataset.person)
     turn = np.empty(len(order))
     turn[order] = (np.random.default_rng(seed).random() + GOLDEN * np.arange(len(order))) % 1
     people, first = np.unique(dataset.person[rows], return_index=True)
     return rows[first[np.argsort(turn[people])]]
 
 
-def _lined_up(dataset: Dataset) -> tuple[Array, dict[str, Array]]:
-    """People by site, sex and age at their first visit; and each one's site and sex."""
+def _lined_up(dataset: Dataset, unit: Array) -> tuple[Array, dict[str, Array]]:
+    """People or families by site, sex and age at their first visit; and each one's site and sex."""
     by_age = np.argsort(dataset.ages, kind="stable")
-    first = by_age[np.unique(dataset.person[by_age], return_index=True)[1]]
+    first = by_age[np.unique(unit[by_age], return_index=True)[1]]
     factors = {SEX: dataset.sex, SITE: dataset.site}
     strata = {name: cells.codes[first] if cells else 0 * first for name, cells in factors.items()}
     # Up the ages in one sex and down in the next, so that neighbours are always alike.

@@ -190,7 +190,7 @@ class HeldOutMaps:
 
     def __init__(self, dataset: Dataset, scans: Scans, folder: Path) -> None:
         self.dataset, self.scans, self.folder = dataset, scans, folder
-        self.fold = assign_folds(dataset, min(IMAGE_FOLDS, int(dataset.person.max()) + 1), seed=0)
+        self.fold = assign_folds(dataset, min(IMAGE_FOLDS, int(dataset.family.max()) + 1), seed=0)
         self.maps = planned_maps(folder, dataset, scans.paths, held_out=True)
 
     def write(
