@@ -7,6 +7,7 @@ import scipy
 
 from centile.arrays import Array
 from centile.data.cells import Labels, labels
+from centile.data.subjects import Subjects
 from centile.data.table import Table
 from centile.errors import InputError, counted
 from centile.notes import inform, warn
@@ -59,10 +60,10 @@ def families(header: str, cells: Labels, person: Array) -> Array:
     return np.asarray(family[person])
 
 
-def suggest_related(table: Table, person: Array) -> None:
+def suggest_related(table: Table, subjects: Subjects) -> None:
     for header in filter(_FAMILY.fullmatch, table.names):
         if header not in table.ignored:
-            codes = labels(table[header]).codes[np.unique(person, return_index=True)[1]]
+            codes = labels(table[header]).codes[~subjects.names.take(table.rows).duplicated()]
             if 1 < np.bincount(codes[codes >= 0]).max(initial=0) <= LARGE_FAMILY:
                 inform(
                     "roles",

@@ -55,7 +55,7 @@ def find_lump(everyone: Array, weights: Weights = EQUAL) -> Lump | None:
     # The evidence comes from independent rows, and the lump is then found among all of them.
     residuals = everyone
     if weights is not EQUAL:
-        residuals = everyone[weights.drawn(everyone.any(axis=1, keepdims=True))[:, 0]]
+        residuals = everyone[weights.drawn(np.count_nonzero(everyone, axis=1)[:, None] > 0)[:, 0]]
     n = len(residuals)
     squares = np.einsum("ij,ij->j", residuals, residuals) + 1e-9
     cubes = np.einsum("ij,ij,ij->j", residuals, residuals, residuals)

@@ -69,6 +69,7 @@ class IntervalAuto(Auto):
                 break
             used[:, moving] = wanted[:, changed]
             reached = Start(solution.coefficients[moving], solution.log_variance[moving])
+            likelihood = replace(likelihood, weights=measures.weights.cells(used))
             solution[moving] = _solved(likelihood.of(moving), reached)
         return Solved(scale, solution, used)
 

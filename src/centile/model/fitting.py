@@ -16,6 +16,7 @@ from centile.data.reference import Coding, Reference, learn_reference
 from centile.data.roles import NO_COLUMN, ROLES
 from centile.data.selection import role_columns
 from centile.data.sexes import parse_codes
+from centile.data.strays import without_strays
 from centile.errors import InputError, counted, listing
 from centile.methods.base import Training
 from centile.methods.engine import LeftOut, run_method
@@ -37,11 +38,12 @@ from centile.terms.weights import EQUAL, Clustered
 LEFT_OUT_COLUMNS = ("row", "id", "column", "value", "reason")
 LUMP_LINE = "The fit leaves out "
 _EXPLANATIONS = {
-    "gross_covariate": ("row", "with an implausible covariate"),
+    "gross_covariate": ("row", "with a covariate far from everyone else's"),
+    "implausible": ("value", "that cannot be real, or would fit only in another unit"),
     "gross_error": ("value", "as gross errors"),
     "repeat_visit": ("row", "because this method takes one visit of each person"),
     "outlier": ("value", "beyond the IQR fences"),
-    "out_of_support": ("value", "that are outside the measure's possible range"),
+    "out_of_support": ("value", "outside the measure's possible range"),
 }
 
 
@@ -63,7 +65,7 @@ def reference_for(dataset: Dataset, plan: FitPlan) -> Reference:
     if (people := reference.people) < len(reference.rows):
         inform(
             "visits",
-            f"{len(reference.rows):,} scans of {counted(people, 'person', 'people')}. All visits are fitted, and each person counts once.",
+            f"All {len(reference.rows):,} scans are fitted, and the {people:,} people count once each.",
         )
     if dataset.related is not None and not method.weighted:
         warn(
@@ -159,16 +161,29 @@ def _with_sites(submodel: Submodel, dataset: Dataset, reference: Reference) -> S
 
 
 def fit_plans(
-    dataset: Dataset, plans: Sequence[FitPlan], workers: Workers, note: str | None = None
+    dataset: Dataset,
+    plans: Sequence[FitPlan],
+    workers: Workers,
+    note: str | None = None,
+    for_scores: bool = True,
 ) -> tuple[list[Submodel], list[pd.DataFrame]]:
-    """And tables of what was left out, which is announced too."""
+    """And tables of what was left out, which is announced too.
+
+    Unless it is `for_scores`, only the preparation is wanted, and poor centiles do not matter.
+    """
     submodels, left_out = [], []
     for plan in plans:
         reference, chosen = reference_for(dataset, plan), dataset.of_measures(plan.measures)
+        if plan.guards or plan.ties:
+            spans = [plan.ties[name].span for name in plan.measures if plan.ties]
+            chosen, (rows, measures, values) = without_strays(chosen, spans)
+            if len(rows):
+                names = pd.Index(plan.measures).take(measures)
+                left_out.append(_announced(dataset, rows, names, values, "implausible"))
         submodel, cells = fit_submodel(chosen, plan, reference, workers, note)
         for text in failure_notes(submodel):
             warn("not_fitted", text)
-        for text in poor_fit_notes(submodel):
+        for text in poor_fit_notes(submodel) if for_scores else ():
             warn("poor_fit", text)
         announce_combat(submodel, reference.covariates)
         submodels.append(submodel)

@@ -13,13 +13,14 @@ from centile.data.regions import region
 from centile.data.roles import ROLES
 from centile.data.selection import Column, Selection, role_columns, select_measures
 from centile.data.sides import derived_names, with_derived
+from centile.data.weighting import suggest_related
 from centile.errors import InputError, listing, one_of
 from centile.families.base import PARAMETERS
 from centile.methods import method_for
 from centile.methods.base import Request
 from centile.methods.preparation import Steps
 from centile.model.plan import FitPlan
-from centile.model.ties import find_ties, with_ties
+from centile.model.ties import declared_bounds, find_ties, with_ties
 from centile.notes import inform
 from centile.options import ModelSpec, as_list
 from centile.terms.formula import parse_formula
@@ -70,7 +71,7 @@ def plan_fit(
     selection: Selection, spec: ModelSpec, guards: bool, also: Iterable[Column] = ()
 ) -> tuple[Dataset, list[FitPlan]]:
     """The dataset has `also` among its covariates."""
-    selection, spec = with_sides(selection, spec)
+    selection, spec = with_sides(selection, with_bounded(selection, spec))
     plans = plan_measures(selection, spec)
     measures = dict.fromkeys(name for plan in plans for name in plan.measures)
     if plans[1:]:
@@ -78,7 +79,25 @@ def plan_fit(
         measures = dict.fromkeys(name for name in order if name in measures)
     columns = [*(column for plan in plans for column in plan.columns.values()), *also]
     vet_reference(dataset := make_dataset(selection, list(measures), columns), guards)
+    plans = [replace(plan, guards=guards) for plan in plans]
+    if dataset.related is None and not spec.harmonize:
+        suggest_related(selection.table, dataset.subjects)
     return dataset, with_ties(plans, find_ties(dataset, spec.bounds))
+
+
+def with_bounded(selection: Selection, spec: ModelSpec) -> ModelSpec:
+    """A column with declared bounds is a measure, even one that would be passed over."""
+    if spec.measures or not spec.bounds:
+        return spec
+    taken = {*selection.taken, *plan_terms(selection, spec).headers}
+    usual, _ = select_measures(selection.table, None, taken)
+    free = [name for name in selection.table.names if name not in taken]
+    named = {*usual, *declared_bounds(spec.bounds, free)}
+    return (
+        replace(spec, measures=[name for name in free if name in named])
+        if named - {*usual}
+        else spec
+    )
 
 
 def with_sides(

@@ -42,7 +42,7 @@ PRIOR_DF = 4
 LEVEL_GAP = 0.2
 """In SDs: how much a site's shift differs between levels of `by`, as it does between the sexes."""
 ALIKE_FAMILIES = 3
-"""Until controls show otherwise, a family's scans are one. That belief is worth so many families."""
+"""How many families it takes to outweigh the belief that a family's scans are all alike."""
 MAX_STEPS, TOLERANCE = 100, 3e-3
 
 

@@ -56,7 +56,7 @@ class Demographics:
 
     @classmethod
     def of(cls, covariates: Covariates, variables: Variables, weights: Weights) -> "Demographics":
-        """A person is shared among the bands of their visits, and counts in each of their levels."""
+        """A person is shared among the bands of their visits, and counts in all their levels."""
         everyone = np.ones((row_count(covariates), 1), dtype=bool)
         edges, shares = age_of(variables).edges(AGE_BANDS), weights.shares(everyone)[:, 0] * 1.0
         bands = whole_counts(np.histogram(covariates[AGE], edges, weights=shares)[0])

@@ -71,8 +71,17 @@ class Sandwich:
         design, family, used = self.design, likelihood.family, likelihood.weights > 0
         parameters = range(len(family.links))
         eta = [design.predict(coefficients, k) for k in parameters]
-        scores = [np.where(used, part, 0) for part in family.derivatives(likelihood.y, eta).score]
-        expected = family.expected_information(eta)
+        _, score, observed = family.derivatives(y := likelihood.y, eta)
+        scores, expected = (
+            [np.where(used, part, 0) for part in score],
+            family.expected_information(eta),
+        )
+        if y.ndim == 3:  # An interval says less than an exact value, and perhaps almost nothing.
+            exact = y[..., 0] == y[..., 1]
+            expected = {
+                pair: np.where(exact, expected.get(pair, 0), part)
+                for pair, part in observed.items()
+            }
         information = {pair: np.where(used, part, 0) for pair, part in expected.items()}
         grid = design.covariance_grid(covariance)
         halves = (

@@ -13,6 +13,9 @@ from centile.terms.support import WIDEST_GAP
 class Weights:
     """Each row is a stranger who counts once. `used` marks cells, as (rows, measures)."""
 
+    sampling: Array | None = None
+    """Each row's sampling weight, of which the largest is 1."""
+
     def take(self, rows: Array) -> "Weights":
         return self
 
@@ -57,6 +60,8 @@ EQUAL = Weights()
 
 class Clustered(Weights):
     """A person's visits share their sampling weight, and a family's rows may be alike."""
+
+    sampling: Array
 
     def __init__(self, person: Array, family: Array, sampling: Array) -> None:
         self._people, self.families = _groups(person), _groups(family)
@@ -144,7 +149,7 @@ class Clustered(Weights):
 
 def whole_counts(shares: Array) -> Array:
     """Rounded along the last axis, so that the total stays."""
-    return np.diff(np.rint(shares.cumsum(axis=-1)), prepend=0).astype(np.intp)
+    return np.diff(np.rint(shares.cumsum(axis=-1)), prepend=0).astype(np.int32)
 
 
 def _groups(labels: Array) -> Groups:

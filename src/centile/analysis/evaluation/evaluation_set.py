@@ -71,6 +71,17 @@ class EvaluationSet:
         others = {c.header: self.dataset.covariates[c] for c in self.shown.columns()}
         return others | self.factors | {AGE: self.dataset.ages}
 
+    @cached_property
+    def independent(self) -> Array:
+        """Marks the rows that tests use: a first visit each, or a plain draw of the population."""
+        dataset, rows = self.dataset, np.arange(len(self))
+        if dataset.weight is None and dataset.related is None:
+            return np.isin(rows, np.unique(dataset.person, return_index=True)[1])
+        return dataset.weights(rows).drawn(np.ones((len(rows), 1), dtype=bool))[:, 0]
+
+    def sampling_weights(self, rows: Array) -> Array | None:
+        return None if self.dataset.weight is None else self.dataset.weight[rows]
+
     def cells(self, marked: Array, reason: str) -> pd.DataFrame:
         """A list of the marked cells."""
         rows, columns = np.nonzero(marked)
