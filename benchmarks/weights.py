@@ -1,21 +1,23 @@
 """Do 95% bands cover the truth when people are twins, come again, or have sampling weights?
 
-    python benchmarks/weights.py [METHOD ...]
+    python benchmarks/weights.py [METHOD ... | adapt | cohorts]
 
 Each synthetic measure is one repetition, with its own people's values and its own sites' shifts.
 "Strangers" fits the same table with every row taken as an unrelated person of equal weight.
 """
 
+import logging
 import sys
 import time
 
 import numpy as np
 import pandas as pd
+from harness import SHARED
 from scipy.special import ndtri
 
 import centile
 
-REPETITIONS, SITES = 150, 6
+REPETITIONS, SITES = 600, 6
 CENTILES, AGES = (5, 50, 95), np.arange(24, 77, 4)
 DESIGNS = ("one scan each", "twins", "close visits", "spread visits", "sampling weights")
 
@@ -89,10 +91,39 @@ def adapting(controls):
         print(f"adapt, {controls} controls, {design}: {found[0]}; as strangers {found[1]}")
 
 
+def real_cohorts():
+    """The median's band with all that is known, over that with the rows taken as strangers."""
+    folder = SHARED / "data/cohorts"
+    twins = centile.read(folder / "qtim/fs5.3_ses-01.tsv", folder / "qtim/participants.tsv")
+    children = centile.read(folder / "smocc/smocc_200.csv")
+    for name, table, options, known, strangers in (
+        (
+            "QTIM",
+            twins,
+            {"measures": "*thickness", "ignore": "group"},
+            {"related": "family_id"},
+            {},
+        ),
+        ("SMOCC", children, {"measures": "hgt"}, {}, {"id": "none"}),
+    ):
+        widths = []
+        for given in (known, strangers):
+            curves = centile.fit(table, workers=1, **options, **given).curves([50])
+            widths.append(curves["high"] - curves["low"])
+        z = centile.cv_scores(table, workers=1, **options, **known)["z"].dropna()
+        print(
+            f"{name}: bands {(widths[0] / widths[1]).median():.2f} times as wide; held-out z has "
+            f"an SD of {z.std():.2f}, and {(z.abs() > 1.96).mean():.1%} are beyond 1.96"
+        )
+
+
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)
     print(f"Percent of bands that hold the true centiles {CENTILES}")
-    for name in sys.argv[1:] or ["auto", "ols", "adapt"]:
+    for name in sys.argv[1:] or ["auto", "ols", "adapt", "cohorts"]:
         if name == "adapt":
             adapting(40)
+        elif name == "cohorts":
+            real_cohorts()
         else:
             fitting(name, 400)

@@ -95,4 +95,4 @@ def test_a_dataset_is_frozen_and_gives_blocks(visits):
     assert some.ages == pytest.approx(visits[0].age[rows].to_numpy())
     assert some.block()[:, 0] == pytest.approx(table.other[rows].to_numpy())
     assert list(some.ids) == list(table.id[rows])
-    assert list(some.weight) == [1, 1, 1]
+    assert some.weight is None

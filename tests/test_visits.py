@@ -32,7 +32,7 @@ def model():
 
 def test_repeat_visits_count_once(model):
     assert model.people == 600
-    assert (model.left_out.reason == "repeat_visit").sum() == 1800
+    assert model.left_out.empty
     shuffled = centile.fit(visits(600, 4).sample(frac=1, random_state=0))
     assert_frame_equal(shuffled.curves(), model.curves())
 

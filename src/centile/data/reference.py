@@ -120,20 +120,23 @@ def learn_reference(
     order = np.flatnonzero(keep)[np.argsort(age[keep])]
     if isinstance(sex, Labels):
         order = order[np.argsort(sex.codes[order].astype(np.int8), kind="stable")]
+    weights = dataset.weights(order) if each_person_once and weighted else EQUAL
+    worth = weights.cells(np.ones((len(order), 1), dtype=bool))[:, 0]
     covariates: dict[str, Array] = {}
     variables: dict[str, Variable] = {}
     for name, column in columns.items():
         if isinstance(column, Labels):
             covariates[name], levels = relabelled(column.codes[order], column.names)
-            variables[name] = Factor(tuple(levels), int(np.bincount(covariates[name]).argmax()))
+            variables[name] = Factor(
+                tuple(levels), int(np.bincount(covariates[name], worth).argmax())
+            )
         else:
             covariates[name] = column[order]
-            variables[name] = numeric_variable(covariates[name], name == AGE)
+            variables[name] = numeric_variable(covariates[name], name == AGE, weights)
     if dataset.schema.age_unit is None and variables[AGE].typical > NOT_YEARS:
         warn(
             "age_unit", f"The ages in '{headers[AGE]}' are not years. Declare them with --age-unit."
         )
-    weights = dataset.weights(order) if each_person_once and weighted else EQUAL
     return Reference(order, covariates, variables, gross, usable[~keep[usable]], weights)
 
 
@@ -217,7 +220,7 @@ def implausible(values: Array) -> Array:
     return _few(far & (upper > lower), 0.01)
 
 
-def numeric_variable(values: Array, is_age: bool) -> Numeric:
+def numeric_variable(values: Array, is_age: bool, weights: Weights = EQUAL) -> Numeric:
     """Everything is rounded, so that a model file holds no one's own value."""
     minimum, maximum = float(values.min()), float(values.max())
     digits = 2 - int(np.floor(np.log10(maximum - minimum or abs(maximum) or 1)))
@@ -230,6 +233,5 @@ def numeric_variable(values: Array, is_age: bool) -> Numeric:
     margin = (AGE_MARGIN if is_age else OTHER_MARGIN) * (last - first)
     # A margin that is small beside a lifespan is not small for a child.
     below = min(margin, (0.1 if is_age else 0.5) * first) if first >= 0 else margin
-    return Numeric(
-        first, last, first - below, last + margin, round(float(np.median(values)), digits)
-    )
+    median = np.median(values) if weights is EQUAL else weights.quantiles(values[:, None], [0.5])
+    return Numeric(first, last, first - below, last + margin, round(median.item(), digits))

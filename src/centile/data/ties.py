@@ -69,7 +69,9 @@ def worth_a_look(y: Array) -> Array:
     return np.asarray(tied.any(axis=1) | whole | np.any(crowded, axis=0))
 
 
-def see(y: Array, name: str, declared: tuple[float, float] | None = None) -> Seen:
+def see(
+    y: Array, name: str, declared: tuple[float, float] | None = None, visits: float = 1
+) -> Seen:
     """Ordinary rounding, and a filler such as 0 for a region that was not found, are nothing."""
     least, most = declared or (-np.inf, np.inf)
     y = y[(y >= least) & (y <= most)]
@@ -88,7 +90,7 @@ def see(y: Array, name: str, declared: tuple[float, float] | None = None) -> See
     low, high = least if first is None else values[0], most if last is None else values[-1]
     step = _step(values, counts, (first, last) != (None, None), declared is not None)
     if not declared and last is None and not anatomy:
-        high = most = _natural_ceiling(values.repeat(counts))
+        high = most = _natural_ceiling(values.repeat(counts), visits)
     if values[0] >= 0 and np.isinf(least) and (step or low == 0 or high in NATURAL_CEILINGS):
         least = 0.0
         lowest = step and values[0] % step
@@ -188,11 +190,11 @@ def _step(values: Array, counts: Array, at_a_bound: bool, declared: bool) -> flo
 
 
 @np.errstate(all="ignore")
-def _natural_ceiling(y: Array) -> float:
+def _natural_ceiling(y: Array, visits: float) -> float:
     """1 or 100, if the sorted values crowd under it as those of a proportion or a percentage do."""
     median, upper = y[[len(y) // 2, 9 * len(y) // 10]]
     for top in NATURAL_CEILINGS:
         if y[0] >= 0 and y[-1] <= top:
-            missed = len(y) * ndtr(-1.2816 * (top - median) / (upper - median))
+            missed = len(y) / visits * ndtr(-1.2816 * (top - median) / (upper - median))
             return top if missed >= MISSED_BEYOND / 2 else np.inf
     return np.inf

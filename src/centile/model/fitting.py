@@ -65,7 +65,7 @@ def reference_for(dataset: Dataset, plan: FitPlan) -> Reference:
     if (people := reference.people) < len(reference.rows):
         inform(
             "visits",
-            f"All {len(reference.rows):,} scans are fitted, and the {people:,} people count once each.",
+            f"All {len(reference.rows):,} scans are fitted. The {people:,} people count once each.",
         )
     if dataset.related is not None and not method.weighted:
         warn(

@@ -62,13 +62,16 @@ def find_ties(dataset: Dataset, bounds: Ranges | None) -> dict[str, Seen]:
     """Only the measures that are not plainly continuous."""
     declared, found = declared_bounds(bounds, dataset.measures), {}
     sample, names = spaced(np.arange(len(dataset)), SCREENED_ROWS), np.array(dataset.measures)
+    weights = dataset.weights(np.arange(len(dataset)))
     for block in slices(len(names), 500):
         likely = worth_a_look(dataset.block(block, sample)) | np.isin(names[block], [*declared])
         some = names[block][likely].tolist()
         for name, y in zip(some, dataset.of_measures(some).block().T if some else (), strict=True):
             if name in declared:
                 _check_within(name, y, *declared[name])
-            if (seen := see(y, name, declared.get(name))).anything:
+            present = ~np.isnan(y[:, None])
+            visits = max(present.sum(), 1) / max(weights.people(present)[0], 1)
+            if (seen := see(y, name, declared.get(name), visits)).anything:
                 found[name] = seen
     return found
 

@@ -223,10 +223,13 @@ def paired_differences(
     relative = 100 * error / column_means(np.abs(best.residual) + 0 * error)
     people = Groups(sample.dataset.family, int(sample.dataset.family.max()) + 1)
     table: dict[str, Array] = {}
+    weights = sample.dataset.weight
     for name, each, pooled in (("log_density", density, density), ("mae", error, relative)):
         cells = np.column_stack([each, column_means(pooled.T[ranked])])
-        mean, n = column_means(cells), np.count_nonzero(~np.isnan(cells), axis=0)
-        # People are independent; their visits and their measures are not.
+        mean, n = column_means(cells, weights), np.count_nonzero(~np.isnan(cells), axis=0)
+        if weights is not None:
+            cells = (cells - mean) * weights[:, None] / column_means(weights[:, None] + 0 * cells)
+        # Families are independent; their scans and their measures are not.
         totals = people.sums(np.nan_to_num(centred(cells)))
         reach = INTERVAL_Z * np.sqrt(np.sum(totals**2, axis=0) / (n * (n - 1)))
         table |= {f"{name}_diff": mean, f"{name}_low": mean - reach, f"{name}_high": mean + reach}
