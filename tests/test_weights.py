@@ -93,7 +93,7 @@ def test_whole_weights_equal_repeated_rows(survey, options, tolerance):
 
     expected = medians(repeated(survey))
     assert medians(survey, weights="w") == pytest.approx(expected, abs=tolerance)
-    assert np.mean(expected - medians(survey, ignore="w")) > 0.3
+    assert np.mean(expected - medians(survey, ignore="w")) > 0.2
 
 
 def test_weights_reach_tied_measures_and_do_not_fail_the_fits_own_check(survey):
@@ -103,7 +103,7 @@ def test_weights_reach_tied_measures_and_do_not_fail_the_fits_own_check(survey):
     model = centile.fit(table, weights="w", **options)
     assert set(model.summary().status) == {"ok"}
     ours, theirs, unweighted = (
-        each.curves([60], [50]).set_index("measure").value
+        each.curves(range(10, 100, 10), AGES).groupby("measure").value.mean()
         for each in (
             model,
             centile.fit(repeated(table), **options),

@@ -129,12 +129,16 @@ class RegressionMethod(Method[Problem]):
         first = len(problem.smoothing.penalties) - len(problem.structure.grouped)
         covariance, group_sd = solution.covariance, np.exp(solution.log_variance[:, first:] / 2)
         weights, good = measures.weights, np.flatnonzero(solution.converged)
+        shown, counts = covariance[good], np.zeros((len(good), 0))
+        if problem.groups is not None:
+            counts = weights.people_in(problem.groups, used).T[good]
+            shown = without_small_groups(shown, counts, group_sd[good])
         if isinstance(weights, Clustered) and len(good):
             fitted = self.likelihood(problem, scale.of_cells(measures.y), weights.cells(used))
-            covariance[good] = problem.sandwich(weights).covariance(fitted.of(good), solution[good])
-        if problem.groups is not None and len(good):
-            counts = weights.people_in(problem.groups, used).T
-            covariance[good] = without_small_groups(covariance[good], counts[good], group_sd[good])
+            shown = problem.sandwich(weights).covariance(
+                fitted.of(good), solution[good], shown, counts < MIN_TO_KEEP
+            )
+        covariance[good] = shown
         if problem.fixed_sites is not None and not used.all():
             lacking = solution.converged & (problem.fixed_sites.counts(used) == 0).any(axis=0)
             covariance.dense[lacking] = _without_unknowable(covariance.dense[lacking])

@@ -36,7 +36,10 @@ class Sandwich:
         )
 
     @np.errstate(all="ignore")
-    def covariance(self, likelihood: Likelihood, solution: Solution) -> Covariance:
+    def covariance(
+        self, likelihood: Likelihood, solution: Solution, shown: Covariance, small: Array
+    ) -> Covariance:
+        """`shown` is the solution's covariance with its `small` groups disguised, as they stay."""
         design, weights = self.design, likelihood.weights
         plain = replace(solution.covariance, dense=solution.plain_dense)
         scores, information, variances = self._at_rows(likelihood, solution.coefficients, plain)
@@ -61,8 +64,8 @@ class Sandwich:
         for matrix, summed in zip(middle, self._summed(scores, plain.coupling), strict=True):
             matrix += summed.T @ summed
         dense = plain.dense @ middle @ plain.dense + (solution.covariance.dense - plain.dense)
-        conditional = self._conditional(plain, precision, weights, effects)
-        return Covariance((dense + dense.mT) / 2, plain.coupling, conditional)
+        conditional = self._conditional(shown, small, precision, weights, effects)
+        return Covariance((dense + dense.mT) / 2, shown.coupling, conditional)
 
     def _at_rows(
         self, likelihood: Likelihood, coefficients: Array, covariance: Covariance
@@ -99,7 +102,12 @@ class Sandwich:
             yield summed @ np.vstack([transform, -own])
 
     def _conditional(
-        self, plain: Covariance, precision: Array, weights: Array, effects: list[Array]
+        self,
+        plain: Covariance,
+        small: Array,
+        precision: Array,
+        weights: Array,
+        effects: list[Array],
     ) -> Array:
         """A group has too few families to show its own design effect, and they must stay hidden."""
         groups, structure = self.design.groups, self.design.structure
@@ -107,10 +115,14 @@ class Sandwich:
             return plain.conditional
         m, r, _, g = plain.conditional.shape
         totals = np.array([groups.sums(weights * effects[k]) for k, _ in structure.grouped])
-        root = np.sqrt(totals / np.maximum(groups.sums(weights), 1e-300)).T
+        own = totals / np.maximum(groups.sums(weights), 1e-300)
+        pooled = totals.sum(axis=1, keepdims=True) / weights.sum(axis=0)
+        root = np.sqrt(np.where(small.T, pooled, own)).T
         conditional = plain.conditional.transpose(0, 3, 1, 2)
         prior = precision[:, structure.dense_size :].reshape(m, r, g).mT[..., None] * np.eye(r)
-        information = np.linalg.inv(conditional) - prior
+        # Observed information can be indefinite, which a variance must not be.
+        values, vectors = np.linalg.eigh(np.linalg.inv(conditional) - prior)
+        information = (vectors * np.maximum(values, 0)[..., None, :]) @ vectors.mT
         middle = information * root[..., None] * root[..., None, :] + prior
         return np.asarray((conditional @ middle @ conditional).transpose(0, 2, 3, 1))
 
