@@ -325,6 +325,7 @@ PREPARED |= {"laterality": True, "bilateral": True}
 FORMULAS = {"family": "shasho", "sigma": "age", "nu": "sex", "tau": "sex", "site_effect": "fixed"}
 ONE = {"measures": "Left-Thalamus"}
 WEIGHTED = {"weights": "w", "related": "kin"}
+BOUNDS = {"Left-Thalamus": "0:"}
 QUICK = ONE | {"folds": 2}
 STUDY = {"sizes": (60,), "methods": ("ols",), "repetitions": 2}
 
@@ -339,7 +340,7 @@ CASES = [
     Case(fit, "fit controls.csv", "model", method="ols", left_out="out/left.csv", **PREPARED),
     Case(fit, "fit survey.csv", "model", ONE, **WEIGHTED),
     Case(fit, "fit many.csv", "model", ONE, **FORMULAS),
-    Case(fit, "fit controls.csv", "model", ONE, bounds={"Left-Thalamus": "0:"}),
+    Case(fit, "fit controls.csv", "model", ONE, bounds=BOUNDS),
     Case(fit, "fit controls.csv", "model", ONE, method="blr", basis="linear"),
     Case(fit, "fit controls.csv", "model", ONE, method="window-fixed", window=20),
     Case(fit, "fit controls.csv", "model", ONE, recipe="centilebrain", mu="age"),
@@ -454,6 +455,7 @@ CASES = [
     Case(evaluate, "evaluate controls.csv", "evaluation", QUICK, recipe="centilebrain", mu="age"),
     Case(evaluate, "evaluate survey.csv", "evaluation", QUICK, **WEIGHTED),
     Case(evaluate, "evaluate many.csv", "evaluation", QUICK, **FORMULAS),
+    Case(evaluate, "evaluate controls.csv", "evaluation", QUICK, bounds=BOUNDS),
     Case(
         evaluate,
         "evaluate new-millilitres.csv",
@@ -491,6 +493,7 @@ CASES = [
     ),
     Case(compare, "compare survey.csv", "comparison", QUICK | {"methods": "ols"}, **WEIGHTED),
     Case(compare, "compare many.csv", "comparison", QUICK | {"methods": "gamlss"}, **FORMULAS),
+    Case(compare, "compare controls.csv", "comparison", QUICK | {"methods": "auto"}, bounds=BOUNDS),
     Case(
         compare,
         "compare many.csv",
