@@ -57,15 +57,17 @@ def sorted_quantiles(ordered: Array, shares: Sequence[float]) -> Array:
     return low + (position - below) * (high - low)
 
 
-def column_means(values: Array) -> Array:
+def column_means(values: Array, weights: Array | None = None) -> Array:
     """Of the cells that are not NaN; NaN, with no warning, where there are none."""
     present = ~np.isnan(values)
     with np.errstate(invalid="ignore"):
+        if weights is not None:
+            return np.asarray(weights @ np.where(present, values, 0) / (weights @ present))
         return values.sum(axis=0, dtype=float, where=present) / np.count_nonzero(present, axis=0)
 
 
-def centred(values: Array) -> Array:
-    return values - column_means(values)
+def centred(values: Array, weights: Array | None = None) -> Array:
+    return values - column_means(values, weights)
 
 
 @np.errstate(all="ignore")

@@ -13,6 +13,7 @@ from centile.data.regions import region
 from centile.data.roles import ROLES
 from centile.data.selection import Column, Selection, role_columns, select_measures
 from centile.data.sides import derived_names, with_derived
+from centile.data.weighting import suggest_related
 from centile.errors import InputError, listing, one_of
 from centile.families.base import PARAMETERS
 from centile.methods import method_for
@@ -79,6 +80,8 @@ def plan_fit(
     columns = [*(column for plan in plans for column in plan.columns.values()), *also]
     vet_reference(dataset := make_dataset(selection, list(measures), columns), guards)
     plans = [replace(plan, guards=guards) for plan in plans]
+    if dataset.related is None and not spec.harmonize:
+        suggest_related(selection.table, dataset.subjects)
     return dataset, with_ties(plans, find_ties(dataset, spec.bounds))
 
 
@@ -147,7 +150,12 @@ def plan_terms(selection: Selection, spec: ModelSpec) -> FitPlan:
     def header(name: str, purpose: str) -> str:
         return (name not in table and roles.get(name)) or table.require(name, purpose)
 
-    return _plan(spec, _Names(roles, header, selection.column))
+    plan = _plan(spec, _Names(roles, header, selection.column))
+    if selection.weights and not plan.method.weighted:
+        raise InputError(
+            f"The method '{plan.name}' takes no weights; auto, gamlss, ols, mfp, blr and hbr can."
+        )
+    return plan
 
 
 def plan_on(dataset: Dataset, spec: ModelSpec, each_person_once: bool = True) -> FitPlan:
