@@ -34,6 +34,7 @@ def dataset_of(data, measures=(), **declared):
 @pytest.fixture(scope="module")
 def visits():
     first = centile.synthetic_cohort(120, 2, ["Left-Thalamus"]).drop(columns="icv")
+    first["site"] = np.resize(["site00", "site01"], 120)  # So that each site has every age.
     noise = np.random.default_rng(0).normal(0, 60, len(first))
     return first, first.assign(
         age=first.age + 0.1, **{"Left-Thalamus": first["Left-Thalamus"] + noise}
