@@ -83,6 +83,9 @@ Cutoff = Annotated[
 ]
 Group = Annotated[str | None, "The column of groups. By default, the diagnosis."]
 OwnWords = Annotated[str | None, "Your own words about the model, which info shows."]
+HealthyVisits = Annotated[
+    OptionalData, "Healthy people with repeat scans, in place of the model's own."
+]
 Seed = Annotated[int, "Sets the random numbers."]
 TableOutput = Annotated[Output, "The table to write."]
 ModelOutput = Annotated[Output, "The model file to write."]
@@ -341,7 +344,18 @@ class Score(Scoring, Run, kw_only=False):
     wide: Annotated[bool, "Give a row for each person, and a column of z for each measure."] = False
 
 
-class Curves(Schema, Run, kw_only=False):
+class Ahead(Options):
+    title = "Repeat visits on the chart"
+    thrive: Annotated[Numbers, "Draw thrive lines for these centiles of change, such as 2.5."] = (
+        None
+    )
+    interval: Annotated[
+        float | None, "The years that thrive lines and forecasts span, if not the usual gap."
+    ] = None
+    controls: HealthyVisits = None
+
+
+class Curves(Ahead, Schema, Run, kw_only=False):
     centiles: Annotated["ArrayLike | None", Form.COMMAS, "In percent, such as 5,50,95."] = None
     ages: Ages = None
     at: At = None
@@ -382,14 +396,20 @@ class Adapt(Schema, Weighting, Run, kw_only=False):
     guards: Guards = True
 
 
-class Change(Scoring, kw_only=False):
+class Followed(Scoring, kw_only=False):
+    """People with repeat visits, and who shows how the healthy change."""
+
     data: Tables
     _: KW_ONLY
     output: TableOutput = None
-    controls: Annotated[OptionalData, "Healthy people with repeat scans."] = None
+    controls: HealthyVisits = None
     where: Annotated[Conditions, "COLUMN=VALUE for the controls, in their files or data."] = None
-    interval: Annotated[float | None, "Years to the next visit, if not the controls' gap."] = None
     measures: MeasureNames = None
+
+
+class Change(Followed):
+    interval: Annotated[float | None, "Years to the next visit, if not the controls' gap."] = None
+    slopes: Annotated[Output, "A table to write too, of each person's change in a year."] = None
 
 
 class Prepare(Schema, kw_only=False):
@@ -398,7 +418,7 @@ class Prepare(Schema, kw_only=False):
     guards: Guards = True
 
 
-class Plot(Schema, kw_only=False):
+class Plot(Ahead, Schema, kw_only=False):
     measure: Annotated[str, "The one to draw."]
     data: Annotated[OptionalData, "People to show on the chart."] = None
     _: KW_ONLY

@@ -3,8 +3,9 @@
 What only some calls need is imported where it is used, so that each command starts sooner.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import cast
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, cast
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -19,7 +20,7 @@ from centile.io.archive import check_model_output
 from centile.io.files import is_path, name_of
 from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
-from centile.io.writing import write
+from centile.io.writing import table_format, write
 from centile.model.curves import Grid, charts, curves, only_fitted, parameters, settings
 from centile.model.file import StoredBlocks, read_model, write_submodels
 from centile.model.fitting import all_left_out
@@ -33,9 +34,11 @@ from centile.options import (
     CHART_CENTILES,
     USUAL_CENTILES,
     Adapt,
+    Ahead,
     Change,
     Curves,
     File,
+    Followed,
     Info,
     ModelLike,
     Parameters,
@@ -132,6 +135,7 @@ class Model:
 
     def _adapt(self, options: Adapt, workers: Workers) -> "Model":
         from centile.model.adapting import NewSiteControls, announce_sites, site_table
+        from centile.model.visits import with_local_course
 
         _refuse_images(options.images or options.maps)
         table = as_table(options.controls, options)
@@ -141,6 +145,8 @@ class Model:
         vet_reference(dataset, units=False)
         controls = NewSiteControls(self.submodels, dataset, matches, Scoring.of(options))
         submodels, results = controls.adapted(workers)
+        for each, _, _ in results:
+            submodels = with_local_course(submodels, each.cells, each.sites >= 0, controls.sites)
         model = Model([submodel.with_note(options.note) for submodel in submodels])
         model.sites = _stacked([site_table(*result) for result in results])
         announce_sites(model.sites)
@@ -152,11 +158,30 @@ class Model:
     @method(Change)
     def change(self, options: Change) -> pd.DataFrame:
         """One row for each pair of successive visits and measure: how unusual is the change?"""
-        from centile.model.change import change_scores
+        from centile.model.change import change_table, slope_table
 
-        table = as_table(options.data, options)
+        if options.slopes is not None:
+            table_format(options.slopes)
+        table_of = self._followed(options)
+        table = table_of(partial(change_table, interval=options.interval))
+        if options.slopes is not None:
+            write(table_of(slope_table), options.slopes)
+        return saved(table, options.output)
+
+    @method(Followed)
+    def slopes(self, options: Followed) -> pd.DataFrame:
+        """One row for each person and measure: their change in a year, and how unusual it is."""
+        from centile.model.change import slope_table
+
+        return saved(self._followed(options)(slope_table), options.output)
+
+    def _followed(self, options: Followed) -> Callable[[Callable[..., Any]], pd.DataFrame]:
+        from centile.model.change import whole_table
+        from centile.model.course_choice import followed
+
+        submodels, table = submodels_of(self), as_table(options.data, options)
         controls = None if options.controls is None else as_table(options.controls, options)
-        return saved(change_scores(submodels_of(self), table, controls, options), options.output)
+        return partial(whole_table, submodels, *followed(submodels, table, controls, options))
 
     @method(Sample)
     def sample(self, options: Sample) -> pd.DataFrame:
@@ -185,9 +210,10 @@ class Model:
         data, given = options.data, options.centiles
         if data is not None and options.figure is None:
             raise InputError("--data needs --figure.")
-        if data is None and (
-            options.hue or Schema.of(options) != Schema(progress=options.progress)
-        ):
+        if options.figure is None and any(v is not None for v in vars(Ahead.of(options)).values()):
+            raise InputError("--thrive, --interval and --controls need --figure.")
+        named = Schema.of(options) != Schema(progress=options.progress)
+        if data is None and (options.hue or (named and options.controls is None)):
             raise InputError("Columns are named only for --data. Choose curves by --ages and --at.")
         grids, workers = self._grids(options), Workers.of(options)
         centiles = USUAL_CENTILES if given is None else given
@@ -225,7 +251,14 @@ class Model:
     def _figures(
         self, chosen: Sequence[tuple[Submodel, int]], options: Curves | Plot, centiles: ArrayLike
     ) -> Iterator[Figure]:
-        located, hue = [], None
+        from centile.model.course_charts import with_courses
+
+        located, hue, controls = [], None, None
+        if options.controls is not None:
+            table = as_table(options.controls, options)
+            healthy = select_for(submodels_of(self), table, options)
+            healthy.refuse_mixed_diagnoses()
+            controls = cells_of(self.submodels, healthy, Scoring.of(options))
         if options.data is not None:
             submodels, table = submodels_of(self), as_table(options.data, options)
             hue = (
@@ -235,7 +268,8 @@ class Model:
             )
             names = [submodel.measures[k] for submodel, k in chosen]
             located = cells_of(submodels, table, Scoring.of(options), names, filter(None, [hue]))
-        return map(draw_chart, charts(chosen, located, centiles, options.at, hue))
+        plain = charts(chosen, located, centiles, options.at, hue)
+        return map(draw_chart, with_courses(plain, chosen, located, controls, options))
 
 
 def submodels_of(model: ModelLike) -> Sequence[Submodel]:
