@@ -83,6 +83,9 @@ Cutoff = Annotated[
 ]
 Group = Annotated[str | None, "The column of groups. By default, the diagnosis."]
 OwnWords = Annotated[str | None, "Your own words about the model, which info shows."]
+HealthyVisits = Annotated[
+    OptionalData, "Healthy people with repeat scans, in place of the model's own."
+]
 Seed = Annotated[int, "Sets the random numbers."]
 TableOutput = Annotated[Output, "The table to write."]
 ModelOutput = Annotated[Output, "The model file to write."]
@@ -307,7 +310,13 @@ class Healthy(Subset):
     guards: Guards = True
 
 
-class CvScores(Healthy, ModelSpec, Run):
+class Weighting(Options):
+    title = Files.title
+    weights: Annotated[str | None, "A column of sampling weights."] = None
+    related: Annotated[str | None, "A column with a label that relatives share."] = None
+
+
+class CvScores(Healthy, Weighting, ModelSpec, Run):
     note: OwnWords = None
 
 
@@ -344,7 +353,18 @@ class Findings(Scoring, Run, kw_only=False):
     measures: MeasureNames = None
 
 
-class Curves(Schema, Run, kw_only=False):
+class Ahead(Options):
+    title = "Repeat visits on the chart"
+    thrive: Annotated[Numbers, "Draw thrive lines for these centiles of change, such as 2.5."] = (
+        None
+    )
+    interval: Annotated[
+        float | None, "The years that thrive lines and forecasts span, if not the usual gap."
+    ] = None
+    controls: HealthyVisits = None
+
+
+class Curves(Ahead, Schema, Run, kw_only=False):
     centiles: Annotated["ArrayLike | None", Form.COMMAS, "In percent, such as 5,50,95."] = None
     ages: Ages = None
     at: At = None
@@ -368,7 +388,7 @@ class Parameters(Options, kw_only=False):
     measures: MeasureNames = None
 
 
-class Adapt(Schema, Run, kw_only=False):
+class Adapt(Schema, Weighting, Run, kw_only=False):
     controls: Tables
     _: KW_ONLY
     output: ModelOutput = None
@@ -385,14 +405,20 @@ class Adapt(Schema, Run, kw_only=False):
     guards: Guards = True
 
 
-class Change(Scoring, kw_only=False):
+class Followed(Scoring, kw_only=False):
+    """People with repeat visits, and who shows how the healthy change."""
+
     data: Tables
     _: KW_ONLY
     output: TableOutput = None
-    controls: Annotated[OptionalData, "Healthy people with repeat scans."] = None
+    controls: HealthyVisits = None
     where: Annotated[Conditions, "COLUMN=VALUE for the controls, in their files or data."] = None
-    interval: Annotated[float | None, "Years to the next visit, if not the controls' gap."] = None
     measures: MeasureNames = None
+
+
+class Change(Followed):
+    interval: Annotated[float | None, "Years to the next visit, if not the controls' gap."] = None
+    slopes: Annotated[Output, "A table to write too, of each person's change in a year."] = None
 
 
 class Prepare(Schema, kw_only=False):
@@ -401,7 +427,7 @@ class Prepare(Schema, kw_only=False):
     guards: Guards = True
 
 
-class Plot(Schema, kw_only=False):
+class Plot(Ahead, Schema, kw_only=False):
     measure: Annotated[str, "The one to draw."]
     data: Annotated[OptionalData, "People to show on the chart."] = None
     _: KW_ONLY
@@ -444,7 +470,7 @@ class Harmonize(Healthy, Preparing, kw_only=False):
     covariates: Annotated[Names, "Columns whose effects stay, as those of age and sex do."] = None
 
 
-class Validating(Healthy, Run):
+class Validating(Healthy, Weighting, Run):
     output: ResumedFolder = None
     folds: Annotated[int | str, Form.TEXT, "A number, or 'site' to leave out each site."] = 5
     seed: Seed = 0

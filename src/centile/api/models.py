@@ -31,6 +31,7 @@ from centile.model.reference_scores import with_joint
 from centile.model.sex_codes import with_sex_codes
 from centile.model.submodel import Submodel, combined
 from centile.model.ties import find_ties
+from centile.model.visits import with_course
 from centile.notes import muted
 from centile.options import (
     Combine,
@@ -66,6 +67,8 @@ def fit(options: Fit) -> Model:
         table_format(file)
     dataset, plans = plan_fit(selected(options), ModelSpec.of(options), options.guards)
     submodels, left_out = fit_plans(dataset, plans, workers, options.note)
+    fits = zip(submodels, plans, strict=True)
+    submodels = [with_course(each, plan.columns, dataset) for each, plan in fits]
     lumps = [table["row"] for table in left_out if table["reason"].iloc[0] in SIDES]
     model = Model(with_joint(submodels, plans, dataset, np.hstack([[], *lumps]), workers), left_out)
     if options.cv_scores is not None:

@@ -19,6 +19,7 @@ from centile.notes import warn
 from centile.parallel import slices
 from centile.terms.support import isolated
 from centile.terms.variables import AGE, SEX, SITE, Factor, Numeric, Variable
+from centile.terms.weights import EQUAL, Weights
 
 AGE_MARGIN, OTHER_MARGIN = 0.025, 0.1
 """How far scoring may reach past the reference's range, as a share of that range."""
@@ -53,6 +54,11 @@ class Reference:
     """For each covariate, the rows left out for an implausible value."""
     repeats: Array
     """The rows left out as further visits of someone who is in."""
+    weights: Weights
+
+    @property
+    def people(self) -> int:
+        return self.weights.count(len(self.rows))
 
 
 def learn_reference(
@@ -61,9 +67,11 @@ def learn_reference(
     robust: bool,
     optional: Mapping[str, bool],
     each_person_once: bool,
+    weighted: bool,
 ) -> Reference:
     """An `optional` covariate is dropped if the site says as much, or, where it is marked true, if
-    an earlier covariate does.
+    an earlier covariate does. A person who counts once has all their visits in if the method is
+    `weighted`, and otherwise one.
     """
     headers = {name: column.header for name, column in wanted.items()}
     rows = np.arange(len(dataset))
@@ -95,7 +103,9 @@ def learn_reference(
             )
         keep &= ~absent
         if not isinstance(column, Labels):
-            wrong = _gross(np.where(measured, column, np.nan), name == AGE, robust)
+            known = rows[measured & ~absent]
+            weights = dataset.weights(known) if each_person_once else EQUAL
+            wrong = _gross(np.where(measured, column, np.nan), name == AGE, robust, weights)
             if region(headers[name]) in (ICV, STIV):
                 wrong |= _no_head(column, np.asarray(columns[AGE])) & measured
             gross[name] = rows[wrong]
@@ -105,25 +115,29 @@ def learn_reference(
 
     sex, age = columns.get(SEX), np.asarray(columns[AGE])
     usable = rows[keep]
-    if each_person_once:
+    if each_person_once and not weighted:
         keep[usable] = dataset.one_visit_each(usable)
     order = np.flatnonzero(keep)[np.argsort(age[keep])]
     if isinstance(sex, Labels):
         order = order[np.argsort(sex.codes[order].astype(np.int8), kind="stable")]
+    weights = dataset.weights(order) if each_person_once and weighted else EQUAL
+    worth = weights.cells(np.ones((len(order), 1), dtype=bool))[:, 0]
     covariates: dict[str, Array] = {}
     variables: dict[str, Variable] = {}
     for name, column in columns.items():
         if isinstance(column, Labels):
             covariates[name], levels = relabelled(column.codes[order], column.names)
-            variables[name] = Factor(tuple(levels), int(np.bincount(covariates[name]).argmax()))
+            variables[name] = Factor(
+                tuple(levels), int(np.bincount(covariates[name], worth).argmax())
+            )
         else:
             covariates[name] = column[order]
-            variables[name] = numeric_variable(covariates[name], name == AGE)
+            variables[name] = numeric_variable(covariates[name], name == AGE, weights)
     if dataset.schema.age_unit is None and variables[AGE].typical > NOT_YEARS:
         warn(
             "age_unit", f"The ages in '{headers[AGE]}' are not years. Declare them with --age-unit."
         )
-    return Reference(order, covariates, variables, gross, usable[~keep[usable]])
+    return Reference(order, covariates, variables, gross, usable[~keep[usable]], weights)
 
 
 def _has_a_value(dataset: Dataset) -> Array:
@@ -177,11 +191,13 @@ def _few(wrong: Array, share: float) -> Array:
     return wrong & (np.count_nonzero(wrong) <= max(1, share * len(wrong)))
 
 
-def _gross(values: Array, is_age: bool, robust: bool) -> Array:
+def _gross(values: Array, is_age: bool, robust: bool, weights: Weights) -> Array:
     """Such a value has so much leverage that it would bend any method's curve."""
     far = implausible(values)
     if far.any() and (is_age or not robust):
-        far &= isolated(values, is_age)
+        known = values[~np.isnan(values)]
+        worth = weights.near(known, np.ones((len(known), 1), dtype=bool))[:, 0]
+        far &= isolated(values, is_age, worth)
     return far | _implausible_ages(values) if is_age else far
 
 
@@ -204,7 +220,7 @@ def implausible(values: Array) -> Array:
     return _few(far & (upper > lower), 0.01)
 
 
-def numeric_variable(values: Array, is_age: bool) -> Numeric:
+def numeric_variable(values: Array, is_age: bool, weights: Weights = EQUAL) -> Numeric:
     """Everything is rounded, so that a model file holds no one's own value."""
     minimum, maximum = float(values.min()), float(values.max())
     digits = 2 - int(np.floor(np.log10(maximum - minimum or abs(maximum) or 1)))
@@ -217,6 +233,5 @@ def numeric_variable(values: Array, is_age: bool) -> Numeric:
     margin = (AGE_MARGIN if is_age else OTHER_MARGIN) * (last - first)
     # A margin that is small beside a lifespan is not small for a child.
     below = min(margin, (0.1 if is_age else 0.5) * first) if first >= 0 else margin
-    return Numeric(
-        first, last, first - below, last + margin, round(float(np.median(values)), digits)
-    )
+    median = np.median(values) if weights is EQUAL else weights.quantiles(values[:, None], [0.5])
+    return Numeric(first, last, first - below, last + margin, round(median.item(), digits))

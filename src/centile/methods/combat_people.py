@@ -12,7 +12,12 @@ USUAL_NOISE, LEAST_NOISE = 0.1, 1e-4
 class Attendance:
     """Who was scanned where. A person's scans at one site are a stay, which counts once."""
 
-    def __init__(self, person: Array, site: Array, sites: int) -> None:
+    def __init__(
+        self, person: Array, site: Array, sites: int, sampling: Array | None = None
+    ) -> None:
+        self.sampling = (
+            sampling / sampling.mean() if sampling is not None and np.ptp(sampling) else None
+        )
         keys, stay = np.unique(person * sites + site, return_inverse=True)
         self.sites, self._count = Groups(site, sites), sites
         self._stays = Groups(stay, len(keys)) if len(keys) < len(site) else None
@@ -27,6 +32,13 @@ class Attendance:
         if self._stays is None:
             return present.astype(float)
         return present / np.maximum(self._stays.counts(present), 1)[self._stays.codes]
+
+    def efficiency(self, weights: Array, people: Array) -> Array:
+        """(sites, measures): the share of the people that their sampling weights are worth."""
+        if self.sampling is None:
+            return np.ones(())
+        once, twice = (self.sites.sums(weights * self.sampling[:, None] ** k) for k in (1, 2))
+        return once**2 / np.maximum(twice * people, 1e-300)
 
     def site_means(
         self, residuals: Array, weights: Array, means: Array, people: Array, variance: Array

@@ -20,6 +20,7 @@ from centile.errors import InputError, listing
 from centile.methods.base import Stratum
 from centile.methods.coverage import AGE_BANDS
 from centile.methods.preparation import Preparation
+from centile.model.course import Course
 from centile.model.joint import Joint
 from centile.model.scanners import usual_spreads
 from centile.model.site_ages import SiteAges
@@ -27,6 +28,7 @@ from centile.model.site_effects import Adaptation, Offsets, at_new_sites, base_o
 from centile.model.site_prior import site_spread
 from centile.options import as_list
 from centile.parallel import Workers, slices
+from centile.terms.groups import Groups
 from centile.terms.variables import (
     AGE,
     AVERAGE,
@@ -43,6 +45,7 @@ from centile.terms.variables import (
     row_count,
     take,
 )
+from centile.terms.weights import Weights, whole_counts
 from centile.version import __version__
 
 
@@ -54,10 +57,16 @@ class Demographics:
     levels: Mapping[str, tuple[int, ...]]
 
     @classmethod
-    def of(cls, covariates: Covariates, variables: Variables) -> "Demographics":
-        bands = np.histogram(covariates[AGE], age_of(variables).edges(AGE_BANDS))[0]
+    def of(cls, covariates: Covariates, variables: Variables, weights: Weights) -> "Demographics":
+        """A person is shared among the bands of their visits, and counts in all their levels."""
+        everyone = np.ones((row_count(covariates), 1), dtype=bool)
+        edges, shares = age_of(variables).edges(AGE_BANDS), weights.shares(everyone)[:, 0] * 1.0
+        bands = whole_counts(np.histogram(covariates[AGE], edges, weights=shares)[0])
         sizes = {name: size for name in variables if (size := len(levels_of(variables, name)))}
-        levels = {n: tuple(np.bincount(covariates[n], None, k).tolist()) for n, k in sizes.items()}
+        counts = {
+            n: weights.people_in(Groups(covariates[n], k), everyone) for n, k in sizes.items()
+        }
+        levels = {name: tuple(map(int, each[:, 0])) for name, each in counts.items()}
         return cls(tuple(bands.tolist()), levels)
 
 
@@ -106,6 +115,8 @@ class Submodel:
     """Of all the measures that were fitted with these, in this submodel or in others."""
     follows: tuple[str, ...] = ()
     """Where a table's measures were split by kind, the one before each."""
+    courses: tuple[Course, ...] = ()
+    """How healthy people change: in the reference, and at adapted sites."""
     is_fold: bool = False
     """Whether its new sites were only held out from the same cohort."""
 
@@ -196,7 +207,9 @@ class Submodel:
     @cached_property
     def sizes(self) -> Array:
         """How many people had each measure."""
-        return np.sum([s.statistics.n + s.statistics.left_out for s in self.strata], axis=0)
+        records = (stratum.statistics for stratum in self.strata)
+        sizes = np.sum([each.n + each.in_people(each.left_out) for each in records], axis=0)
+        return np.asarray(np.minimum(sizes, self.people or sizes))
 
     def age_spans(self) -> Array:
         """(measures, 2): the youngest and the oldest age at which each measure is scored."""

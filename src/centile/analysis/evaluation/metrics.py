@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -44,26 +45,27 @@ def all_metrics(
 
 @np.errstate(all="ignore")
 def metrics(sample: EvaluationSet, scored: Scored, baseline: Array, rows: Array) -> pd.DataFrame:
-    some = scored[rows]
+    some, weights = scored[rows], sample.sampling_weights(rows)
+    average = partial(column_means, weights=weights)
     z, residual = some.drawn.astype(float), some.residual.astype(float)
-    y = centred(np.where(np.isnan(z), np.nan, sample.values[rows]))
-    variance, prediction = column_means(y * y), centred(y - residual)
-    squared, (mean, sd, skewness, kurtosis) = column_means(residual**2), moments(z)
-    below, n = counts_below(z)
+    y = centred(np.where(np.isnan(z), np.nan, sample.values[rows]), weights)
+    variance, prediction = average(y * y), centred(y - residual, weights)
+    squared, (mean, sd, skewness, kurtosis) = average(residual**2), moments(z, weights)
+    below, n = counts_below(z, weights)
     # A difference within rounding error of the values is a flat prediction.
-    varies = column_means(prediction**2) > 1e-10 * variance
-    correlation = column_means(y * prediction) / np.sqrt(variance * column_means(prediction**2))
+    varies = average(prediction**2) > 1e-10 * variance
+    correlation = average(y * prediction) / np.sqrt(variance * average(prediction**2))
     table = {
         "measure": sample.measures,
         "n": n,
-        "mae": column_means(np.abs(residual)),
+        "mae": average(np.abs(residual)),
         "rmse": np.sqrt(squared),
-        "explained_variance": 1 - column_means(centred(residual) ** 2) / variance,
+        "explained_variance": 1 - average(centred(residual, weights) ** 2) / variance,
         "correlation": np.where(varies, correlation, np.nan),
         "smse": squared / variance,
-        "msll": column_means(baseline[rows] - some.log_density),
-        "log_density": column_means(some.log_density),
-        "pinball": column_means(some.pinball),
+        "msll": average(baseline[rows] - some.log_density),
+        "log_density": average(some.log_density),
+        "pinball": average(some.pinball),
         "tail_error": np.abs(100 * below / n - NOMINAL[:, None])[OUTER].mean(axis=0),
         "z_mean": mean,
         "z_sd": sd,
@@ -78,23 +80,25 @@ def metrics(sample: EvaluationSet, scored: Scored, baseline: Array, rows: Array)
 
 
 @np.errstate(all="ignore")
-def moments(z: Array) -> tuple[Array, Array, Array, Array]:
+def moments(z: Array, weights: Array | None = None) -> tuple[Array, Array, Array, Array]:
     """The mean, SD, skewness and excess kurtosis."""
-    deviations, n = centred(z), np.count_nonzero(~np.isnan(z), axis=0)
+    deviations, n = centred(z, weights), np.count_nonzero(~np.isnan(z), axis=0)
     squares = deviations * deviations
-    variance = column_means(squares)
+    variance = column_means(squares, weights)
     return (
-        column_means(z),
+        column_means(z, weights),
         np.sqrt(variance * n / (n - 1)),
-        column_means(squares * deviations) / variance**1.5,
-        column_means(squares * squares) / variance**2 - 3,
+        column_means(squares * deviations, weights) / variance**1.5,
+        column_means(squares * squares, weights) / variance**2 - 3,
     )
 
 
-def counts_below(z: Array) -> tuple[Array, Array]:
+def counts_below(z: Array, weights: Array | None = None) -> tuple[Array, Array]:
     """(centiles, measures), and each measure's number of scores."""
-    below = [np.count_nonzero(z < cut, axis=0) for cut in ndtri(NOMINAL / 100)]
-    return np.array(below), np.count_nonzero(~np.isnan(z), axis=0)
+    cuts, n = ndtri(NOMINAL / 100), np.count_nonzero(~np.isnan(z), axis=0)
+    if weights is None:
+        return np.array([np.count_nonzero(z < cut, axis=0) for cut in cuts]), n
+    return np.array([n * column_means((z < cut) + 0 * z, weights) for cut in cuts]), n
 
 
 @np.errstate(all="ignore")
@@ -158,8 +162,7 @@ def _agreement(a: Array, b: Array) -> Array:
 @np.errstate(all="ignore")
 def verdicts(sample: EvaluationSet, z: Array, status: Array, inflation: Array) -> pd.DataFrame:
     """`inflation` multiplies each statistic's variance, for error that the scores share."""
-    further_visits = ~np.isin(range(len(z)), np.unique(sample.dataset.person, return_index=True)[1])
-    z = np.where(further_visits[:, None], np.nan, z.astype(float))
+    z = np.where(sample.independent[:, None], z.astype(float), np.nan)
     n = np.count_nonzero(~np.isnan(z), axis=0)
     mean, sd, skewness, kurtosis = moments(z)
     enough = (n >= MIN_SCORES) & (sd > 0)
