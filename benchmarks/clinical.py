@@ -31,6 +31,8 @@ def plain_auc(x: np.ndarray, y: np.ndarray, seed: int) -> float:
 def main() -> None:
     logging.disable()
     table, rng = centile.read(FCON1000), np.random.default_rng(0)
+    # One person is too few to check bare codes against.
+    table["sex"] = table["sex"].map({0: "F", 1: "M"})
     model = centile.fit(table, measures="*_thickness")
     # Real scans, with a synthetic loss in 91 of them.
     people = table.sample(148, random_state=0).assign(dx=np.arange(148) < 91)

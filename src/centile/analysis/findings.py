@@ -76,6 +76,18 @@ class Assessment:
     def regions(self) -> Array:
         return np.asarray(self.by_z | self.by_focal)
 
+    @property
+    def distinct_globals(self) -> Array:
+        """Where all measures are of one kind, the overall score only repeats that kind's."""
+        distinct = np.isfinite(self.globals)
+        distinct[:, 0] &= ~np.isclose(self.globals[:, :1], self.globals[:, 1:]).any(axis=1)
+        return np.asarray(distinct)
+
+    @property
+    def found(self) -> Array:
+        """For each row, whether it has any finding."""
+        return np.asarray(self.regions.any(axis=1) | self.by_global.any(axis=1))
+
 
 def assessed(
     submodels: Sequence[Submodel],
@@ -83,6 +95,7 @@ def assessed(
     table: Table | Selection,
     options: Score | Findings | Report,
     workers: Workers,
+    rows: Array | None = None,
 ) -> Assessment:
     """Of the measures in `located`. Focal scores draw on all that the table has."""
     asked = [cells.submodel.measures[k] for cells in located for k in cells.measures]
@@ -90,6 +103,8 @@ def assessed(
         # A fault in a measure that nobody asked about must not stop the run.
         with muted(), suppress(InputError):
             located = cells_of(submodels, table, options)
+    if rows is not None:
+        located = [cells.take(rows) for cells in located]
     return assess(submodels, located, asked, workers)
 
 
@@ -206,7 +221,7 @@ def findings_table(assessment: Assessment, located: Sequence[Cells]) -> pd.DataF
     dataset, names = located[0].dataset, np.array(assessment.names)
     scored = np.count_nonzero(~np.isnan(assessment.z), axis=1)
     regions, overall = assessment.regions, assessment.by_global
-    found = pd.Series(regions.any(axis=1) | overall.any(axis=1))
+    found = pd.Series(assessment.found)
     strength = np.fmax(np.abs(assessment.z), focal_evidence(assessment.z, assessment.focal))
     listed, kinds = np.full((2, len(found)), "", dtype=object), np.array([GLOBAL, *KINDS])
     for row in np.flatnonzero(found):

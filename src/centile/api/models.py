@@ -67,9 +67,9 @@ def fit(options: Fit) -> Model:
         table_format(file)
     dataset, plans = plan_fit(selected(options), ModelSpec.of(options), options.guards)
     submodels, left_out = fit_plans(dataset, plans, workers, options.note)
+    lumps = [table["row"] for table in left_out if table["reason"].iloc[0] in SIDES]
     fits = zip(submodels, plans, strict=True)
     submodels = [with_course(each, plan.columns, dataset) for each, plan in fits]
-    lumps = [table["row"] for table in left_out if table["reason"].iloc[0] in SIDES]
     model = Model(with_joint(submodels, plans, dataset, np.hstack([[], *lumps]), workers), left_out)
     if options.cv_scores is not None:
         from centile.analysis.evaluation.held_out import out_of_fold_scores

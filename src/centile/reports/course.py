@@ -1,5 +1,6 @@
 """People's visits, their forecasts and thrive lines, on one panel of a centile chart."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,11 @@ def draw_visits(axes: Axes, points: pd.DataFrame, colour: str) -> None:
         )
 
 
-def draw_forecasts(axes: Axes, forecasts: pd.DataFrame, groups: list[str]) -> None:
+def draw_forecasts(
+    axes: Axes, forecasts: pd.DataFrame, styles: Mapping[str, Mapping[str, Any]]
+) -> None:
     for row in forecasts.itertuples():
-        colour = COLOURS[groups.index(row.group) if groups else 0]
+        colour = styles[row.group]["color"] if styles else COLOURS[0]
         corners = [row.age, row.next_age, row.next_age], [row.value, row.low, row.high]
         axes.fill(*corners, color=colour, alpha=0.25, lw=0, zorder=4)
         ends = corners[0][1:], corners[1][1:]

@@ -1,6 +1,6 @@
 """How groups' scores differ from the controls', as in Young et al."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress
 
@@ -168,7 +168,7 @@ class GroupComparison:
             tables.append(({"score": header}, self._each(found).dropna(subset="r")))
         return labelled(tables)
 
-    def findings(self) -> list[str]:
+    def findings(self, name_of: Callable[[str], str] = str) -> list[str]:
         lines, words = [], ("an infranormal region", "a supranormal one", "")
         if self.of_change:
             words = "a region that falls unusually", "one that rises unusually", "the change of "
@@ -183,7 +183,9 @@ class GroupComparison:
             )
         for name, shifts in self.shifts.groupby("group", sort=False):
             found = shifts[shifts["q"] < 0.05].sort_values("p")
-            named = listing(f"{row.measure} {row.shift:+.2f}" for row in found.itertuples())
+            named = listing(
+                f"{name_of(row.measure)} {row.shift:+.2f}" for row in found.itertuples()
+            )
             lines.append(
                 f"{name} differs from {self.groups.names[0]} in {words[2]}{len(found):,} of "
                 f"{counted(len(shifts), 'measure')} at q < 0.05{': ' * bool(named)}{named}."
