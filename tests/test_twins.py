@@ -81,6 +81,8 @@ def inputs(tmp_path_factory):
         "everyone": everyone,
         "controls": controls.assign(skull=controls.icv + rng.normal(0, 5e4, 200).round()),
         "new-site": visits.assign(site="new"),
+        "survey": controls.assign(w=1 + controls.index % 3, kin=controls.index // 2),
+        "new-survey": first.assign(site="new", w=1 + first.index % 3, kin=first.index // 2),
         "retest": visits[visits.arm == "b"].assign(id=lambda table: table.id + "r"),
         "millilitres": small,
         "two-ages": first.assign(age_at_scan=first.age / 2 + 20),
@@ -324,6 +326,7 @@ PREPARED = PREPARING | {"harmonize": "combat-gam", "harmonize_by": "sex", "by": 
 PREPARED |= {"laterality": True, "bilateral": True}
 FORMULAS = {"family": "shasho", "sigma": "age", "nu": "sex", "tau": "sex", "site_effect": "fixed"}
 ONE = {"measures": "Left-Thalamus"}
+WEIGHTED = {"weights": "w", "related": "kin"}
 BOUNDS = {"Left-Thalamus": "0:"}
 QUICK = ONE | {"folds": 2}
 STUDY = {"sizes": (60,), "methods": ("ols",), "repetitions": 2}
@@ -337,6 +340,7 @@ CASES = [
     Case(fit, f"fit {FILES}", "model", {"method": "ols"}, **AWKWARD, **CHOSEN),
     Case(fit, "fit controls.csv", "model", ONE, note="Synthetic", cv_scores="out/cv.csv"),
     Case(fit, "fit controls.csv", "model", method="ols", left_out="out/left.csv", **PREPARED),
+    Case(fit, "fit survey.csv", "model", ONE, **WEIGHTED),
     Case(fit, "fit many.csv", "model", ONE, **FORMULAS),
     Case(fit, "fit controls.csv", "model", ONE, bounds=BOUNDS),
     Case(fit, "fit controls.csv", "model", ONE, method="blr", basis="linear"),
@@ -382,6 +386,7 @@ CASES = [
         sites="out/sites.csv",
         note="Synthetic",
     ),
+    Case(adapt, "adapt norms.centile new-survey.csv", "model", **WEIGHTED),
     Case(adapt, "adapt norms.centile new-millilitres.csv", "model", guards=False),
     Case(adapt, "adapt voxels.centile new-scans.csv", "model", images="file", sites="out/maps"),
     Case(adapt, "adapt voxels.centile new-scans.csv", "model", images="file", maps="out/maps"),
@@ -461,6 +466,7 @@ CASES = [
         **PREPARED,
     ),
     Case(evaluate, "evaluate controls.csv", "evaluation", QUICK, recipe="centilebrain", mu="age"),
+    Case(evaluate, "evaluate survey.csv", "evaluation", QUICK, **WEIGHTED),
     Case(evaluate, "evaluate many.csv", "evaluation", QUICK, **FORMULAS),
     Case(evaluate, "evaluate controls.csv", "evaluation", QUICK, bounds=BOUNDS),
     Case(
@@ -498,6 +504,7 @@ CASES = [
         basis="linear",
         **PREPARED,
     ),
+    Case(compare, "compare survey.csv", "comparison", QUICK | {"methods": "ols"}, **WEIGHTED),
     Case(compare, "compare many.csv", "comparison", QUICK | {"methods": "gamlss"}, **FORMULAS),
     Case(compare, "compare controls.csv", "comparison", QUICK | {"methods": "auto"}, bounds=BOUNDS),
     Case(

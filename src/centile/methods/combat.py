@@ -97,7 +97,10 @@ def learn_combat(
     kept, roughness = _kept([n for n in names if n != by], smooth, covariates, variables)
     site, count = covariates[SITE], len(levels_of(variables, SITE))
     x, usual = _columns(kept, covariates, variables), PENALTIES if smooth else np.zeros(1)
-    strata = [(rows, Attendance(person[rows], site[rows], count)) for rows in training.strata(by)]
+    strata = [
+        (rows, Attendance(person[rows], site[rows], count, training.weights.take(rows).sampling))
+        for rows in training.strata(by)
+    ]
     knees, blocks = [], []
     for block in training.blocks():
         y, knee = working_values(values(block), site)
@@ -162,7 +165,7 @@ def _regress(
     x: Array, y: Array, who: Attendance, roughness: Array, choices: Array
 ) -> tuple[Array, ...]:
     """The covariate effects, and each site's mean and variance of the standardised residuals."""
-    gram, right, total, counts = within_sums(x, y, sites := who.sites)
+    gram, right, total, counts = within_sums(x, y, sites := who.sites, who.sampling)
     n, measures = counts.sum(axis=0), y.shape[1]
     best, slopes = np.full(measures, np.inf), np.zeros(right.shape)
     for alpha in choices:
@@ -181,8 +184,13 @@ def _regress(
     weights = who.weights(present)
     counts = sites.sums(weights).round()
     people, df = np.maximum(counts.sum(axis=0), 1), np.maximum(counts - 1, 0).sum(axis=0)
-    means = sites.sums(weights * residuals) / np.maximum(counts, 1)
-    squares = sites.sums(weights * (residuals - means[sites.codes]) ** 2)
+    sampled, totals, efficiency = weights, counts, who.efficiency(weights, counts)
+    if who.sampling is not None:
+        sampled = weights * who.sampling[:, None]
+        sampled *= people / np.maximum(sampled.sum(axis=0), 1e-300)
+        totals = sites.sums(sampled)
+    means = sites.sums(sampled * residuals) / np.maximum(totals, 1e-300)
+    squares = sites.sums(sampled * (residuals - means[sites.codes]) ** 2)
     spread = np.sqrt(squares.sum(axis=0) / people)
     # A measure with nothing left to standardise takes no part, and is left as it is.
     size = np.sqrt(np.sum(np.where(present, y, 0) ** 2, axis=0) / np.maximum(n, 1))
@@ -190,7 +198,9 @@ def _regress(
     spread = np.where(varies, spread, 1)
     within = spread**2 * people / np.maximum(df, 1)
     means, worth = who.site_means(residuals, weights, means, counts, within)
-    intercept = np.vecdot(means.T, counts.T) / people
+    intercept = np.vecdot(means.T, totals.T) / people
+    squares *= counts / np.maximum(totals, 1e-300)
     variance = squares / np.maximum(counts - 1, 1) / spread**2
+    worth = np.maximum(worth * efficiency, np.minimum(worth, 1))
     by_site = (means - intercept) / spread, variance, counts * varies, worth * varies
     return intercept, slopes, spread, *(part.T for part in by_site)

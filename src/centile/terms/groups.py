@@ -19,7 +19,8 @@ class Groups:
         return self._indicators @ values
 
     def counts(self, used: Array) -> Array:
-        if used.all():
+        """`used` marks cells, or says what each counts for."""
+        if used.dtype == bool and used.all():
             return np.repeat(self._sizes[:, None], used.shape[1], axis=1)
         return self.sums(used.astype(float))
 
@@ -39,15 +40,25 @@ class WithinSums(NamedTuple):
     """(sites, measures)"""
 
 
-def within_sums(x: Array, y: Array, sites: Groups) -> WithinSums:
-    """`x` is (rows, columns), and `y` is (rows, measures) with NaN for missing cells."""
+def within_sums(x: Array, y: Array, sites: Groups, weights: Array | None = None) -> WithinSums:
+    """`x` is (rows, columns), and `y` is (rows, measures) with NaN for missing cells.
+
+    `weights` are the rows'.
+    """
     present = ~np.isnan(y)
-    counts = sites.counts(present)
+    worth = present if weights is None else present * weights[:, None]
+    counts = sites.counts(worth)
     centred = np.where(present, y, 0)
-    centred = (centred - (sites.sums(centred) / np.maximum(counts, 1))[sites.codes]) * present
+    centred = (
+        centred - (sites.sums(centred * worth) / np.maximum(counts, 1e-300))[sites.codes]
+    ) * present
     grams = []
     for k in range(1 if present.all() else y.shape[1]):
-        rows = x * present[:, k, None]
+        rows = x * worth[:, k, None]
         sums = sites.sums(rows)
-        grams.append(rows.T @ rows - sums.T @ (sums / np.maximum(counts[:, k, None], 1)))
-    return WithinSums(np.array(grams), centred.T @ x, np.vecdot(centred.T, centred.T), counts)
+        grams.append(
+            rows.T @ (rows if weights is None else x)
+            - sums.T @ (sums / np.maximum(counts[:, k, None], 1e-300))
+        )
+    weighted = centred if weights is None else centred * worth
+    return WithinSums(np.array(grams), weighted.T @ x, np.vecdot(weighted.T, centred.T), counts)
