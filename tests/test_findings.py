@@ -91,6 +91,13 @@ def test_a_focal_loss_is_found_more_often_and_asking_narrowly_helps(model):
     assert narrow.mean() > wide.mean() + 0.15 > 0.5
 
 
+def test_a_loss_does_not_make_its_partner_a_finding(model):
+    ill = people(300, 8, loss=5 * (np.arange(24) == 4))
+    partner = model.findings(ill).regions.str.contains(NAMES[5])
+    assert model.score(ill, measures=NAMES[5]).z[partner].abs().gt(1.95).all()
+    assert partner.mean() < 0.04
+
+
 def test_loss_everywhere_is_negative_whichever_way_a_measure_goes(model):
     ill = people(300, 3, loss=1.5)
     found = model.findings(ill)

@@ -12,6 +12,7 @@ from centile.analysis.ties import ZRange, z_range
 from centile.arrays import Array, column_means
 from centile.data.selection import Selection
 from centile.data.table import Table
+from centile.distributions.base import INTERVAL_Z
 from centile.errors import InputError
 from centile.methods.factors import Factors, conditional, with_scanner
 from centile.model.cells import Cells
@@ -66,7 +67,13 @@ class Assessment:
 
     @property
     def by_focal(self) -> Array:
-        return np.asarray(focal_evidence(self.z, self.focal) > self.cuts[:, 1:2])
+        evidence = focal_evidence(self.z, self.focal)
+        # A loss on one side makes its healthy partner look large, which is no second finding.
+        strongest = np.take_along_axis(
+            self.focal, np.nan_to_num(evidence).argmax(axis=1)[:, None], 1
+        )
+        echo = (self.focal * strongest < 0) & (np.abs(self.z) < INTERVAL_Z)
+        return np.asarray((evidence > self.cuts[:, 1:2]) & ~echo)
 
     @property
     def by_global(self) -> Array:
