@@ -108,13 +108,13 @@ def forecast_errors(model: centile.Model, new: pd.DataFrame, scores: pd.DataFram
         table = pd.concat(pasts, ignore_index=True)
         last = ~table.id.duplicated(keep="last")
         shift = pd.Series(0.0, table.id[last])
-        for _ in range(3):
+        for _ in range(10):
             heights = table.hgt - table.id.map(shift) * last
             at, near = (
                 model.change(table.assign(hgt=heights + nudge * last)).groupby("row").z_gain.last()
                 for nudge in (0, 0.01)
             )
-            shift += (0.01 * at / (near - at))[table.index[last]].to_numpy()
+            shift += (0.01 * at / (near - at)).clip(-1, 1)[table.index[last]].to_numpy()
         errors[name] = shift
     return errors
 
