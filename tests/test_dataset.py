@@ -34,6 +34,7 @@ def dataset_of(data, measures=(), **declared):
 @pytest.fixture(scope="module")
 def visits():
     first = centile.synthetic_cohort(120, 2, ["Left-Thalamus"]).drop(columns="icv")
+    first["site"] = np.resize(["site00", "site01"], 120)  # So that each site has every age.
     noise = np.random.default_rng(0).normal(0, 60, len(first))
     return first, first.assign(
         age=first.age + 0.1, **{"Left-Thalamus": first["Left-Thalamus"] + noise}
@@ -95,4 +96,4 @@ def test_a_dataset_is_frozen_and_gives_blocks(visits):
     assert some.ages == pytest.approx(visits[0].age[rows].to_numpy())
     assert some.block()[:, 0] == pytest.approx(table.other[rows].to_numpy())
     assert list(some.ids) == list(table.id[rows])
-    assert list(some.weight) == [1, 1, 1]
+    assert some.weight is None

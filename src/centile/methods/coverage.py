@@ -9,6 +9,7 @@ from centile.arrays import UNKNOWN, Array, PerMeasure
 from centile.terms.groups import Groups
 from centile.terms.support import supported
 from centile.terms.variables import AGE, SEX, SITE, Covariates, Factor, Numeric, Variables, age_of
+from centile.terms.weights import EQUAL, Weights, whole_counts
 
 OwnCurves = tuple[tuple[str, str], ...]
 """Each number and factor for which every level has a curve of its own."""
@@ -43,13 +44,18 @@ class Coverage(PerMeasure):
 
     @classmethod
     def of(
-        cls, variables: Variables, curves: OwnCurves, covariates: Covariates, used: Array
+        cls,
+        variables: Variables,
+        curves: OwnCurves,
+        covariates: Covariates,
+        used: Array,
+        weights: Weights = EQUAL,
     ) -> "Coverage":
         """Its ranges are those of `with_sexes`."""
         own_curves = with_sexes(variables, curves)
         coverage, thin = cls.everywhere(variables, own_curves, used.shape[1]), []
         for name, factor, place in _factors(variables):
-            counts = Groups(covariates[name], len(factor.levels)).counts(used).T
+            counts = weights.people_in(Groups(covariates[name], len(factor.levels)), used).T
             # A small site borrows from the others, but one man cannot stand for all men.
             least = np.minimum(counts.sum(axis=1, keepdims=True) / 50, MIN_IN_A_LEVEL) * (
                 name != SITE
@@ -66,11 +72,12 @@ class Coverage(PerMeasure):
             step, margin = span / STEPS or 1.0, 0 if by is None else share * span
             limits[:, 0] += np.maximum(first - variable.minimum - margin, 0) // step * step
             limits[:, 1] -= np.maximum(variable.maximum - last - margin, 0) // step * step
-            counts = Groups(_step_of(variable, covariates[name]), STEPS).counts(inside).T
+            worth = weights.near(covariates[name], inside)
+            counts = Groups(_step_of(variable, covariates[name]), STEPS).counts(worth).T
             thin.append(_thin(variable, name == AGE, counts, margin))
         age = age_of(variables)
         bands = np.digitize(covariates[AGE], age.edges(AGE_BANDS)[1:-1])
-        ages = Groups(bands, AGE_BANDS).counts(used).T.astype(np.int32)
+        ages = whole_counts(Groups(bands, AGE_BANDS).counts(weights.shares(used)).T)
         return replace(coverage, thin=np.stack(thin, axis=1), ages=ages)
 
     def with_gaps_of(
