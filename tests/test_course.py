@@ -165,8 +165,21 @@ def test_adapting_keeps_a_course_and_learns_the_sites_own(learnt):
     local = learnt.adapt(cohort(60, 2, seed=6, **quick).assign(site="B"))
     assert abs(local.change(cohort(99, 2, seed=7, **quick).assign(site="B")).z_diff.mean()) < 0.2
     assert_frame_equal(local.change(new, site="none"), learnt.change(new, site="none"))
-    # Beyond the site's own gaps, the reference's course still holds.
-    assert set(local.change(cohort(3, 2, gaps=[9]).assign(site="B")).status) == {"ok"}
+    assert set(local.change(cohort(3, 2, gaps=[9]).assign(site="B")).status) == {"out_of_range"}
+
+
+def test_a_sites_course_is_for_nobody_else(plain):
+    local = plain.adapt(cohort(40, 2, seed=6, gaps=[2], drift=-0.4).assign(site="B"))
+    others = cohort(40, 2, seed=5, gaps=[2])
+    assert_frame_equal(local.change(others, site="none"), plain.change(others, site="none"))
+
+
+def test_a_step_between_scanners_that_nothing_allows_for_is_not_scored(learnt):
+    table = cohort(10, 3, seed=5, gaps=[1])
+    moved = table.assign(site=np.where(table.visit > 0, "B", "A"))
+    scores = learnt.change(moved, new_sites="average")
+    assert (scores.status == "new_site").equals(scores.visit == 1)
+    assert set(learnt.slopes(moved, new_sites="average").visits) == {2}
 
 
 def test_with_no_controls_a_shared_decline_is_not_called_healthy(plain):

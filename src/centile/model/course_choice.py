@@ -16,8 +16,16 @@ from centile.model.course import MIN_CONTROLS, Course
 from centile.model.course_learning import GROSS_CHANGE, learn
 from centile.model.histories import Histories
 from centile.model.matching import cells_of, select_for
+from centile.model.statuses import CODES
 from centile.model.submodel import Submodel
-from centile.model.visits import Visits, enough_rows, visit_rows, visits_of, without_copies
+from centile.model.visits import (
+    Visits,
+    enough_rows,
+    unadjusted,
+    visit_rows,
+    visits_of,
+    without_copies,
+)
 from centile.notes import warn
 from centile.options import Followed
 from centile.parallel import tuned_for_small_arrays
@@ -61,7 +69,8 @@ def followed(
     healthy = select_for(submodels, table if controls is None else controls, options, options.where)
     people = healthy.everyone() if controls is None else select_for(submodels, table, options)
     theirs = located = cells_of(submodels, people, options, options.measures)
-    if not (kept := not named and any(cells.submodel.courses for cells in located)):
+    suited = (_is_for(each, cells).any() for cells in located for each in cells.submodel.courses)
+    if not (kept := not named and any(suited)):
         healthy.refuse_mixed_diagnoses()
     if controls is not None:
         names = [cells.submodel.measures[k] for cells in located for k in cells.measures]
@@ -87,8 +96,16 @@ def followed(
         pairs = zip(visits, theirs, strict=True)
         judged = [_by_controls(own, visits_of(cells, rows), named) for own, cells in pairs]
         _check_enough(judged, named)
-    for cells, _, _, choice in judged:
-        unknown = (choice < 0).all(axis=0) & (cells.status == 0).any(axis=0)
+    for cells, histories, _, choice in judged:
+        lost = (cells.status == CODES["new_site"]).any(axis=1) & unadjusted(cells)
+        if lost.any() and len(np.unique(histories.sites)) > 1:
+            warn(
+                "not_scored",
+                "Nothing allows for the change of scanner after "
+                f"{cells.dataset.naming(np.flatnonzero(lost))}, "
+                "so those visits are not compared. If the scanners agree, add --site none.",
+            )
+        unknown = (choice[histories.person] < 0).any(axis=0, where=cells.status == 0)
         if lacking := [cells.names[k] for k in np.flatnonzero(unknown).tolist()]:
             text = f"Too few healthy people had two visits to judge change in {listing(lacking)}."
             warn("not_scored", text + " Name controls with --where or --controls." * kept)
@@ -110,16 +127,17 @@ def _check_enough(judged: Sequence[Judged], named: bool) -> None:
         has_own = any(each.cells.submodel.courses for each in judged)
         raise InputError(
             f"The spread of healthy change needs {MIN_CONTROLS} other controls with two scored "
-            f"visits, and there are {most} in all. At a new site, adapt the model first."
+            f"visits, and there are {most} in all. Give healthy people's visits with --controls. "
+            "At a new site, adapt the model first."
             + " To use what the model knows of healthy change, name no controls."
             * has_own
         )
     if not named:
         warn(
             "assumed",
-            "No controls were named, and the model had no repeat visits. So healthy people are "
-            "taken to keep their centile, and the bulk of this table sets the spread of change. "
-            "Name controls with --where or --controls.",
+            "No controls were named, and the model has no course for these people. So healthy "
+            "people are taken to keep their centile, and the bulk of this table sets the spread of "
+            "change. Name controls with --where or --controls.",
         )
 
 
@@ -131,21 +149,20 @@ def controls_course(cells: Cells) -> Course:
 
 
 def by_kept_courses(visits: Visits, courses: Sequence[Course]) -> Judged:
-    """An adapted site's own course is for the people last seen there, if it reaches far enough."""
+    """An adapted site's course is for the people last seen there, and for nobody else."""
     cells, histories = visits
     lasts = histories.starts + histories.visits - 1
     choice = np.full((len(lasts), len(cells.measures)), -1)
-    for k, course in reversed(list(enumerate(courses))):
-        choice[:, course.has(cells.measures)] = k
-    levels = levels_of(cells.submodel.variables, SITE)
-    sites = cells.covariates.get(SITE, np.full(len(cells.ages), AVERAGE))[lasts]
-    years = histories.ages[lasts] - histories.ages[histories.starts]
-    for k, course in enumerate(courses):
-        reached = np.array([each.reach for each in courses] + [0])[choice]
-        here = np.isin(sites, [code for code, name in enumerate(levels) if name in course.sites])
-        better = (here[:, None] | (years[:, None] > reached)) & (years <= course.reach)[:, None]
-        choice[better & course.has(cells.measures)] = k
+    for k, course in sorted(enumerate(courses), key=lambda each: bool(each[1].sites)):
+        choice[_is_for(course, cells)[lasts, None] & course.has(cells.measures)] = k
     return Judged(cells, histories, courses, choice)
+
+
+def _is_for(course: Course, cells: Cells) -> Array:
+    levels = levels_of(cells.submodel.variables, SITE)
+    sites = cells.covariates.get(SITE, np.full(len(cells.ages), AVERAGE))
+    own = [code for code, name in enumerate(levels) if name in course.sites]
+    return np.isin(sites, own) | (not course.sites)
 
 
 def _by_controls(visits: Visits, controls: Visits, healthy: bool) -> Judged:

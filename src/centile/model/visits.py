@@ -9,14 +9,17 @@ import pandas as pd
 
 from centile.arrays import Array, spaced
 from centile.data.dataset import Dataset
+from centile.data.roles import NO_COLUMN
 from centile.data.selection import Column
 from centile.distributions.base import PredictiveDistribution
 from centile.distributions.bounded import Bounded, between
 from centile.errors import counted
-from centile.model.cells import Cells, Match, locate, whole_match
+from centile.model.cells import Cells, Match, locate, whole_match, without_implausible
 from centile.model.course_learning import learn
 from centile.model.histories import Histories
 from centile.model.norm_errors import norm_errors
+from centile.model.sites import ADJUSTMENTS
+from centile.model.statuses import CODES
 from centile.model.submodel import Submodel
 from centile.notes import inform, muted
 from centile.parallel import tuned_for_small_arrays
@@ -63,6 +66,11 @@ def visits_of(cells: Cells, rows: Array) -> Visits:
     """`rows` are from `visit_rows`."""
     person, sites = pd.factorize(cells.dataset.person[rows])[0], _sites(cells.dataset)[rows]
     cells = cells.take(rows)
+    if (cells.dataset.schema.site or "").lower() != NO_COLUMN:
+        # A step between scanners that nothing allows for would pass for change.
+        latest = sites[np.cumsum(np.bincount(person)) - 1][person]
+        left = (sites != latest) & (np.minimum(sites, latest) >= 0) & unadjusted(cells)
+        cells.status[left[:, None] & (cells.status == 0)] = CODES["new_site"]
 
     def of_tile(tile: PredictiveDistribution, y: Array) -> list[Array]:
         if isinstance(tile, Bounded):
@@ -76,6 +84,10 @@ def visits_of(cells: Cells, rows: Array) -> Visits:
     found[:, (cells.status != 0) | ~np.isfinite(z)] = np.nan
     error = norm_errors(cells, person, sites, z)
     return Visits(cells, Histories(person, cells.ages, sites, z, low, high, error))
+
+
+def unadjusted(cells: Cells) -> Array:
+    return np.isin(cells.site_adjustment, [ADJUSTMENTS.index(name) for name in ("none", "average")])
 
 
 def _sites(dataset: Dataset) -> Array:
@@ -101,7 +113,7 @@ def with_course(submodel: Submodel, columns: Mapping[str, Column], dataset: Data
     if not len(rows):
         return submodel
     with muted():
-        cells = locate(whole_match(submodel, columns), dataset.take(rows))
+        cells = without_implausible(locate(whole_match(submodel, columns), dataset.take(rows)))
     return _with_course(cells, np.arange(len(rows)))
 
 
