@@ -147,3 +147,27 @@ def test_combined_and_tied_measures_share_the_false_alarms(healthy):
     both = centile.combine(*parts)
     assert both.findings(with_counts(healthy, 1)).finding.mean() < 0.07
     assert both.findings(healthy[:20].assign(bleeds=12)).regions.str.contains("bleeds").all()
+
+
+def test_totals_are_judged_by_z_alone():
+    def with_total(table):
+        return table.assign(lh_MeanThickness_thickness=table[NAMES[::2]].mean(axis=1))
+
+    model, new = centile.fit(with_total(people(400, 2))), with_total(people(400, 3))
+    # Another release of FreeSurfer weights the mean a little differently.
+    new["lh_MeanThickness_thickness"] += np.random.default_rng(0).normal(0, 0.04, len(new))
+    assert model.findings(new).finding.mean() < 0.09
+    focal = model.score(new, focal=True).groupby("measure", observed=True).z_focal.count()
+    assert list(focal.index[focal == 0]) == ["lh_MeanThickness_thickness"]
+
+
+def test_measures_never_seen_together_are_not_taken_as_unrelated(healthy):
+    reference = people(600, 4)
+    reference.loc[:299, NAMES[:12]] = reference.loc[300:, NAMES[12:]] = np.nan
+    assert centile.fit(reference).findings(healthy).global_z_thickness.std() < 1.1
+
+
+def test_an_implausible_value_does_not_clear_a_scan(model, healthy):
+    clear = healthy[:20][~model.findings(healthy[:20]).finding.to_numpy()][:2].copy()
+    clear.iloc[0, 0] = 0
+    assert model.findings(clear).finding.isna().tolist() == [True, False]

@@ -7,9 +7,11 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from samples import DK
 
 import centile
 from centile.analysis.simulation.synthetic import THALAMIC
+from centile.analysis.yearly import Yearly, trends
 from centile.cli import main
 from centile.reports.page import pdf_library
 from centile.reports.readings import centile_text
@@ -273,3 +275,42 @@ def test_a_batch_stays_inside_its_folder(people, model, tmp_path):
     assert main([*arguments, str(tmp_path / "out"), "--person", "*"]) == 0
     assert len(list((tmp_path / "out").glob("*.html"))) == 3
     assert main([*arguments, str(tmp_path / "p.html"), "--person", "nobody"]) == 2
+
+
+def test_the_first_page_keeps_earlier_findings_and_names_what_is_missing(thalamic):
+    model, person = thalamic
+    usual = at_centiles(model, person, {})
+    first = usual.assign(**{"Left-Thalamus": 0.5 * usual["Left-Thalamus"]})
+    later = usual.assign(age=usual.age + 2, **{"Left-Thalamus": np.nan})
+    text = words_of(page_of(model, pd.concat([first, later])))
+    assert "No findings in the measures that could be scored" in text
+    assert (
+        "Findings only at earlier visits: " in text
+        and "Left thalamus" in text.split("only at")[1][:200]
+    )
+    assert "Missing at this visit: Left thalamus." in text
+
+
+def test_close_visits_are_not_made_into_a_yearly_rate(thalamic):
+    model, person = thalamic
+    first = at_centiles(model, person, {})
+    later = first.assign(age=first.age + 0.02, **{"Left-Thalamus": 0.98 * first["Left-Thalamus"]})
+    text = words_of(page_of(model, pd.concat([first, later])))
+    assert "change \N{MINUS SIGN}2.0% in all" in text and "a year" not in text
+
+
+def test_a_small_loss_everywhere_is_an_unusual_change():
+    names = [f"{side}_{name}_thickness" for name in DK[:10] for side in ("lh", "rh")]
+    rng = np.random.default_rng(0)
+
+    def mean_z(shift):
+        z = shift + 0.45 * rng.normal() + 0.9 * rng.normal(size=20)
+        return trends(
+            {
+                name: Yearly(0, each, each, np.nan, 3.5, 1)
+                for name, each in zip(names, z, strict=True)
+            }
+        )[0]
+
+    assert np.mean([mean_z(0).unusual for _ in range(200)]) <= 0.01
+    assert np.mean([mean_z(-2.7).unusual for _ in range(200)]) > 0.9

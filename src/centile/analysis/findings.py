@@ -31,6 +31,7 @@ from centile.model.joint import (
 from centile.model.matching import cells_of
 from centile.model.scoring import with_carried
 from centile.model.sites import ADJUSTMENTS, SITE_ADJUSTMENT, adjustment_names
+from centile.model.statuses import CODES
 from centile.model.submodel import Submodel
 from centile.notes import muted
 from centile.options import Findings, Report, Score
@@ -224,11 +225,13 @@ def _cuts(joints: Sequence[Joint], z: Array, focal: Array, weights: Array, loose
 
 
 def findings_table(assessment: Assessment, located: Sequence[Cells]) -> pd.DataFrame:
-    """A scan with no score at all has no verdict."""
+    """A scan is not cleared if it has no score at all, or a value too far out to be scored."""
     dataset, names = located[0].dataset, np.array(assessment.names)
     scored = np.count_nonzero(~np.isnan(assessment.z), axis=1)
     regions, overall = assessment.regions, assessment.by_global
     found = pd.Series(assessment.found)
+    unreal = np.hstack([cells.status == CODES["implausible"] for cells in located]).any(axis=1)
+    decided = found | (scored > 0) & ~unreal
     strength = np.fmax(np.abs(assessment.z), focal_evidence(assessment.z, assessment.focal))
     listed, kinds = np.full((2, len(found)), "", dtype=object), np.array([GLOBAL, *KINDS])
     for row in np.flatnonzero(found):
@@ -242,7 +245,7 @@ def findings_table(assessment: Assessment, located: Sequence[Cells]) -> pd.DataF
             "id": dataset.ids,
             "global_z": assessment.globals[:, 0],
             "overall_centile": assessment.overall_centile,
-            "finding": found if scored.all() else found.astype("boolean").where(scored > 0),
+            "finding": found if decided.all() else found.astype("boolean").where(decided),
             "regions": listed[0].tolist(),
             "globals": listed[1].tolist(),
             **{

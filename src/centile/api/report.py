@@ -53,7 +53,9 @@ def report(options: Report) -> list[Path]:
     if dataset.undated and any(np.isnan(dataset.ages[rows]).any() for rows in visits):
         raise InputError(dataset.undated)
     latest = np.array([rows[-1] for rows in visits]) if wanted else np.arange(len(dataset))
-    assessment = assessed(submodels, located, selection, options, workers, latest)
+    assessment = assessed(
+        submodels, located, selection, options, workers, np.concatenate(visits or [latest])
+    )
     if options.controls is not None:
         from centile.analysis.clinical.whole_person import against_controls
 
@@ -71,10 +73,10 @@ def report(options: Report) -> list[Path]:
         raise InputError(
             f"That is {len(visits):,} people, so name a folder to write to, not {path}."
         )
-    threshold = options.threshold
+    threshold, ends = options.threshold, np.cumsum([0, *map(len, visits)])
 
     def write(k: int) -> None:
-        PersonPage(located, visits[k], assessment[k : k + 1], threshold).save(files[k])
+        PersonPage(located, visits[k], assessment[ends[k] : ends[k + 1]], threshold).save(files[k])
 
     workers.map(write, range(len(visits)), "Writing reports", long=len(visits) > 4)
     return Paths(map(name_of, files))

@@ -9,7 +9,7 @@ from centile.parallel import slices
 
 FARTHEST = 4.0
 """A z is held here when it informs on others, so that one failed region does not spread."""
-LEAST_UNIQUE = 0.04
+LEAST_UNIQUE, LEAST_PAIRS = 0.04, 10
 POWER_STEPS, EM_STEPS = 3, 10
 BATCH_CELLS = 4_000_000
 
@@ -39,6 +39,13 @@ def product_sums(z: Array) -> Array:
 def fit_factors(sums: Array, count: int) -> Factors:
     """By maximum likelihood, with the EM algorithm started from the principal components."""
     products = sums[0] / np.maximum(sums[1], 1)
+    if (apart := sums[1] < LEAST_PAIRS).any():
+        # Measures that few people have together are taken to share one factor, not to be unrelated.
+        np.fill_diagonal(apart, True)
+        means = np.sum(products * ~apart, axis=1) / np.maximum(np.sum(~apart, axis=1), 1)
+        np.fill_diagonal(apart, False)
+        guess = np.outer(means, means) / max(np.abs(means).mean(), 1e-6)
+        products[apart] = np.clip(guess, -0.9, 0.9)[apart]
     np.fill_diagonal(products, np.where(np.diag(products) > 1e-6, np.diag(products), 1))
     sd = np.sqrt(np.diag(products))[:, None]
 

@@ -63,8 +63,8 @@ class Joint:
 
 
 def can_join(name: str) -> bool:
-    """A sum or an index only repeats the measures that it was made from."""
-    return not is_derived(name)
+    """A total or an index only repeats its parts, so any slip between them would look gross."""
+    return not is_derived(name) and not ((known := region(name)) and known.atlas == "global")
 
 
 def normal_cut(alarms: Array | float, count: Array | int) -> Array:
@@ -82,12 +82,12 @@ def tissue_weights(names: Sequence[str]) -> Array:
 
     Head size and totals have no part, and nor do other names if any is a region's.
     """
-    regions = [region(name) if can_join(name) else None for name in names]
+    regions = [None if is_derived(name) else region(name) for name in names]
     signs = np.array([-1.0 if swells(name) else 1.0 for name in names])
     parts = np.array([bool(known and known.atlas != "global") for known in regions])
     if not parts.any():
         others = [
-            can_join(n) and known not in (ICV, STIV)
+            not is_derived(n) and known not in (ICV, STIV)
             for n, known in zip(names, regions, strict=True)
         ]
         parts = np.array(others)

@@ -10,17 +10,18 @@ from scipy.special import ndtr
 
 from centile.analysis.findings import Assessment
 from centile.analysis.ties import chances
+from centile.analysis.yearly import trends
 from centile.arrays import Array
 from centile.errors import counted
 from centile.methods.screening import STATUS_MEANINGS
 from centile.model.cells import Cells
-from centile.model.joint import KINDS
+from centile.model.joint import FALSE_ALARMS, KINDS, normal_cut
 from centile.model.scoring import score, threshold_z
 from centile.options import Threshold
 from centile.reports.page import MAX_ROWS, Document
 from centile.reports.person_facts import facts_of
-from centile.reports.person_tables import Row, Table, main_rows, rows_of, tables_of
-from centile.reports.readings import ADJECTIVES, GRADES, Reading, centile_text, readings_of
+from centile.reports.person_tables import MAIN, Row, Table, main_rows, rows_of, tables_of
+from centile.reports.readings import ADJECTIVES, GRADES, Reading, centile_text, readings_of, signed
 from centile.reports.scores import Brain, brains
 from centile.reports.sketch import Sketch, sketches
 from centile.terms.variables import AGE
@@ -31,6 +32,8 @@ FIRST_FINDINGS, FIRST_MAPS, MAIN_ROWS, CHARTS, MOST_CHARTS = 5, 4, 11, 8, 16
 MAP_ROWS = 12
 """The rows that would fit in the place of the maps."""
 UNCOMMON = 95
+FIRST_MAIN = 12
+"""So many of the main structures are missed if they are blank."""
 ROOMY_ROWS = 100
 """A longer table is printed in two columns."""
 NO_SCORE = {
@@ -64,7 +67,7 @@ class Followed(NamedTuple):
 
 
 class PersonPage(Document):
-    """What person.html shows. `rows` are the person's visits in order."""
+    """What person.html shows. `rows` are the person's visits in order, and all are assessed."""
 
     NAME = "person"
     grades, first_maps = GRADES, FIRST_MAPS
@@ -75,11 +78,11 @@ class PersonPage(Document):
         self.id = str(located[0].dataset.names[rows[-1]])
         super().__init__(f"Brain measures of {self.id}")
         self.parts = [cells.take(rows) for cells in located]
-        self.assessment, self.threshold = assessment, threshold
+        self.before, self.assessment, self.threshold = assessment[:-1], assessment[-1:], threshold
         self.visits = [score(cells, threshold) for cells in self.parts]
-        self.readings = readings_of(self.parts, self.visits, assessment, threshold)
+        self.readings = readings_of(self.parts, self.visits, self.assessment, threshold)
         self.limits, self.facts = self.readings[0].limits, facts_of(self.parts, self.readings)
-        self.overall = centile_text(assessment.overall_centile[0])
+        self.overall = centile_text(self.assessment.overall_centile[0])
         self.scored = sorted(
             (each for each in self.readings if each.scored), key=lambda each: -each.distance
         )
@@ -98,7 +101,45 @@ class PersonPage(Document):
         parts += [counted(asymmetries, "unusual asymmetry", "unusual asymmetries")] * bool(
             asymmetries
         )
-        return ", and ".join(parts) or "No findings"
+        if self.changed or self.drifts:
+            return f"{', and '.join(parts) or 'No findings at this visit'}; unusual change"
+        if parts:
+            return ", and ".join(parts)
+        if self.unreal or self.lacking:
+            return "No findings in the measures that could be scored"
+        if self.earlier:
+            return "No findings at this visit"
+        return "No findings, but an uncommon pattern" if self.uncommon else "No findings"
+
+    @cached_property
+    def earlier(self) -> list[str]:
+        """What was a finding at an earlier visit, and is not one now."""
+        past = set(np.array(self.before.names)[self.before.regions.any(axis=0)])
+        gone = (self.before.by_global & self.before.distinct_globals).any(axis=0)
+        wholes = np.array(["All measures", *TOGETHER.values()])[
+            gone & ~self.assessment.by_global[0]
+        ]
+        regions = (each.name for each in self.readings if each.measure in past and not each.found)
+        return [*(f"{name}, taken together" for name in wholes), *regions]
+
+    @cached_property
+    def lacking(self) -> list[Reading]:
+        """Those that the person's row leaves blank, and that a reader would look for."""
+        blank = self.unscored.get(NO_SCORE["missing"], [])
+        return [
+            each for each in blank if each.region and each.region.structure in MAIN[:FIRST_MAIN]
+        ]
+
+    @cached_property
+    def drifts(self) -> list[str]:
+        """Unusual changes of whole kinds of measure."""
+        changes = {each.measure: each.change for each in self.scored if each.change}
+        first, phrases = self.readings[0], []
+        for each in trends(changes):
+            if each.unusual and self.followed:
+                percent = signed(each.percent * (self.followed.years if first.brief else 1), 1)
+                phrases.append(f"{TOGETHER[each.kind]}, taken together: {percent}% {first.period}")
+        return phrases
 
     @cached_property
     def followed(self) -> Followed | None:
@@ -151,7 +192,19 @@ class PersonPage(Document):
     @property
     def odd(self) -> bool:
         """Whether a page with no findings should still not reassure."""
-        return bool(self.changed or self.assessment.overall_centile[0] > UNCOMMON)
+        doubts = self.changed or self.drifts or self.unreal or self.lacking or self.earlier
+        return bool(doubts or self.uncommon)
+
+    @property
+    def uncommon(self) -> bool:
+        return bool(self.assessment.overall_centile[0] > UNCOMMON)
+
+    @property
+    def like_chance(self) -> bool:
+        """Whether the values outside the range are few enough and mild enough to be called so."""
+        many = np.array([self.outside(-1), self.outside(1)]) > 4 * self.chance + 2
+        far = normal_cut(FALSE_ALARMS, len(self.counted))
+        return not (many.any() or any(each.distance > far for each in self.others))
 
     @cached_property
     def chance(self) -> Array:
@@ -205,7 +258,8 @@ class PersonPage(Document):
 
     @cached_property
     def main(self) -> list[Row]:
-        taken = min(len(self.found), FIRST_FINDINGS) // 2 + bool(self.changed) + bool(self.unreal)
+        notices = self.changed, self.drifts, self.unreal, self.lacking, self.earlier
+        taken = min(len(self.found), FIRST_FINDINGS) // 2 + sum(map(bool, notices))
         return main_rows(self.rows, MAIN_ROWS - taken + MAP_ROWS * (not self.maps))
 
     @property

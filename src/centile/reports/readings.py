@@ -22,6 +22,7 @@ from centile.model.scoring import TIE_COLUMNS, threshold_z
 from centile.options import Threshold
 
 DASH, MINUS = "\N{EN DASH}", "\N{MINUS SIGN}"
+BRIEF_YEARS = 0.5
 ADJECTIVES = {
     "thickness": ("thin", "thick"),
     "area": ("small", "large"),
@@ -71,6 +72,11 @@ def span(low: str, high: str) -> str:
     """A dash would be misread beside a sign."""
     plain = low[:1].isdigit() and high[:1].isdigit()
     return (DASH if plain else " to ").join(dict.fromkeys([low, high]))
+
+
+def _over_right(index: float) -> float:
+    """By how many percent left exceeds right, from (L - R) / (L + R)."""
+    return 200 * index / max(1 - index, 1e-3)
 
 
 @dataclass
@@ -142,7 +148,7 @@ class Reading:
         if not math.isfinite(value):
             return ""
         if self.is_asymmetry:
-            return f"{signed(200 * value, 1 + more)}%"  # Left minus right, over their mean
+            return f"{signed(_over_right(value), 1 + more)}%"
         size = max(abs(self.score.expected), abs(self.score.normal_high))
         if self.score.stepped or not 1e-4 < size < 1e12 or 0 < abs(value) < size / 500:
             return number(value, 4).replace("-", MINUS)
@@ -217,7 +223,7 @@ class Reading:
     @property
     def difference(self) -> str:
         """Of an asymmetry, as in '8% smaller'."""
-        percent = round(200 * self.score.value, 1)
+        percent = round(_over_right(self.score.value), 1)
         return f"{abs(percent):.1f}% {self._compared(percent > 0)}" if percent else "equal"
 
     @property
@@ -229,14 +235,24 @@ class Reading:
     def changed(self) -> bool:
         return self.change is not None and self.change.unusual
 
+    @cached_property
+    def brief(self) -> bool:
+        """Whether the visits are so close that a yearly rate would only magnify noise."""
+        return bool(np.fmax.reduce(self.cells.ages) - np.fmin.reduce(self.cells.ages) < BRIEF_YEARS)
+
+    @property
+    def period(self) -> str:
+        return "in all" if self.brief else "a year"
+
     @property
     def yearly(self) -> str:
         """In percent for anatomy, and in its own units for a score, whose zero may mean nothing."""
         if self.change is None:
             return ""
+        years = self.change.years if self.brief else 1
         if self.region and not self.score.stepped and np.isfinite(self.change.percent):
-            return f"{signed(self.change.percent, 1)}%"
-        slope = self.change.slope if abs(self.change.slope) > 1e-12 else 0
+            return f"{signed(self.change.percent * years, 1)}%"
+        slope = self.change.slope * years if abs(self.change.slope) > 1e-12 else 0
         return f"{'+' * (slope > 0)}{number(slope, 2)}".replace("-", MINUS)
 
     @property
@@ -247,7 +263,7 @@ class Reading:
             way = "above" if self.change.gain > 0 else "below"
             return f"this visit is far {way} what the earlier ones predict"
         centile = centile_text(100 * ndtr(self.change.slope_z))
-        return f"change {self.yearly} a year" + f", centile {centile}" * bool(centile)
+        return f"change {self.yearly} {self.period}" + f", centile {centile}" * bool(centile)
 
     @property
     def _adjectives(self) -> tuple[str, str]:
