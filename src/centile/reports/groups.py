@@ -40,8 +40,9 @@ class GroupsReport(GroupComparison, Paged):
             f"A {value} is infranormal under a {z} of {low:.2f}, and supranormal over {high:.2f}. "
             + "Those are a fall and a rise against the course of healthy people. " * change
             + "With many regions, most healthy people have some. Chance is what normal scores with "
-            "the controls' correlations would give. The p-values are Kruskal-Wallis tests of the "
-            "counts."
+            "the controls' correlations would give. The p-values test the ranks of the counts. "
+            "Every test on this page compares people who are alike in site, age and sex. Where the "
+            "data cannot support a test, it has no p-value, and its status says why."
         )
         page.table(self.summary.drop(columns=list(self.summary.filter(like="all_groups"))))
         people = pd.concat(self.people[self.people["group"] == name] for name in names)
@@ -53,15 +54,19 @@ class GroupsReport(GroupComparison, Paged):
 
         page.heading(f"Shifts in {z}")
         page.text(
-            f"Each group's mean {z} minus the controls', with its 95% interval. q is by"
-            " Benjamini-Hochberg."
+            f"The shift is each group's mean {z} minus the controls'. The adjusted shift allows for"
+            " site, age and sex, and the 95% interval and p are its own. q is by Benjamini-Hochberg."
         )
         strongest = self.shifts.sort_values("p")["measure"].unique()
-        page.figure(_forest(self.shifts, strongest[:MAX_MEASURES], names), "The clearest shifts")
-        reach = float(np.ceil(10 * np.nanmax(np.abs([0.1, *self.shifts["shift"]]))) / 10)
+        if self.shifts["p"].notna().any():
+            page.figure(
+                _forest(self.shifts, strongest[:MAX_MEASURES], names), "The clearest shifts"
+            )
+        reach = float(np.ceil(10 * np.nanmax(np.abs([0.1, *self.shifts["adjusted_shift"]]))) / 10)
         for name in names[1:MAX_GROUPS]:
-            of_group = self.shifts.loc[self.shifts["group"] == name, "shift"].to_numpy()
-            add_maps(page, f"Shift of {name}", scores.measures, of_group, (-reach, reach))
+            of_group = self.shifts.loc[self.shifts["group"] == name, "adjusted_shift"].to_numpy()
+            if np.isfinite(of_group).any():
+                add_maps(page, f"Shift of {name}", scores.measures, of_group, (-reach, reach))
         page.table(self.shifts.sort_values("p"))
         page.heading("Distributions (Young et al., Figure 6)")
         shown = [scores.measures.index(name) for name in strongest[:MAX_PANELS]]
@@ -69,7 +74,7 @@ class GroupsReport(GroupComparison, Paged):
         add_heat_map(page, scores.ends, self.groups, scores.measures, scores.dataset.ids.tolist())
 
         page.heading("Overlap: the percent of each group that is extreme")
-        page.text("The p-values are Fisher's exact tests against the controls.")
+        page.text("The p-values are exact tests against controls of the same sites and like ages.")
         top = float(5 * np.ceil(np.nanmax([5, *self.extremes.filter(like="percent").max()]) / 5))
         for name in names[:MAX_GROUPS]:
             of_group = self.extremes[self.extremes["group"] == name]
@@ -77,18 +82,33 @@ class GroupsReport(GroupComparison, Paged):
                 percents = of_group[f"percent_{kind}"].to_numpy()
                 add_maps(page, f"% {word} in {name}", scores.measures, percents, (0, top))
         page.table(self.extremes.sort_values("p_infranormal"))
+        if len(self.lobes):
+            page.heading("The percent with an extreme region in each lobe")
+            page.table(self.lobes.sort_values("p_infranormal"))
+        page.heading("Do two people share their extreme regions?")
+        page.text(
+            "Take any two people of a group who each have an extreme region. The table gives the "
+            "percent of such pairs who have one in common, and their mean Jaccard index: the places "
+            "where both are extreme, over those where either is. The controls' figures are beside them."
+        )
+        page.table(self.overlap[self.overlap["group"] != names[0]])
         if len(self.sides):
             page.heading("Left against right (Young et al., Figure 7)")
+            page.text("Each test asks whether a group leans to one side more than the controls do.")
             page.figure(_sides(self.sides), "People who are extreme on one side only")
             pairs = self.sides.assign(measure=self.sides["measure"].map(pair_name))
             page.table(pairs.sort_values("p"))
         if len(self.correlations):
             page.heading("Correlations with clinical scores")
+            page.text(
+                "The adjusted r allows for site, age and sex. The interval and p are its own."
+            )
             page.table(self.correlations.sort_values("p"))
         if len(self.ancova):
             page.heading("The conventional comparison")
             page.text(
-                f"ANCOVA of the {value}s after ComBat, learnt on the controls. Differences are in "
+                f"ANCOVA of the {value}s after ComBat, learnt on the controls, with a mean for "
+                "each site and a curve in age. Differences are in "
                 f"the measure's units{' a year' * (value == 'slope')}, and p is by Dunnett's test."
             )
             ancova = self.ancova.sort_values("p")
@@ -113,10 +133,10 @@ def _forest(shifts: pd.DataFrame, measures: np.ndarray, names: Sequence[str]) ->
         colour = styles[name]["color"]
         axes.hlines(places, of_group["low"], of_group["high"], color=colour, lw=1)
         fills = np.where(of_group["q"] < 0.05, colour, "white")
-        axes.scatter(of_group["shift"], places, s=22, c=fills, edgecolors=colour, zorder=3)
+        axes.scatter(of_group["adjusted_shift"], places, s=22, c=fills, edgecolors=colour, zorder=3)
         axes.axvline(0, **GUIDE)
         name_rows(axes, plain_names(measures).values())
-        axes.set(title=as_text(name, 18), xlabel="shift; filled if q < 0.05")
+        axes.set(title=as_text(name, 18), xlabel="adjusted shift; filled if q < 0.05")
     return figure
 
 
