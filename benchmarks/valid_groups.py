@@ -4,8 +4,7 @@ python benchmarks/valid_groups.py STUDIES [DESIGN...]
 python benchmarks/valid_groups.py speed
 
 One table holds many studies side by side. They share its people's ages, sexes and sites, and each
-has its own measures, site effects and fitted norms. With an older release on the path, it measures
-that release.
+has its own measures, site effects and fitted norms. Each study's q is over its own measures.
 """
 
 import logging
@@ -13,12 +12,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import centile
+from centile.analysis.clinical.statistics import benjamini_hochberg, despite_ties
 
 PAIRS, STUDIES_A_TABLE = 4, 25
 MEASURES = [f"{side}-r{k}" for k in range(PAIRS) for side in ("Left", "Right")]
@@ -57,8 +59,8 @@ def people(rng, blocks, group, effects, tied, shift):
         yield pd.DataFrame(y, columns=names).join(pd.DataFrame(columns))
 
 
-def studies(design: str, seed: int) -> Iterator[list[list[pd.DataFrame]]]:
-    """Each study's tables of scores with no effect, and then with the shift."""
+def compared(design: str, seed: int):
+    """The comparison of a table of studies with no effect, and then with the shift."""
     rng, (controls, patients, shift) = np.random.default_rng(seed), DESIGNS[design]
     size, tied = (2, STUDIES_A_TABLE * len(MEASURES)), design == "tied"
     effects = {name: rng.normal(0, [[0.5], [0.1]], size) for name in [*"ABCD", "new"]}
@@ -71,39 +73,55 @@ def studies(design: str, seed: int) -> Iterator[list[list[pd.DataFrame]]]:
             local = next(people(rng, [("new", 10, ANY)], "control", effects, tied, 0))
             model = model.adapt(local, **options)
             held_out.append(pd.read_csv(options["cv_scores"]))
-    scored = [
-        model.score(t, workers=1) for t in people(rng, patients, "patient", effects, tied, shift)
-    ]
-    split = [
-        table.groupby(table["measure"].astype(str).str.split("x").str[1])
-        for table in held_out + scored
-    ]
-    for k in range(STUDIES_A_TABLE):
-        *usual, null, shifted = (table.get_group(str(k)) for table in split)
-        yield [[*usual, null], [*usual, shifted]]
+    tables = people(rng, patients, "patient", effects, tied, shift)
+    null, shifted = ([*held_out, model.score(table, workers=1)] for table in tables)
+    return (
+        centile.groups(null, control="control", clinical="symptom"),
+        centile.groups([table.drop(columns="value") for table in shifted], control="control"),
+    )
 
 
-def outcomes(null: list[pd.DataFrame], shifted: list[pd.DataFrame]) -> pd.DataFrame:
-    found, rows = centile.groups(null, control="control", clinical="symptom"), {}
-    for name in ("shifts", "extremes", "summary", "sides", "correlations", "ancova"):
-        if len(table := getattr(found, name)):
+def p_values(null, shifted) -> Iterator[tuple[str, pd.Series]]:
+    """Each test's, under the number of their study."""
+
+    def by_study(p, measures):
+        return pd.Series(np.array(p), [int(name.split("x")[1]) for name in measures])
+
+    for name in ("shifts", "extremes", "sides", "correlations", "ancova"):
+        if len(table := getattr(null, name)):
             table = table[table["group"] == "patient"]
-            for p in table.filter(regex="^p(_[a-z]+normal)?$"):
-                q = table.get("q" + p[1:], table[p] * np.nan)
-                rows[f"{name} {p}"] = (
-                    (table[p] < 0.05).mean(),
-                    (q < 0.05).any(),
-                    table[p].isna().mean(),
-                )
-    shifts = centile.groups([t.drop(columns="value") for t in shifted], control="control").shifts
-    rows["power of shifts"] = (shifts["p"] < 0.05).mean(), np.nan, shifts["p"].isna().mean()
-    return 100 * pd.DataFrame(rows, ["p < 0.05", "any q < 0.05", "blank"], dtype=float).T
+            for p in table.filter(regex="^p(_|$)"):
+                yield f"{name} {p}", by_study(table[p], table["measure"])
+    study = by_study(null.scores.measures, null.scores.measures).index
+    ends = (null.scores.ends[:, study == k] for k in range(STUDIES_A_TABLE))
+    counts = [despite_ties(partial(null.count_tests, "patient"), own)["p"] for own in ends]
+    yield "counts", pd.DataFrame(counts).stack().droplevel(1)
+    yield "POWER of shifts", by_study(shifted.shifts["p"], shifted.shifts["measure"])
+    for label, found in ("plain Welch", null), ("POWER of plain Welch", shifted):
+        z = (found.z[rows] for rows in found.members.values())
+        p = stats.ttest_ind(*z, equal_var=False, nan_policy="omit").pvalue
+        yield label, by_study(p, found.scores.measures)
+
+
+def rates(design: str, tables: int) -> pd.DataFrame:
+    rows = []
+    for seed in range(tables):
+        for name, p in p_values(*compared(design, seed)):
+            any_q = p.groupby(level=0).agg(
+                lambda own: (benjamini_hochberg(own.values) < 0.05).any()
+            )
+            rows.append((name, np.mean(p < 0.05), any_q.mean(), p.isna().mean()))
+    table = pd.DataFrame(rows, columns=["test", "p < 0.05", "any q < 0.05", "blank"])
+    return (100 * table.groupby("test", sort=False).mean()).round(1)
 
 
 def speed() -> None:
     names = [f"{side}-r{k}" for k in range(50) for side in ("Left", "Right")]
     table = centile.synthetic_cohort(6_000, 20, names, patients=2_000)
-    scores = centile.fit(table[:6_000], method="ols", workers=1).score(table, workers=1)
+    table["symptom_score"] = np.random.default_rng(1).normal(size=len(table))
+    scores = centile.fit(table[:6_000], measures=names, method="ols", workers=1).score(
+        table, workers=1
+    )
     gaps = scores[np.random.default_rng(0).random(len(scores)) > 0.02]
     for label, own in ("Complete", scores), ("With 2% of cells missing", gaps):
         start = time.process_time()
@@ -117,7 +135,6 @@ if __name__ == "__main__":
         speed()
         sys.exit()
     for design in sys.argv[2:] or DESIGNS:
-        seeds = range(-(-int(sys.argv[1]) // STUDIES_A_TABLE))
-        found = [outcomes(*study) for seed in seeds for study in studies(design, seed)]
-        rates = pd.concat(found).groupby(level=0, sort=False).mean().round(1)
-        print(f"{design}, percent over {len(found)} studies\n{rates.to_string()}", flush=True)
+        tables = -(-int(sys.argv[1]) // STUDIES_A_TABLE)
+        print(f"{design}, percent over {tables * STUDIES_A_TABLE} studies")
+        print(rates(design, tables).to_string(), flush=True)

@@ -9,7 +9,8 @@ from scipy import stats
 from scipy.special import expit, ndtr, ndtri
 
 import centile
-from centile.analysis.clinical import statistics
+from centile.analysis.clinical.comparison import Comparison
+from centile.analysis.clinical.score_set import read_scores
 from centile.analysis.ties import ZRange
 from centile.data.plain_names import plain_name
 
@@ -102,31 +103,50 @@ def test_the_mean_of_a_tie_is_that_of_a_truncated_normal():
     np.testing.assert_allclose(ZRange(low, high).mean(), stats.truncnorm.mean(low, high))
 
 
-def at_a_floor(rng, people, share):
+def at_a_floor(rng, people, share, measures=2_000):
     """The true scores of healthy people."""
-    z, edge = rng.standard_normal((people, 2_000)), ndtri(share)
+    z, edge = rng.standard_normal((people, measures)), ndtri(share)
     return ZRange(np.where(z < edge, -np.inf, z), np.maximum(z, edge))
+
+
+def compared(controls, group, names):
+    low, high = (
+        np.vstack(ends) for ends in ((controls.low, group.low), (controls.high, group.high))
+    )
+    row, shares = (
+        np.repeat(np.arange(len(low)), len(names)),
+        (ndtr(low.ravel()), ndtr(high.ravel())),
+    )
+    scores = pd.DataFrame({"row": row, "id": row + 1000, "measure": names * len(low)})
+    scores = scores.assign(z=ndtri(np.mean(shares, axis=0)), dx=row >= len(controls.low))
+    return centile.groups(
+        scores.assign(tie_low=100 * shares[0], tie_high=100 * shares[1]), control=False
+    )
 
 
 @pytest.mark.parametrize(("people", "share", "usual"), [(8, 0.8, 0.8), (400, 0.2, 0.8)])
 def test_shifts_hold_their_level(people, share, usual):
     rng = np.random.default_rng(0)
     group, controls = at_a_floor(rng, people, share), at_a_floor(rng, 400, usual)
-    p = statistics.shifts(group.mean(), controls.mean(), tied=True)["p"]
+    z = np.vstack([controls.mean(), group.mean()])
+    scores = pd.DataFrame({"row": range(len(z)), "measure": "m", "z": 0.0})
+    everyone = read_scores([scores.assign(id=scores["row"] + 1000)])
+    p = Comparison(everyone, 1.0 * (scores["row"].to_numpy() >= 400), True).test(z, guarded=True)[
+        "p"
+    ]
     assert np.mean(p < 0.05) < 0.065
     assert np.mean(p < 0.005) < 0.01
 
 
 def test_sides_with_unlike_ties_do_not_differ():
     rng = np.random.default_rng(0)
-    left, right = at_a_floor(rng, 300, 0.01), at_a_floor(rng, 300, 0.6)
-
-    def test(a, b):
-        return statistics.left_against_right(a, b, -1.96, 1.96)
-
-    assert np.mean(test(left, right)["p_infranormal"] < 0.05) > 0.5
-    found = statistics.despite_ties(test, left, right)
-    assert max(np.mean(found[name] < 0.05) for name in ("p", "p_infranormal")) < 0.06
+    names = [f"{side}-r{k}" for side in ("Left", "Right") for k in range(150)]
+    # Among the patients alone, a floor hides the low values of the right side.
+    shares = np.repeat([0.01, 0.6], 150)
+    controls, group = at_a_floor(rng, 200, 0.01, 300), at_a_floor(rng, 300, shares, 300)
+    sides = compared(controls, group, names).sides.query("status == 'ok'")
+    assert sides["left_only_infranormal"].mean() > 5 > sides["right_only_infranormal"].max()
+    assert max(np.mean(sides[name] < 0.05) for name in ("p", "p_infranormal")) < 0.06
 
 
 def test_groups_never_count_a_shared_top_mark():

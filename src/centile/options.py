@@ -520,7 +520,9 @@ class OfScores(Run):
 
 
 class CompareGroups(OfScores, kw_only=False):
-    files_in_output = _files("summary shifts extremes lobes overlap people sides correlations ancova")
+    files_in_output = _files(
+        "summary shifts extremes lobes overlap people sides correlations ancova"
+    )
     scores: Annotated[
         "Data", Form.INPUTS, "Tables of scores, or folders of maps; the controls' held out."
     ]

@@ -55,7 +55,8 @@ class GroupsReport(GroupComparison, Paged):
         page.heading(f"Shifts in {z}")
         page.text(
             f"The shift is each group's mean {z} minus the controls'. The adjusted shift allows for"
-            " site, age and sex, and the 95% interval and p are its own. q is by Benjamini-Hochberg."
+            " site, age and sex, and the 95% interval and p are its own. q is by"
+            " Benjamini-Hochberg."
         )
         strongest = self.shifts.sort_values("p")["measure"].unique()
         if self.shifts["p"].notna().any():
@@ -88,8 +89,9 @@ class GroupsReport(GroupComparison, Paged):
         page.heading("Do two people share their extreme regions?")
         page.text(
             "Take any two people of a group who each have an extreme region. The table gives the "
-            "percent of such pairs who have one in common, and their mean Jaccard index: the places "
-            "where both are extreme, over those where either is. The controls' figures are beside them."
+            "percent of such pairs who have one in common, and their mean Jaccard index: the "
+            "places where both are extreme, over those where either is. The controls' figures are "
+            "beside them."
         )
         page.table(self.overlap[self.overlap["group"] != names[0]])
         if len(self.sides):

@@ -76,7 +76,7 @@ class Comparison:
         )
 
     def _filled(self, columns: Array) -> Array:
-        """Those who lack a covariate get a mean of their own. If a whole group does, it is unused."""
+        """Those who lack a covariate get their own mean. If a whole group does, it is unused."""
         missing = np.isnan(columns).any(axis=1)
         if not (self.parts & ~missing).any(axis=1).all():
             return columns[:, :0]

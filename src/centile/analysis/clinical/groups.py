@@ -45,7 +45,9 @@ class GroupComparison:
     ) -> None:
         self.scores, self.groups, self.limits = scores, groups, threshold_z(threshold)
         self.members = {name: groups.codes == k for k, name in enumerate(groups.names)}
-        self.tied, self.z = scores.tied, scores.ends.mean()
+        self.z = scores.ends.mean()
+        # A tied value that stays as it was has a change of exactly zero, and no range.
+        self.tied = scores.tied | (np.mean(self.z == 0, axis=0) > 0.05)
         self.comparisons = {
             name: Comparison.of_group(scores, groups, k) for k, name in enumerate(groups.names) if k
         }
@@ -147,15 +149,18 @@ class GroupComparison:
             table |= {kind: np.sum(marks == 1, axis=1), f"chance_{kind}": ~np.isnan(z) @ chance}
         return pd.DataFrame(table | {"overall_centile": overall})
 
-    def _count_tests(self, name: str, z: ZRange) -> Columns:
+    def count_tests(self, name: str, z: ZRange) -> Columns:
         """Of the ranks of the share of each person's scores that are extreme, for each kind."""
-        shares = np.column_stack([column_means(marks.T) for marks in self._marks(z).values()])
-        return self._test(name, Comparison.test_counts, rankdata(shares, axis=0))
+        scored = ~np.isnan(z.low)
+        common = scored[self.members[name]].any(axis=0) & scored[self.groups.codes == 0].any(axis=0)
+        shares = [column_means(marks.T) for marks in self._marks(z[:, common]).values()]
+        ranks = rankdata(shares, axis=1, nan_policy="omit").T
+        return self._test(name, Comparison.test_counts, ranks)
 
     def _summary(self, chances: Array) -> pd.DataFrame:
         z, (low, high) = self.z[self.groups.codes == 0], ndtri(chances)
         chance = chance_of_any(z, low, -high) if can_relate(z) else (np.nan,) * 2
-        tests = self._for_all(self._count_tests).values()
+        tests = self._for_all(self.count_tests).values()
         p = np.array([found["p"] for found in tests]).T
         q = benjamini_hochberg(p.ravel()).reshape(p.shape)
         # The least q is Simes's test of whether any group differs.

@@ -55,7 +55,7 @@ def despite_ties(test: Callable[[ZRange], Columns], scores: ZRange) -> Columns:
 
 
 def stratified_exact_p(marks: Array, group: Array, strata: Array) -> Array:
-    """The exact test of the group's total of marks, given each stratum's. With one, it is Fisher's."""
+    """The exact test of the group's marks, given each stratum's. With one, it is Fisher's."""
     measures = np.arange(marks.shape[1])
     chances, seen = np.ones((1, len(measures))), np.zeros(len(measures), dtype=np.intp)
     for stratum in np.intersect1d(strata[group], strata[~group]):
