@@ -84,14 +84,14 @@ class Comparison:
         scaled = np.nan_to_num(columns - known.mean(axis=0)) / (np.abs(known).max(initial=0) or 1)
         return np.column_stack([scaled, missing]) if missing.any() else scaled
 
-    def _contrasts(self, y: Array) -> Iterator[tuple[Array, list[int], Contrast | str]]:
+    def _contrasts(self, y: Array) -> Iterator[tuple[Array, Array, Contrast | str]]:
         """Measures that the same people have share a contrast, or the reason that there is none."""
         present, alike = np.isfinite(y), defaultdict(list)
         for column, pattern in enumerate(np.packbits(present, axis=0).T):
             alike[pattern.tobytes()].append(column)
         for columns in alike.values():
             rows = np.flatnonzero(present[:, columns[0]])
-            yield rows, columns, self._contrast(rows)
+            yield rows, np.array(columns), self._contrast(rows)
 
     def _contrast(self, rows: Array) -> Contrast | str:
         x, sites, parts = self.x[rows], self.sites[rows], self.parts[:, rows]

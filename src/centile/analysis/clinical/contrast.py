@@ -48,7 +48,7 @@ class Contrast:
         """
         within = self._within(y)
         squares = (within - self.basis @ (self.basis.T @ within)) ** 2
-        squares[:, squares.sum(axis=0) <= TINY**2 * np.vecdot(y, y, axis=0)] = 0
+        squares[:, squares.sum(axis=0) <= TINY**2 * np.sum(y**2, axis=0)] = 0
         weights, free = self.x / self.information, np.maximum(1 - self.leverage, TINY)
         loads = parts * weights**2 / free
         variances, nominal, products = loads @ squares, loads @ free, self._products(loads)
@@ -56,7 +56,7 @@ class Contrast:
         # Welch's df is too high just when a small group's spread is too low; Bell and McCaffrey's
         # is too high when the spreads do differ.
         shares = variances / np.maximum(nominal, TINY**2)[:, None]
-        welch = variance**2 / np.vecdot(shares, products @ shares, axis=0)
+        welch = variance**2 / np.sum(shares * (products @ shares), axis=0)
         df = np.fmin(welch, nominal.sum() ** 2 / products.sum())
         pooled = (self.by_site @ weights**2 / (self.by_site @ free))[self.site] @ squares
         error = np.sqrt(np.maximum(variance, np.where(guarded, pooled, 0)))

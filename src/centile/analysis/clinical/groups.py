@@ -116,7 +116,7 @@ class GroupComparison:
         return np.where(self.tied, np.fmin(found, nominal), nominal)
 
     def _extremes(self, name: str, z: ZRange, within: Array | None = None) -> Columns:
-        columns = {}
+        columns: Columns = {}
         for kind, marks in self._marks(z).items():
             marks = marks if within is None else any_within(marks, within)
             own, found = marks[self.members[name]], self._test(name, Comparison.test_marks, marks)
