@@ -119,15 +119,15 @@ def test_a_test_that_the_data_cannot_support_is_blank(patients, status, caplog):
     assert (status in caplog.text) == ("cannot be tested" in repr(found)) == (status != "ok")
 
 
-def test_one_measure_without_local_controls_spoils_no_other(tmp_path):
+def test_one_measure_without_local_controls_spoils_no_other():
     rng = np.random.default_rng(3)
     people = cohort(rng, ("hc", "A", 30, ANY), ("hc", "B", 20, ANY), ("ill", "B", 20, ANY))
     z = rng.normal(size=(70, 3))
     z[30:50, 0], z[:, 1] = np.nan, 0.5
-    compared(people, z, ["a", "b", "c"], output=tmp_path)
+    found = compared(people, z, ["a", "b", "c"])
     statuses = ["confounded_with_site", "no_variation", "ok"]
-    assert pd.read_csv(tmp_path / "shifts.csv")["status"].tolist() == statuses
-    assert "could be the scanner" in (tmp_path / "report.html").read_text("utf-8")
+    assert found.shifts["status"].tolist() == statuses
+    assert any("could be the scanner" in line for line in found.warnings)
 
 
 def test_a_one_sided_loss_is_found_with_its_overlap():
