@@ -301,3 +301,13 @@ def test_maps_keep_their_permissions_and_a_model_spares_a_table(tmp_path):
     assert [file.stat().st_mode & 0o777 for file in folder.iterdir()] == [0o640] * 2
     with pytest.raises(centile.InputError, match="will not replace it"):
         model.save(tmp_path / "people.csv")
+
+
+def test_maps_of_a_group_with_no_controls_of_its_age_have_no_p(tmp_path):
+    table, _ = study(tmp_path, people=80)
+    table["arm"] = np.where(table["age"] > table["age"].median(), "old", "young")
+    centile.fit(table, images="scan", method="ols").score(table, output=tmp_path / "z")
+    found = centile.groups(tmp_path / "z", group="arm", control="young", output=tmp_path / "out")
+    assert found["status"].tolist() == ["controls", "confounded_with_age"]
+    assert np.isnan(flat(tmp_path / "out/old_p.nii.gz")).all()
+    assert np.isfinite(flat(tmp_path / "out/old_shift.nii.gz")).any()
