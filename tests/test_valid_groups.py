@@ -153,3 +153,49 @@ def test_a_one_sided_loss_is_found_with_its_overlap():
             assert overlap[prefix + "percent_of_pairs"][level] == pytest.approx(
                 100 * np.mean(each > 0)
             )
+
+
+def test_one_control_of_the_patients_sex_does_not_carry_a_test():
+    rng = np.random.default_rng(0)
+    people = cohort(rng, ("hc", "A", 150, ANY), ("ill", "A", 60, ANY))
+    people["sex"] = np.where((people.dx == "ill") | (people.index == 0), "M", "F")
+    shifts = compared(people, rng.normal(size=(210, 2)), NAMES[:2]).shifts
+    assert shifts.p.isna().all() and set(shifts.status) == {"confounded_with_covariates"}
+
+
+def test_extremes_allow_for_age_at_small_sites():
+    rng = np.random.default_rng(0)
+    blocks = [
+        (dx, f"S{k}", 20, ages)
+        for k in range(8)
+        for dx, ages in (("hc", (20, 70)), ("ill", (55, 80)))
+    ]
+    people = cohort(rng, *blocks)
+    z = rng.normal(size=(320, 200)) - 0.6 * np.clip((people[["age"]].to_numpy() - 50) / 15, 0, 1)
+    assert (compared(people, z).extremes.query("group == 'ill'").p_infranormal < 0.05).mean() < 0.06
+
+
+@pytest.mark.parametrize(
+    "ages, status",
+    [
+        ([50, *range(70, 89)], "confounded_with_age"),
+        ([np.nan] * 20, "confounded_with_age"),
+        ([45] * 20, "ok"),
+    ],
+)
+def test_the_bulk_of_a_groups_ages_decides(ages, status):
+    rng = np.random.default_rng(0)
+    people = cohort(rng, ("hc", "A", 150, (20, 60)), ("ill", "A", 20, ANY))
+    people.loc[150:, "age"] = ages
+    assert set(compared(people, rng.normal(size=(170, 2)), NAMES[:2]).shifts.status) == {status}
+
+
+@pytest.mark.parametrize("edit", [lambda t: t.drop(columns="site"), lambda t: t.round({"age": 1})])
+def test_controls_in_two_files_count_once(edit):
+    table = centile.synthetic_cohort(80, 2, ["Left-Thalamus"], patients=20)
+    model, held_out = centile.fit(table[:80]), centile.cv_scores(table[:80])
+    expected = centile.groups([held_out, model.score(table)], control="control")
+    for files in ([edit(held_out), model.score(table)], [edit(model.score(table)), held_out]):
+        found = centile.groups(files, control="control")
+        assert list(found.summary.n) == list(expected.summary.n)
+        assert found.shifts["shift"].tolist() == pytest.approx(expected.shifts["shift"].tolist())

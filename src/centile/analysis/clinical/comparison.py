@@ -12,7 +12,9 @@ from centile.analysis.clinical.score_set import ScoreSet
 from centile.analysis.clinical.statistics import Columns, stratified_exact_p
 from centile.arrays import Array, column_means
 from centile.data.cells import Labels
+from centile.data.headers import usual_role
 from centile.distributions.base import INTERVAL_Z
+from centile.notes import warn
 from centile.terms.variables import AGE, SEX, SITE
 
 OK, TOO_FEW, NO_VARIATION = "ok", "too_few", "no_variation"
@@ -24,14 +26,14 @@ REASONS = {
     NO_VARIATION: "the scores do not vary",
     BY_SITE: "its sites have too few controls, so a difference could be the scanner's",
     BY_AGE: "too few controls are of its ages, so a difference could be the norm's own error",
-    BY_COVARIATES: "sex or another covariate tells it from the controls",
+    BY_COVARIATES: "sex or another covariate tells it from all the controls, or all but one",
 }
 MIN_ALIKE = 3
 """The fewest controls at a group's sites, and of its ages, who can stand for the rest."""
 MAX_INFLATION = 1.5
 """Without such controls of its ages, the most that age may multiply the variance by."""
 PEOPLE_A_KNOT, MAX_KNOTS = 50, 7
-PEOPLE_A_STRATUM, MAX_STRATA = 25, 10
+PEOPLE_A_STRATUM, MAX_STRATA, WIDEST_STRATUM = 25, 10, 0.2
 
 
 class Comparison:
@@ -43,7 +45,7 @@ class Comparison:
         self.rows, self.of_groups = np.flatnonzero(~np.isnan(x)), of_groups
         self.x, dataset = x[self.rows], scores.dataset
         # Whoever asks for a comparison of the sexes, or of sites, wants no allowance for them.
-        asked = scores.group.header if scores.group and of_groups else None
+        asked = usual_role(scores.group.header) if scores.group and of_groups else None
         self.sites = scores.sites.codes[self.rows] * (asked != SITE)
         self.parts = np.array([self.x == 0, self.x == 1] if of_groups else [np.isfinite(self.x)])
         self.ages = dataset.ages[self.rows]
@@ -79,6 +81,11 @@ class Comparison:
         """Those who lack a covariate get their own mean. If a whole group does, it is unused."""
         missing = np.isnan(columns).any(axis=1)
         if not (self.parts & ~missing).any(axis=1).all():
+            if not missing.all():
+                warn(
+                    "confounded",
+                    "A whole group lacks sex, age or a covariate, so no test allows for that.",
+                )
             return columns[:, :0]
         known = columns[~missing]
         scaled = np.nan_to_num(columns - known.mean(axis=0)) / (np.abs(known).max(initial=0) or 1)
@@ -104,6 +111,8 @@ class Comparison:
             return BY_SITE
         if contrast.residual_df < 1:
             return TOO_FEW
+        if len(set((parts & np.isfinite(self.ages[rows])).any(axis=1))) > 1:
+            return BY_AGE
         if self.of_groups and self.curve.size and _apart_in_age(self.ages[rows], *parts):
             least = contrast.within_sites / MAX_INFLATION
         if (
@@ -111,7 +120,11 @@ class Comparison:
             and Contrast(x, sites, self.curve[rows]).information < least
         ):
             return BY_AGE
-        return contrast if contrast.information > TINY * len(x) * x.var() else BY_COVARIATES
+        # Someone who is fitted exactly shows no spread, so the effect must not rest on them.
+        alone = np.sum(contrast.x[contrast.leverage > 1 - 1e-6] ** 2) > 1e-6 * contrast.information
+        return (
+            BY_COVARIATES if alone or contrast.information < TINY * len(x) * x.var() else contrast
+        )
 
     def weights(self, people: int) -> Array:
         """In proportion to each person's part in the effect, if nobody lacked a score."""
@@ -155,11 +168,17 @@ class Comparison:
     def _strata(self) -> Array:
         """Each site is cut by how well age and sex predict the group: a propensity score."""
         propensity = np.round(self.x - Contrast(self.x, self.sites, self.covariates).x, 9)
-        strata = self.sites * MAX_STRATA
+        strata = self.sites * 4 * MAX_STRATA
         for site in np.unique(self.sites):
             own = propensity[here := self.sites == site]
             count = int(np.clip(len(own) // PEOPLE_A_STRATUM, 1, MAX_STRATA))
-            strata[here] += np.searchsorted(np.quantile(own, np.arange(1, count) / count), own)
+            even = np.linspace(0, 1, 1 + min(int(np.ptp(own) / WIDEST_STRATUM) + 1, MAX_STRATA))[
+                1:-1
+            ]
+            edges = np.union1d(
+                np.quantile(own, np.arange(1, count) / count), own.min() + even * np.ptp(own)
+            )
+            strata[here] += np.searchsorted(edges, own)
         return np.asarray(strata)
 
     @np.errstate(all="ignore")
@@ -203,5 +222,9 @@ def _apart_in_site(sites: Array, controls: Array, group: Array) -> bool:
 
 
 def _apart_in_age(ages: Array, controls: Array, group: Array) -> bool:
-    youngest, oldest = np.fmin.reduce(ages[group]), np.fmax.reduce(ages[group])
+    """From the bulk of the group, since one young patient does not make the rest young."""
+    if np.isnan(ages[group]).all():
+        return True
+    near = (np.nanmax(ages) - np.nanmin(ages)) / 30
+    youngest, oldest = np.nanquantile(ages[group], [0.1, 0.9]) + np.array([-near, near])
     return bool(np.sum(controls & (ages >= youngest) & (ages <= oldest)) < MIN_ALIKE)

@@ -134,7 +134,7 @@ class GroupComparison:
                 table = pd.DataFrame([shared(places[rows]) for rows in self.members.values()])
                 usual = table.iloc[0].drop("n_with_any").add_prefix("controls_")
                 labels = {"group": self.groups.names, "kind": kind, "level": level}
-                tables.append((labels, table.assign(**usual)))
+                tables.append((labels, table.assign(**usual, status=self.summary["status"])))
         return labelled(tables)
 
     def _people(self, chances: Array) -> pd.DataFrame:
@@ -209,7 +209,7 @@ class GroupComparison:
             own = {name: np.where(rows, values, np.nan) for name, rows in self.members.items()}
             found = {name: self._correlation(x) for name, x in own.items() if np.isfinite(x).any()}
             if found:
-                tables.append(({"score": header}, self._each(found).dropna(subset="r")))
+                tables.append(({"score": header}, self._each(found).query("n > 0")))
         return labelled(tables)
 
     @np.errstate(all="ignore")

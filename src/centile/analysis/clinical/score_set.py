@@ -200,14 +200,16 @@ def _people(scores: ScoreSet, rows: Array, numbered: Array) -> Array:
 def _merge_copies(scores: ScoreSet, cells: Array, rows: Array) -> Array:
     """Fill each scan's best row from its other rows, in place. Returns the best rows."""
     rows = rows[np.argsort(~scores.held_out[rows], kind="stable")]
-    keys = scores.identity().iloc[rows].itertuples(index=False)
+    identity = scores.identity()
+    ages, keys = identity.pop(AGE).to_numpy(), identity.iloc[rows].itertuples(index=False)
     best: dict[object, list[int]] = defaultdict(list)
     (z, values, *_), file = cells, scores.dataset.source.codes
     for row, key in zip(rows, keys, strict=True):
         for kept in best[key]:
-            if file[kept] != file[row] and not np.any(
-                np.abs(values[kept] - values[row]) > 1e-6 * np.abs(values[kept])
-            ):
+            apart = np.abs(values[kept] - values[row])
+            # Where the values agree, an age may have been rounded.
+            near = abs(ages[kept] - ages[row]) <= (0.5 if np.isfinite(apart).any() else 0)
+            if file[kept] != file[row] and near and not np.any(apart > 1e-6 * np.abs(values[kept])):
                 # A held-out scan takes no score that is not, even where it has none.
                 gaps = np.isnan(z[kept]) & np.isnan(values[kept])
                 cells[:, kept, gaps] = cells[:, row, gaps]
@@ -295,5 +297,11 @@ def _together(files: Sequence[_File]) -> tuple[Table, list[str], Array]:
         columns = [position.get((name,), position.get(meaning(name), 0)) for name in file.measures]
         cells[: len(file.cells), np.flatnonzero(source == k)[:, None], columns] = file.cells
     people = pd.concat([file.people for file in files], ignore_index=True)
+    for role in {SEX, SITE} & set(people):
+        # A file without the column may hold the same scans as a file with it.
+        if (lacks := np.array([role not in file.people for file in files])[source]).any():
+            ages = pd.to_numeric(people.get(AGE, people[ID]), errors="coerce").round()
+            known = people[role].groupby([people[ID], ages], dropna=False).transform("first")
+            people[role] = people[role].where(~lacks, known)
     sources = Labels(source, [f"scores {k + 1}" for k in range(len(files))])
     return Table(with_sources(people, sources)), list(names.values()), cells
