@@ -6,6 +6,7 @@ from .api.demo import demo as demo
 from .api.evaluation import check as check
 from .api.evaluation import compare as compare
 from .api.evaluation import evaluate as evaluate
+from .api.figures import plot_brain as plot_brain
 from .api.images import ImageModel as ImageModel
 from .api.model import Model as Model
 from .api.models import combine as combine

@@ -25,6 +25,7 @@ from typing import (
     get_args,
 )
 
+from centile.errors import InputError, one_of
 from centile.notes import Progress
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ ModelLike = HasSubmodels | File
 Where = Mapping[str, object] | Sequence[str] | str
 SexCodes = Mapping[str, str] | Mapping[int, str] | Mapping[int, int] | Mapping[str, int] | str
 Ranges = Mapping[str, tuple[float | None, float | None] | str] | Sequence[str] | str
+GroupLabels = Mapping[Any, str] | Sequence[str] | str
 Threshold = float | tuple[float, float]
 WorkersLike: TypeAlias = "int | str | Client | None"
 
@@ -82,6 +84,9 @@ Cutoff = Annotated[
     Threshold, Form.NUMBER, "The centile under which a value is low. Its mirror image is high."
 ]
 Group = Annotated[str | None, "The column of groups. By default, the diagnosis."]
+NamesOfGroups = Annotated[
+    GroupLabels | None, Form.TEXT, "Names to show for the groups, as in 1=Control,2=Autism."
+]
 OwnWords = Annotated[str | None, "Your own words about the model, which info shows."]
 HealthyVisits = Annotated[
     OptionalData, "Healthy people with repeat scans, in place of the model's own."
@@ -97,6 +102,7 @@ ResumedFolder = Annotated[
 USUAL_CENTILES = (1, 2.5, 5, 25, 50, 75, 95, 97.5, 99)
 CHART_CENTILES = (5, 25, 50, 75, 95)
 USUAL_THRESHOLD = 2.5
+FIGURE_FORMATS = ("svg", "pdf", "png")
 
 
 def _files(tables: str, page: bool = True) -> list[str]:
@@ -121,6 +127,10 @@ class Options:
         given = _signature(cast(Any, type(self))).bind(*arguments, **keywords)
         given.apply_defaults()
         vars(self).update(given.arguments)
+        self._check()
+
+    def _check(self) -> None:
+        """For faults that would otherwise show only after the work is done."""
 
     def __setattr__(self, name: str, value: object) -> None:
         raise FrozenInstanceError(f"cannot assign to field '{name}'")
@@ -189,6 +199,18 @@ class Run(Watched):
         Form.TEXT,
         "A number of cores (by default, all); or dask:N, slurm:N or a Dask scheduler.",
     ] = None
+
+
+class Drawn(Options):
+    figures: Annotated[
+        str | None, "svg, pdf or png, to write each figure as a file of its own too."
+    ] = None
+
+    def _check(self) -> None:
+        if self.figures is not None:
+            one_of("format of figures", self.figures, FIGURE_FORMATS)
+            if not isinstance(vars(self)["output"], str | os.PathLike):
+                raise InputError("--figures needs a path as the output, to write them beside.")
 
 
 class Files(Watched):
@@ -300,7 +322,7 @@ class Collect(Schema):
     output: TableOutput = None
 
 
-class CheckTable(Subset):
+class CheckTable(Subset, Drawn):
     files_in_output = _files("sites missing suspects duplicates thin-ages", page=False)
     measures: MeasureNames = None
     output: Annotated[Folder, "A folder for the figures and the full tables."] = None
@@ -372,6 +394,8 @@ class Curves(Ahead, Schema, Run, kw_only=False):
     measures: MeasureNames = None
     output: TableOutput = None
     parameters: Annotated[Output, "A table to write of mu, sigma, nu and tau, or LMS."] = None
+    rates: Annotated[Output, "A table to write of the median's change in a year."] = None
+    peaks: Annotated[Output, "A table to write of the age at which the median is highest."] = None
     figure: Annotated[Output, "A chart to draw: .png or .svg, or .pdf for several."] = None
     data: Annotated[OptionalData, "People to show on the chart."] = None
     hue: Annotated[str | None, "A column of the data to colour the people by."] = None
@@ -379,6 +403,7 @@ class Curves(Ahead, Schema, Run, kw_only=False):
 
 class Info(Options):
     output: Annotated[Output, "A table to write too, with a row about each measure's fit."] = None
+    methods: Annotated[bool, "Give a methods paragraph for a paper, with references."] = False
 
 
 class Parameters(Options, kw_only=False):
@@ -386,6 +411,27 @@ class Parameters(Options, kw_only=False):
     at: At = None
     _: KW_ONLY
     measures: MeasureNames = None
+
+
+class Rates(Parameters):
+    output: TableOutput = None
+
+
+class Peaks(Options, kw_only=False):
+    at: At = None
+    _: KW_ONLY
+    measures: MeasureNames = None
+    output: TableOutput = None
+
+
+class PlotBrain(Options, kw_only=False):
+    values: Annotated["Mapping[str, float] | pd.Series", "A number for each region's name."]
+    _: KW_ONLY
+    title: Annotated[str | None, "Goes above the maps."] = None
+    label: Annotated[str | None, "Goes under the colour scale."] = None
+    limits: Annotated[tuple[float, float] | None, "The ends of the colour scale."] = None
+    cmap: Annotated[Any, "A Matplotlib colour map, or its name."] = None
+    output: Annotated[Output, "A figure to write: .png, .svg or .pdf."] = None
 
 
 class Adapt(Schema, Weighting, Run, kw_only=False):
@@ -470,7 +516,7 @@ class Harmonize(Healthy, Preparing, kw_only=False):
     covariates: Annotated[Names, "Columns whose effects stay, as those of age and sex do."] = None
 
 
-class Validating(Healthy, Weighting, Run):
+class Validating(Healthy, Weighting, Drawn, Run):
     output: ResumedFolder = None
     folds: Annotated[int | str, Form.TEXT, "A number, or 'site' to leave out each site."] = 5
     seed: Seed = 0
@@ -512,9 +558,10 @@ class Compare(Validating, Modelling, kw_only=False):
     rank_by: Annotated[str, "density-and-tails, log-density or mae."] = "density-and-tails"
 
 
-class OfScores(Run):
+class OfScores(Drawn, Run):
     output: ReportFolder = None
     group: Group = None
+    labels: NamesOfGroups = None
     measures: MeasureNames = None
     where: Rows = None
 
@@ -551,7 +598,7 @@ class Predict(OfScores, kw_only=False):
     seed: Seed = 0
 
 
-class Report(Scoring, Run, kw_only=False):
+class Report(Scoring, Drawn, Run, kw_only=False):
     model: Annotated[ModelLike, Form.INPUT, "A model, or its file."]
     data: Annotated[OptionalData, "The people. Without them, the page is of the model."] = None
     _: KW_ONLY
@@ -561,6 +608,7 @@ class Report(Scoring, Run, kw_only=False):
         OptionalData, "Healthy people's held-out scores, to rank the overall centile among."
     ] = None
     group: Group = None
+    labels: NamesOfGroups = None
     measures: MeasureNames = None
     threshold: Cutoff = USUAL_THRESHOLD
 
@@ -579,7 +627,7 @@ class Simulating(Run):
     seed: Seed = 0
 
 
-class Simulate(Simulating, kw_only=False):
+class Simulate(Drawn, Simulating, kw_only=False):
     files_in_output = _files("overall by-age")
     truths: Annotated[
         Any,

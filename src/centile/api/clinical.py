@@ -27,9 +27,10 @@ def groups(options: CompareGroups) -> GroupsReport | pd.DataFrame:
     sources, clinical = as_sources(options.scores), as_list(options.clinical)
     if folders := [Path(source) for source in sources if is_path(source) and Path(source).is_dir()]:
         unfit = len(folders) < len(sources) or clinical or options.covariates or options.measures
-        if options.output is None or unfit:
+        if options.output is None or unfit or options.figures:
             raise InputError(
-                "Folders of maps need an output, and take no tables, clinical scores or measures."
+                "Folders of maps need an output, and take no tables, clinical scores or measures,"
+                " and no --figures."
             )
         return group_maps(folders, options, Path(options.output))
     covariates = None if options.covariates is None else as_list(options.covariates)
@@ -37,12 +38,14 @@ def groups(options: CompareGroups) -> GroupsReport | pd.DataFrame:
     wanted |= dict.fromkeys(covariates or [], "named as a covariate")
     scores = read_scores(sources, options.measures, options.where, options.group, wanted)
     result = GroupComparison(
-        *scores.grouped(options.control), options.threshold, clinical, covariates
+        *scores.grouped(options.control, options.labels), options.threshold, clinical, covariates
     )
-    return GroupsReport.of(result).saved_to(options.output)
+    return GroupsReport.of(result).saved_to(options.output, figures=options.figures)
 
 
 @function(Predict)
 def predict(options: Predict) -> PredictionReport:
     """Classify each group against the controls by linear SVC, and predict symptoms by ridge."""
-    return PredictionReport.of(run_prediction(options)).saved_to(options.output)
+    return PredictionReport.of(run_prediction(options)).saved_to(
+        options.output, figures=options.figures
+    )

@@ -19,7 +19,7 @@ def check(options: CheckTable) -> CheckReport:
     """Say what a table holds, and what in it looks wrong."""
     result = CheckReport.of(check_table(selected(options, needs_age=False), options.measures))
     if options.output is not None:
-        result.save(options.output)
+        result.save(options.output, options.figures)
     return result
 
 
@@ -33,7 +33,7 @@ def evaluate(options: Evaluate) -> EvaluationReport:
         result = on_new_controls(
             submodels_of(options.model), as_table(options.data, options), options
         )
-    return EvaluationReport.of(result).saved_to(options.output, kept)
+    return EvaluationReport.of(result).saved_to(options.output, kept, options.figures)
 
 
 @function(Compare)
@@ -41,4 +41,4 @@ def compare(options: Compare) -> ComparisonReport:
     """Cross-validate several models on identical folds of healthy people, and rank them."""
     kept = Checkpoints.inside(options.output)
     result = run_comparison(selected(options), options, kept)
-    return ComparisonReport.of(result).saved_to(options.output, kept)
+    return ComparisonReport.of(result).saved_to(options.output, kept, options.figures)

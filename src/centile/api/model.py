@@ -4,7 +4,7 @@ What only some calls need is imported where it is used, so that each command sta
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, cast
 
 import pandas as pd
@@ -30,7 +30,7 @@ from centile.model.scoring import in_order, score, wide_scores, with_carried
 from centile.model.sites import SITE_ADJUSTMENT
 from centile.model.submodel import Submodel, measure_order, select
 from centile.model.summary import describe, summary_table
-from centile.notes import Note
+from centile.notes import Note, inform
 from centile.options import (
     CHART_CENTILES,
     USUAL_CENTILES,
@@ -44,8 +44,10 @@ from centile.options import (
     Info,
     ModelLike,
     Parameters,
+    Peaks,
     Plot,
     Prepare,
+    Rates,
     Sample,
     Schema,
     Score,
@@ -65,8 +67,6 @@ class Model:
         self, submodels: Sequence[Submodel], left_out: Sequence[pd.DataFrame] = ()
     ) -> None:
         self.submodels, self._left_out = submodels, left_out
-        self.sites = pd.DataFrame()
-        """What `adapt` found. It is not saved."""
 
     def __repr__(self) -> str:
         measures = counted(len(self.measures), "measure")
@@ -86,6 +86,14 @@ class Model:
         """The cells that the fit left out. They are never saved, so a loaded model has none."""
         return all_left_out(self._left_out)
 
+    @cached_property
+    def sites(self) -> pd.DataFrame:
+        """One row for each adapted or fitted site and measure: its shift in SDs, and its scale."""
+        from centile.model.site_table import all_sites
+
+        # A model of images gives its sites' effects as maps.
+        return all_sites(() if isinstance(self.submodels, StoredBlocks) else self.submodels)
+
     def summary(self) -> pd.DataFrame:
         """One row for each measure, with its status and a description of its fit."""
         return in_order(_stacked(list(map(summary_table, self.submodels))), self.submodels)
@@ -95,7 +103,14 @@ class Model:
         """The model's card: who it describes, what was fitted, and how well."""
         if options.output is not None:
             write(self.summary(), options.output)
-        return self._card()
+        if not options.methods:
+            return self._card()
+        from centile.model.methods_text import methods_text
+
+        inform("assumed", "A model does not record who was left out before the fit. Add that.")
+        if isinstance(self.submodels, StoredBlocks):
+            return methods_text([self.submodels[0]], len(self.measures))
+        return methods_text(self.submodels)
 
     def _card(self) -> str:
         return describe(self.submodels)
@@ -163,6 +178,7 @@ class Model:
 
     def _adapt(self, options: Adapt, workers: Workers) -> "Model":
         from centile.model.adapting import NewSiteControls, announce_sites, site_table
+        from centile.model.site_table import all_sites
         from centile.model.visits import with_local_course
 
         _refuse_images(options.images or options.maps)
@@ -176,11 +192,12 @@ class Model:
         for each, _, _ in results:
             submodels = with_local_course(submodels, each.cells, each.sites >= 0, controls.sites)
         model = Model([submodel.with_note(options.note) for submodel in submodels])
-        model.sites = _stacked([site_table(*result) for result in results])
-        announce_sites(model.sites)
+        found = _stacked([site_table(*result) for result in results])
+        model.sites = all_sites(model.submodels, found)
+        announce_sites(found)
         if options.cv_scores is not None:
             write(controls.left_out_scores(workers), options.cv_scores)
-        saved(model.sites, options.sites)
+        saved(found, options.sites)
         return kept(model, options.output)
 
     @method(Change)
@@ -243,10 +260,15 @@ class Model:
         named = Schema.of(options) != Schema(progress=options.progress)
         if data is None and (options.hue or (named and options.controls is None)):
             raise InputError("Columns are named only for --data. Choose curves by --ages and --at.")
+        for file in filter(None, [options.rates, options.peaks]):
+            table_format(file)
         grids, workers = self._grids(options), Workers.of(options)
         centiles = USUAL_CENTILES if given is None else given
-        table = _stacked([curves(grid, centiles, workers) for grid in grids])
-        table = in_order(table, self.submodels if isinstance(self.submodels, list | tuple) else ())
+        table = self._in_order([curves(grid, centiles, workers) for grid in grids])
+        if options.rates is not None:
+            write(self._rates(grids), options.rates)
+        if options.peaks is not None:
+            write(self._peaks(options), options.peaks)
         if options.parameters is not None:
             write(_stacked(list(map(parameters, grids))), options.parameters)
         if options.figure is not None:
@@ -259,6 +281,37 @@ class Model:
     def parameters(self, options: Parameters) -> pd.DataFrame:
         """As `curves`, but of mu, sigma, nu and tau; and of L, M and S for the LMS method."""
         return _stacked(list(map(parameters, self._grids(options))))
+
+    @method(Rates)
+    def rates(self, options: Rates) -> pd.DataFrame:
+        """One row for each measure, sex and age: the median's change in a year, and its interval.
+
+        It is in the measure's own units, for the site and covariates that `curves` takes.
+        """
+        return saved(self._rates(self._grids(options)), options.output)
+
+    @method(Peaks)
+    def peaks(self, options: Peaks) -> pd.DataFrame:
+        """One row for each measure and sex: the age at which the median is highest.
+
+        It is blank if that is at an end of the ages that the reference supports.
+        """
+        return saved(self._peaks(options), options.output)
+
+    def _rates(self, grids: Sequence[Grid]) -> pd.DataFrame:
+        from centile.model.milestones import rates
+
+        return self._in_order(list(map(rates, grids)))
+
+    def _peaks(self, options: Curves | Peaks) -> pd.DataFrame:
+        from centile.model.milestones import peaks
+
+        chosen = only_fitted(self._select(options.measures))
+        return self._in_order([peaks(s, settings(s, options.at), some) for s, some in chosen])
+
+    def _in_order(self, tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+        submodels = self.submodels if isinstance(self.submodels, list | tuple) else ()
+        return in_order(_stacked(tables), submodels)
 
     @method(Plot)
     def plot(self, options: Plot) -> Figure:

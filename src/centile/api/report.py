@@ -41,7 +41,7 @@ def report(options: Report) -> list[Path]:
     if options.data is None:
         if wanted:
             raise InputError("A person's report needs the table that they are in.")
-        model_page(submodels, options.measures).save(output)
+        model_page(submodels, options.measures).save(output, options.figures)
         return Paths([path])
     workers, table = Workers.of(options), as_table(options.data, options)
     selection = select_for(submodels, table, options)
@@ -61,7 +61,9 @@ def report(options: Report) -> list[Path]:
         assessment = replace(assessment, overall_centile=overall)
     if not wanted:
         z = ZRange(*side_by_side(located, (z_range(cells, workers) for cells in located)))
-        cohort_page(located, z, group, options.threshold, assessment).save(output)
+        cohort_page(located, z, group, options.threshold, assessment, options.labels).save(
+            output, options.figures
+        )
         return Paths([path])
 
     files: list[File] = [output]
@@ -74,7 +76,9 @@ def report(options: Report) -> list[Path]:
     threshold = options.threshold
 
     def write(k: int) -> None:
-        PersonPage(located, visits[k], assessment[k : k + 1], threshold).save(files[k])
+        PersonPage(located, visits[k], assessment[k : k + 1], threshold).save(
+            files[k], options.figures
+        )
 
     workers.map(write, range(len(visits)), "Writing reports", long=len(visits) > 4)
     return Paths(map(name_of, files))

@@ -24,7 +24,8 @@ def simulate(options: Simulate) -> StudyReport:
     """
     given, kept = options.truths, Checkpoints.inside(options.output)
     truths = _named_truths(PAPER_TRUTHS if given is None and not options.model else given, options)
-    study = StudyReport.of(run_study(truths, options, kept)).saved_to(options.output, kept)
+    study = StudyReport.of(run_study(truths, options, kept))
+    study.saved_to(options.output, kept, options.figures)
     if options.samples is not None:
         write(study.samples(), options.samples)
     return study

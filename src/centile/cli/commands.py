@@ -93,7 +93,7 @@ def score(model: ModelFile, data: list[Path], /, *, output: Path, **given: Any) 
 def curves(model: ModelFile, /, *, output: Path, **given: Any) -> None:
     """Write centile curves with their 95% bands, and draw them."""
     centile.load(model).curves(output=output, **given)
-    for path in filter(None, [given.get("parameters"), given.get("figure"), output]):
+    for path in filter(None, [*map(given.get, ("parameters", "rates", "peaks", "figure")), output]):
         _wrote(path)
 
 

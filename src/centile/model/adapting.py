@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from centile.arrays import Array, column_means
+from centile.arrays import Array
 from centile.data.cells import Labels
 from centile.data.dataset import Dataset
 from centile.data.selection import role_columns
@@ -27,9 +27,9 @@ from centile.model.site_effects import (
     Offsets,
     base_of,
     estimate_offsets,
-    link_per_sd,
     ruler_of,
 )
+from centile.model.site_table import adapted_effects
 from centile.model.sites import require_movable
 from centile.model.submodel import Submodel
 from centile.notes import inform, warn
@@ -333,17 +333,7 @@ def site_table(controls: Controls, submodel: Submodel, used: Array) -> pd.DataFr
     """A row for each new site and measure. Shifts are in SDs of the measure."""
     cells = controls.cells
     start, measures = controls.first - len(submodel.reference_sites), cells.measures
-    numbers = []
-    for level, (stratum, offsets) in enumerate(
-        zip(submodel.strata, submodel.adaptation.offsets, strict=True)
-    ):
-        row = submodel.typical_row(level) | {SITE: np.array([AVERAGE])}
-        unit, some = link_per_sd(base_of(stratum.norm), row)[measures, None], offsets[measures]
-        shift, prior = some.effects[:, 0], submodel.site_spreads[level][measures, :1]
-        error = np.sqrt(some.conditional[:, 0, 0])
-        found = [shift / unit, error / unit, some.effects[:, 1], shift / prior]
-        numbers.append(np.where(some.known, found, np.nan)[..., start:])
-    shift, error, log_scale, unusual = column_means(np.array(numbers))
+    shift, error, log_scale, unusual = adapted_effects(submodel)[:, measures, start:]
 
     rows = np.flatnonzero(used.any(axis=1))
     z = np.full(used.shape, np.nan)

@@ -30,6 +30,20 @@ from centile.terms.variables import AGE, AVERAGE, SEX, SITE, Factor, levels_of, 
 
 GRID_POINTS = 200
 MAX_EXTRA_AGES = 2_000
+LOG_AGE_RATIO = 20
+LOG_AGE_TICKS = (0, 1, 2, 5, 10, 20, 40, 80)
+
+
+def on_log_age(low: float, high: float) -> bool:
+    """Whether a straight axis would squeeze infancy. The axis is then log(age + 1)."""
+    return 0 < LOG_AGE_RATIO * (low + 1) <= high + 1
+
+
+def spread_ages(low: float, high: float, count: int) -> Array:
+    """Evenly along a chart's axis."""
+    if not on_log_age(low, high):
+        return np.linspace(low, high, count)
+    return np.r_[low, np.geomspace(low + 1, high + 1, count)[1:-1] - 1, high]
 
 
 def settings(submodel: Submodel, at: Where | None, only_given: bool = False) -> dict[str, float]:
@@ -122,12 +136,20 @@ class Grid:
         label = "Drawing curves" * uncertain
         return self.submodel.predict(self.covariates, self.measures, workers, label, uncertain)
 
+    def status(self) -> Array:
+        """(measures, points)"""
+        outside = ~self._inside * CODES["out_of_range"]
+        return cell_status(self.submodel, self.measures, self.covariates, outside).T
+
     def table(
-        self, names: Sequence[str], numbers: Array, centiles: Array | None = None
+        self,
+        names: Sequence[str],
+        numbers: Array,
+        centiles: Array | None = None,
+        status: Array | None = None,
     ) -> pd.DataFrame:
         """`numbers` is (names, measures, points, centiles)."""
-        outside = ~self._inside * CODES["out_of_range"]
-        status = cell_status(self.submodel, self.measures, self.covariates, outside).T
+        status = self.status() if status is None else status
         numbers[:, status != 0] = np.nan
         measure, point, level = np.indices(numbers.shape[1:]).reshape(3, -1)
         described, sites = {}, self.covariates.get(SITE, np.full(self.points, AVERAGE))
@@ -227,7 +249,7 @@ def _chart(
 ) -> Chart:
     ((_, some),), held = only_fitted([(submodel, np.array([measure]))]), settings(submodel, at)
     points = None if cells is None else _adjusted(submodel, cells, held, hue)
-    ages = submodel.age.edges(GRID_POINTS - 1)
+    ages = spread_ages(submodel.age.minimum, submodel.age.maximum, GRID_POINTS)
     if points is not None and len(points):
         # Curves pass through each person's own age, so a point is under one exactly when its z is.
         theirs = np.unique(points[AGE][points["scored"]])

@@ -26,13 +26,17 @@ MOST_PEOPLE = 0.9
 
 
 def describe(submodels: Sequence[Submodel]) -> str:
-    """One card for each fit, even if its measures were split by kind."""
+    return "\n\n".join(map(_card, fits(submodels)))
+
+
+def fits(submodels: Sequence[Submodel]) -> list[list[Submodel]]:
+    """The submodels of each fit, which has several if its measures were split by kind."""
 
     def fit(submodel: Submodel) -> object:
         shared = submodel.method, submodel.software, submodel.note, submodel.people
         return shared if submodel.follows else id(submodel)
 
-    return "\n\n".join(_card(list(parts)) for _, parts in groupby(submodels, fit))
+    return [list(parts) for _, parts in groupby(submodels, fit)]
 
 
 def _card(parts: Sequence[Submodel]) -> str:

@@ -1,6 +1,7 @@
 """The centile chart."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pandas as pd
 from centile.arrays import Array
 from centile.data.plain_names import plain_name, with_unit
 from centile.errors import InputError
-from centile.model.curves import Chart
+from centile.model.curves import LOG_AGE_TICKS, Chart, on_log_age
 from centile.reports.course import course_caption, draw_forecasts, draw_thrive_lines
 from centile.reports.figures import (
     COLOURS,
@@ -44,7 +45,7 @@ def draw_chart(chart: Chart) -> Figure:
             draw_thrive_lines(axes, _of_sex(chart.thrive, sex))
         if sex is not None:
             axes.set_title(sex_title(sex), fontsize=11)
-        axes.set_xlabel(as_text(chart.age_label))
+        _age_axis(axes, chart)
         axes.spines[["top", "right"]].set_visible(False)
         axes.margins(x=0.02)
     name = plain_name(chart.measure)
@@ -62,6 +63,16 @@ def draw_chart(chart: Chart) -> Figure:
     figure.suptitle(as_text(name), fontweight="bold", wrap=True)
     figure.supxlabel(as_text(f"{caption}."), fontsize=9, color="#444444", wrap=True)
     return figure
+
+
+def _age_axis(axes: Axes, chart: Chart, **style: Any) -> None:
+    ages = chart.curves["age"]
+    if logged := on_log_age(ages.min(), ages.max()):
+        # An impossible age among the points must not break the scale.
+        floor = (ages.min() - 1) / 2
+        axes.set_xscale("function", functions=(lambda x: np.log1p(np.maximum(x, floor)), np.expm1))
+        axes.set_xticks([age for age in LOG_AGE_TICKS if ages.min() - 0.1 <= age <= ages.max()])
+    axes.set_xlabel(as_text(chart.age_label + " (log scale)" * bool(logged)), **style)
 
 
 def _by_sex(curves: pd.DataFrame) -> list[tuple[object, pd.DataFrame]]:
@@ -137,6 +148,6 @@ def draw_small_charts(charts: Sequence[Chart]) -> Figure:
         axes.set_title(
             as_text(name, 36) + ("" if sex is None else f"\n{sex_title(sex)}"), fontsize=8
         )
-        axes.set_xlabel(as_text(chart.age_label), fontsize=8)
+        _age_axis(axes, chart, fontsize=8)
     figure.supxlabel(" ".join(f"{note}." for note in notes), fontsize=9, color="#444444")
     return figure

@@ -16,7 +16,7 @@ from centile.reports.figures import (
     group_styles,
     line_style,
     new_figure,
-    save_figures,
+    save_for_print,
     sex_title,
 )
 from centile.reports.page import Presented
@@ -32,11 +32,11 @@ class CheckReport(Check, Presented):
         figures = {"ages": draw_ages(self.people)} if self.people["age"].notna().any() else {}
         return figures | ({"site-map": draw_site_map(*found)} if (found := self.site_map()) else {})
 
-    def save(self, folder: PathLike) -> None:
+    def save(self, folder: PathLike, figures: str | None = None) -> None:
         for name, table in self.tables().items():
             write(table, Path(folder, name))
         for name, figure in self.figures().items():
-            save_figures([figure], 1, Path(folder, f"{name}.png"))
+            save_for_print(figure, Path(folder, f"{name}.{figures or 'png'}"))
 
 
 def _largest(sites: pd.Series) -> pd.Series:

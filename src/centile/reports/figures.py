@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+import threading
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
@@ -17,6 +18,7 @@ from centile.options import File
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes as Axes
+    from matplotlib.cm import ScalarMappable
     from matplotlib.figure import Figure as Figure
 else:
     Axes = Figure = Any  # Matplotlib is slow to load, so it waits for the first figure.
@@ -24,12 +26,16 @@ else:
 MAIN_COLOUR = "#1b5e8c"
 # Safe for colour-blind readers. Markers go with them, so that colour is never the only cue.
 COLOURS = ("#666666", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#0072b2")
+DIVERGING, RISING = "PuOr_r", "Blues"
 MARKERS = "o^sDvPX*"
 GUIDE: dict[str, Any] = {"color": "black", "lw": 0.7, "ls": "--"}
 SEX_WORDS = {"F": "Female", "M": "Male", "all": "Everyone"}
 EVERYONE, NO_GROUP = "everyone", "missing"
 INCHES_A_LETTER = 0.062
 """Of a tick's label."""
+# Journals ask for 300 dots an inch and embedded TrueType fonts, and authors for text to edit.
+FOR_PRINT: Any = {"savefig.dpi": 300, "pdf.fonttype": 42, "svg.fonttype": "none"}
+_SETTINGS_LOCK = threading.Lock()
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -77,6 +83,20 @@ def group_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     grey = [name for name in names if name == EVERYONE or is_healthy(name)][:1]
     ordered = grey + [name for name in names if name not in grey]
     return {name: line_style(k) for k, name in enumerate(ordered, 0 if grey else 1)}
+
+
+def colour_scale(limits: tuple[float, float], colour_map: Any = None) -> "ScalarMappable":
+    from matplotlib import cm, colors
+
+    usual = DIVERGING if limits[0] < 0 else RISING
+    return cm.ScalarMappable(colors.Normalize(*limits), usual if colour_map is None else colour_map)
+
+
+def fills_of(scale: "ScalarMappable", values: Array) -> list[str | None]:
+    from matplotlib.colors import to_hex
+
+    pairs = zip(values, scale.to_rgba(values), strict=True)
+    return [None if np.isnan(value) else to_hex(colour) for value, colour in pairs]
 
 
 def bell(z: Array) -> Array:
@@ -180,6 +200,14 @@ def wrapped_panels(
     for axes in grid.flat[count:]:
         axes.set_visible(False)
     return figure, grid.ravel()[:count]
+
+
+def save_for_print(figure: Figure, file: File) -> None:
+    from matplotlib import rc_context
+
+    # Matplotlib's settings are shared by all threads.
+    with _SETTINGS_LOCK, rc_context(FOR_PRINT | {"savefig.bbox": "tight"}):
+        save_figures([figure], 1, file)
 
 
 def save_figures(

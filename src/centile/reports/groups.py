@@ -7,6 +7,7 @@ import pandas as pd
 
 from centile.analysis.clinical.groups import GroupComparison
 from centile.analysis.clinical.score_set import SCORES
+from centile.data.group_labels import in_a_sentence
 from centile.data.plain_names import pair_name, plain_name, plain_names, unit_of
 from centile.options import CompareGroups
 from centile.reports.figures import (
@@ -61,7 +62,9 @@ class GroupsReport(GroupComparison, Paged):
         reach = float(np.ceil(10 * np.nanmax(np.abs([0.1, *self.shifts["shift"]]))) / 10)
         for name in names[1:MAX_GROUPS]:
             of_group = self.shifts.loc[self.shifts["group"] == name, "shift"].to_numpy()
-            add_maps(page, f"Shift of {name}", scores.measures, of_group, (-reach, reach))
+            add_maps(
+                page, f"Shift of {in_a_sentence(name)}", scores.measures, of_group, (-reach, reach)
+            )
         page.table(self.shifts.sort_values("p"))
         page.heading("Distributions (Young et al., Figure 6)")
         shown = [scores.measures.index(name) for name in strongest[:MAX_PANELS]]
@@ -75,7 +78,9 @@ class GroupsReport(GroupComparison, Paged):
             of_group = self.extremes[self.extremes["group"] == name]
             for kind, word in words.items():
                 percents = of_group[f"percent_{kind}"].to_numpy()
-                add_maps(page, f"% {word} in {name}", scores.measures, percents, (0, top))
+                add_maps(
+                    page, f"% {word} in {in_a_sentence(name)}", scores.measures, percents, (0, top)
+                )
         page.table(self.extremes.sort_values("p_infranormal"))
         if len(self.sides):
             page.heading("Left against right (Young et al., Figure 7)")

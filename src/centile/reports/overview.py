@@ -9,6 +9,7 @@ from centile.analysis.findings import Assessment
 from centile.analysis.ties import ZRange, chances, side_by_side
 from centile.arrays import Array, centred, column_means
 from centile.data.cells import Labels
+from centile.data.group_labels import in_a_sentence, labelled
 from centile.data.plain_names import plain_names, unit_of
 from centile.data.selection import Column
 from centile.data.sides import is_derived
@@ -20,7 +21,7 @@ from centile.model.scoring import in_order, threshold_z
 from centile.model.statuses import STATUSES
 from centile.model.submodel import Submodel, measure_order, select
 from centile.model.summary import describe, summary_table
-from centile.options import Threshold
+from centile.options import GroupLabels, Threshold
 from centile.parallel import Workers
 from centile.reports.figures import EVERYONE, SEX_WORDS
 from centile.reports.page import Page
@@ -86,12 +87,14 @@ def cohort_page(
     group: Column | None,
     threshold: Threshold,
     assessment: Assessment,
+    labels: GroupLabels | None = None,
 ) -> Page:
     dataset, z = located[0].dataset, ends.mean()
     measures = list(dataset.measures)
     header, groups = "", Labels(np.zeros(len(z), dtype=np.intp), [EVERYONE])
     if group:
         header, groups = group.header, dataset.labels(group)
+    groups = labelled(groups, labels)
     if len(groups.names) > MAX_GROUPS:
         raise InputError(
             f"'{header}' has {len(groups.names):,} groups, and a report shows {MAX_GROUPS}."
@@ -135,7 +138,13 @@ def cohort_page(
     page.heading("Regions")
     reach = float(np.ceil(2 * max(shifts.max(), 0.5)) / 2)
     for name, own in zip(groups.names, regions, strict=True):
-        add_maps(page, f"Mean z of {name}", measures, own["mean_z"].to_numpy(), (-reach, reach))
+        add_maps(
+            page,
+            f"Mean z of {in_a_sentence(name)}",
+            measures,
+            own["mean_z"].to_numpy(),
+            (-reach, reach),
+        )
     page.table(pd.concat(regions))
     page.heading("People")
     # An index or a sum repeats its two sides, so it is not counted with them.

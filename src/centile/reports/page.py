@@ -4,10 +4,11 @@ import base64
 import hashlib
 import io
 import math
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stdout
-from functools import cache
+from functools import cache, partial
 from importlib import import_module, resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -17,11 +18,12 @@ import pandas as pd
 from centile.checkpoints import Checkpoints
 from centile.data.plain_names import plain_names
 from centile.errors import InputError, counted, listing, number
-from centile.io.files import name_of, written
+from centile.io.files import file_names, name_of, written
 from centile.io.writing import write
 from centile.notes import Note
 from centile.options import File, PathLike
-from centile.reports.figures import Figure
+from centile.reports.drawings import draw_brains, draw_sketch
+from centile.reports.figures import Figure, save_for_print
 from centile.version import __version__
 
 if TYPE_CHECKING:
@@ -42,7 +44,18 @@ class Cell(NamedTuple):
     """The measure's own name, where the text is its plain one."""
 
 
-class Document:
+Drawing = tuple[str, Callable[[], Figure]]
+"""What a figure shows, and how to draw it."""
+
+
+def save_drawings(drawings: Sequence[Drawing], folder: PathLike, suffix: str) -> None:
+    """Each is named after what it shows."""
+    words = (re.findall(r"\w+", text.lower().replace("%", "percent")) for text, _ in drawings)
+    for name, (_, draw) in zip(file_names(map("-".join, words)), drawings, strict=True):
+        save_for_print(draw(), Path(folder, f"{name}.{suffix}"))
+
+
+class Document(ABC):
     NAME: ClassVar[str]
     """Of its template and its script."""
 
@@ -52,12 +65,19 @@ class Document:
     def html(self) -> str:
         return _template(self.NAME).render(page=self)
 
-    def save(self, file: File) -> None:
-        """As a PDF if that is how the name ends."""
+    @abstractmethod
+    def drawings(self) -> Iterator[Drawing]:
+        """Every figure on it, in order."""
+
+    def save(self, file: File, figures: str | None = None) -> None:
+        """As a PDF if that is how the name ends. Figures go to a folder beside it, if asked for."""
         text = self.html()
         content = pdf_library().HTML(string=text).write_pdf() if is_pdf(file) else text.encode()
         with written(file) as stream:
             stream.write(content)
+        if figures is not None:
+            path = name_of(file)
+            save_drawings(list(self.drawings()), path.with_name(f"{path.stem}-figures"), figures)
 
 
 class Page(Document):
@@ -81,7 +101,19 @@ class Page(Document):
         image = io.BytesIO()
         figure.savefig(image, format="png", dpi=110, bbox_inches="tight")
         data, width = base64.b64encode(image.getvalue()).decode(), round(90 * figure.get_figwidth())
-        self.add("figure", data=data, text=description, width=width)
+        self.add("figure", data=data, text=description, width=width, draw=lambda: figure)
+
+    def drawings(self) -> Iterator[Drawing]:
+        for block in self.blocks:
+            if block["kind"] == "figure":
+                yield block["text"], block["draw"]
+            elif block["kind"] == "brain":
+                look = block["fills"], block["scale"], block["subject"]
+                yield block["title"], partial(draw_brains, [block["brain"]], *look)
+            for card in block.get("cards", ()):
+                if card["sketch"]:
+                    title = f"{card['title']}: {card['text']}"
+                    yield title, partial(draw_sketch, card["sketch"], title)
 
     def table(self, table: pd.DataFrame) -> None:
         shown = _plainly_named(table.head(MAX_ROWS))
@@ -176,18 +208,20 @@ class Paged(Presented, ABC):
     @abstractmethod
     def page(self) -> Page: ...
 
-    def save(self, folder: PathLike) -> None:
-        """Write each table that has rows as CSV, and report.html."""
+    def save(self, folder: PathLike, figures: str | None = None) -> None:
+        """Write each table that has rows as CSV, report.html, and perhaps its figures."""
         for name, table in self.tables().items():
             # An earlier run's table must not pass for this one's, so it is emptied.
             if len(table) or Path(folder, name).exists():
                 write(table, Path(folder, name))
-        self.page().save(Path(folder, REPORT))
+        self.page().save(Path(folder, REPORT), figures)
 
-    def saved_to(self, folder: PathLike | None, kept: Checkpoints | None = None) -> Self:
+    def saved_to(
+        self, folder: PathLike | None, kept: Checkpoints | None = None, figures: str | None = None
+    ) -> Self:
         """If there is a folder. The checkpoints in it are then of no more use."""
         if folder is not None:
-            self.save(folder)
+            self.save(folder, figures)
             if kept is not None:
                 kept.clear()
         return self

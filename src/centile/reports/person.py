@@ -1,8 +1,8 @@
 """One person's page. It holds nothing of anyone else."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,8 @@ from centile.model.cells import Cells
 from centile.model.joint import KINDS
 from centile.model.scoring import score, threshold_z
 from centile.options import Threshold
-from centile.reports.page import MAX_ROWS, Document
+from centile.reports.drawings import NO_VALUE, draw_brains, draw_sketch
+from centile.reports.page import MAX_ROWS, Document, Drawing
 from centile.reports.person_facts import facts_of
 from centile.reports.person_tables import Row, Table, main_rows, rows_of, tables_of
 from centile.reports.readings import ADJECTIVES, GRADES, Reading, centile_text, readings_of
@@ -89,6 +90,15 @@ class PersonPage(Document):
         self.rows = rows_of(self.readings)
         self.changed = [each for each in self.scored if each.changed]
         self.changed.sort(key=lambda each: -abs(each.change.slope_z) if each.change else 0)
+
+    def drawings(self) -> Iterator[Drawing]:
+        key = [(grade.colour, grade.words) for grade in GRADES.values()]
+        key.append((NO_VALUE, "no score"))
+        for brain in self.maps:
+            yield brain.title, partial(draw_brains, [brain], self.fills, key)
+        for each, sketch in self.charts if self.scored else ():
+            title = f"{each.name}, in {each.unit}" if each.unit else each.name
+            yield each.name, partial(draw_sketch, sketch, title, each.dot)
 
     @property
     def headline(self) -> str:

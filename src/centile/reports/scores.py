@@ -15,10 +15,13 @@ from centile.data.regions import region
 from centile.errors import number
 from centile.reports.figures import (
     COLOURS,
+    DIVERGING,
     INCHES_A_LETTER,
     Figure,
     as_text,
     bell,
+    colour_scale,
+    fills_of,
     group_styles,
     legend,
     new_figure,
@@ -28,7 +31,6 @@ from centile.reports.page import Page, resource
 from centile.reports.thalamus import WHOLE, schematic
 
 MAX_NAMED, MAX_ROWS = 40, 250
-DIVERGING, RISING = "PuOr_r", "Blues"
 # Each atlas's title and outlines. DKT and pial regions are near enough to DK's for a key.
 _ATLASES = {
     "DK": ("Desikan-Killiany", "DK"),
@@ -140,20 +142,14 @@ def add_maps(
     page: Page, title: str, measures: Sequence[str], values: Array, limits: tuple[float, float]
 ) -> None:
     """Values on the brain, for the atlases that can be drawn."""
-    from matplotlib import colormaps, colors
-
-    scale, colour_map = colors.Normalize(*limits), colormaps[DIVERGING if limits[0] < 0 else RISING]
-
-    def colour(value: float) -> str | None:
-        return None if np.isnan(value) else colors.to_hex(colour_map(scale(value)))
-
+    scale, marks = colour_scale(limits), np.linspace(*limits, 5)
     tips = [
         f"{plain_name(name)}: {number(value)}" for name, value in zip(measures, values, strict=True)
     ]
-    key = [(colour(value), number(value, 2)) for value in np.linspace(*limits, 5)]
-    look = {"fills": list(map(colour, values)), "tips": tips, "key": key}
+    key = [(fill, number(v, 2)) for fill, v in zip(fills_of(scale, marks), marks, strict=True)]
+    look = {"fills": fills_of(scale, values), "tips": tips, "key": key, "scale": scale}
     for brain in brains(measures):
-        page.add("brain", brain=brain, title=f"{title}: {brain.title}", **look)
+        page.add("brain", brain=brain, title=f"{title}: {brain.title}", subject=title, **look)
 
 
 class Brain(NamedTuple):

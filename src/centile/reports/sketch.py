@@ -8,6 +8,7 @@ import numpy as np
 from centile.arrays import Array, round_numbers
 from centile.distributions.bounded import Bounds
 from centile.errors import number
+from centile.model.curves import LOG_AGE_TICKS, on_log_age, spread_ages
 from centile.model.statuses import cell_status
 from centile.model.submodel import Submodel
 from centile.terms.variables import AGE
@@ -55,7 +56,7 @@ def sketches(
     visit_ages, visit_z = visits or (np.zeros(0), np.zeros((0, len(measures))))
     bounds = Bounds.none(len(measures)) if submodel.bounds is None else submodel.bounds[measures]
     count = POINTS_FOR_STEPS if bounds.step.any() else POINTS
-    ages = np.concatenate([np.linspace(*span, count), visit_ages])
+    ages = np.concatenate([spread_ages(*span, count), visit_ages])
     covariates = {name: np.full(len(ages), value) for name, value in held.items()} | {AGE: ages}
     z = np.vstack([np.zeros((count, len(measures))), visit_z])
     distribution = submodel.predict(covariates, measures)
@@ -64,10 +65,12 @@ def sketches(
     curves[..., cell_status(submodel, measures, covariates, np.zeros(len(ages))) != 0] = np.nan
 
     def across(age: Array | float) -> Array:
-        return np.asarray(np.interp(age, span, (LEFT, RIGHT)))
+        scale = np.log1p if on_log_age(*span) else np.asarray
+        return np.asarray(np.interp(scale(np.clip(age, *span)), scale(span), (LEFT, RIGHT)))
 
     order, x = np.argsort(ages), across(ages)
-    ticks = [(int(across(a)), f"{a:g}") for a in round_numbers(*span, 5)]
+    marks = LOG_AGE_TICKS if on_log_age(*span) else round_numbers(*span, 5)
+    ticks = [(int(across(a)), f"{a:g}") for a in marks if span[0] <= a <= span[1]]
 
     def sketch(k: int) -> Sketch | None:
         edges = across(np.reshape(thin_stretches(submodel, measures[k]), (-1, 2)))

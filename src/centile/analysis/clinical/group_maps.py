@@ -23,7 +23,7 @@ def group_maps(folders: Sequence[Path], options: CompareGroups, output: Path) ->
     """Write each group's maps, and return a row about each group."""
     tables, workers = list(map(read_index, folders)), Workers.of(options)
     scores, groups = read_scores(tables, None, options.where, options.group).grouped(
-        options.control
+        options.control, options.labels
     )
     paths = np.array([Path(cell) for cell in scores.dataset.carried[MAP]])
     low, high = threshold_z(options.threshold)

@@ -242,7 +242,7 @@ def run_prediction(options: Predict) -> Prediction:
         )
     patients = np.ones(len(people.z), dtype=bool)
     if control is not None:
-        people, groups = people.grouped(control)
+        people, groups = people.grouped(control, options.labels)
         patients, warnings = groups.codes > 0, site_imbalance(people.sites, groups)[1]
         for k, name in enumerate(groups.names[1:], start=1):
             rows = np.flatnonzero(np.isin(groups.codes, [0, k]))

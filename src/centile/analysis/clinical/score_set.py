@@ -15,6 +15,7 @@ from centile.analysis.ties import ZRange
 from centile.arrays import Array
 from centile.data.cells import Labels, identifiers, label, unreadable
 from centile.data.dataset import Dataset, InMemory, make_dataset
+from centile.data.group_labels import labelled
 from centile.data.headers import DIAGNOSIS, ID, Headers, meaning
 from centile.data.roles import NO_COLUMN, find_roles
 from centile.data.selection import Column, matching, select_table
@@ -27,7 +28,7 @@ from centile.model.cells import MAX_CELLS
 from centile.model.scoring import NUMBER_COLUMNS, RANGE_COLUMNS, TIE_COLUMNS
 from centile.model.sites import SITE_ADJUSTMENT
 from centile.notes import inform, warn
-from centile.options import Files, Schema, Source, Where, as_list
+from centile.options import Files, GroupLabels, Schema, Source, Where, as_list
 from centile.terms.variables import AGE, SEX, SITE
 
 HELD_OUT = "held_out"
@@ -97,13 +98,18 @@ class ScoreSet:
         frame = self.identity()
         return pd.MultiIndex.from_frame(frame.assign(copy=frame.groupby(list(frame)).cumcount()))
 
-    def grouped(self, control: object) -> tuple["ScoreSet", Labels]:
+    def grouped(
+        self, control: object, labels: GroupLabels | None = None
+    ) -> tuple["ScoreSet", Labels]:
         """Those who have a group, and their groups. The controls are the first."""
         if self.group is None:
             columns = listing(self.dataset.carried.columns, 20)
             raise InputError(f"Name the column of groups with --group. There are {columns}.")
         group, (codes, names) = self.group.header, self.dataset.labels(self.group)
         known = [name.casefold() for name in names]
+        names = labelled(Labels(codes, names), labels).names
+        if label(control).casefold() not in known:  # The controls may be named by their label.
+            known = [name.casefold() for name in names]
         if label(control).casefold() not in known:
             raise InputError(
                 f"Nobody has {group}={control}; there are {listing(names, 12)}. Name the controls"

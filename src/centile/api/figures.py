@@ -1,0 +1,58 @@
+"""Figures of the user's own numbers."""
+
+import numpy as np
+import pandas as pd
+
+from centile.api.signatures import function
+from centile.errors import InputError, listing
+from centile.notes import warn
+from centile.options import PlotBrain
+from centile.reports.drawings import draw_brains
+from centile.reports.figures import Figure, colour_scale, fills_of, save_for_print
+from centile.reports.scores import brains
+
+
+@function(PlotBrain)
+def plot_brain(options: PlotBrain) -> Figure:
+    """Numbers by region, on the brain. Each atlas and kind of measure gets a row.
+
+    Regions are named as the columns of a table would be. Those with no number are grey.
+    """
+    from matplotlib import colormaps
+
+    if not hasattr(options.values, "items") or isinstance(options.values, pd.DataFrame):
+        raise InputError("plot_brain takes a mapping or a Series, from region names to numbers.")
+    given = pd.Series({str(name): value for name, value in options.values.items()}, dtype=object)
+    if len(given) < len(options.values):
+        raise InputError("A region is named more than once. Give one number for each.")
+    numbers = pd.to_numeric(given, errors="coerce").astype(float)
+    if len(bad := given.index[given.notna() & ~np.isfinite(numbers)]):
+        raise InputError(f"The values of {listing(bad)} are not finite numbers.")
+    names, values = list(given.index), numbers.to_numpy()
+    maps = brains(names)
+    shown = sorted({k for brain in maps for _, k in brain.shapes if k is not None})
+    if not np.isfinite(values[shown]).any():
+        raise InputError(
+            f"There is nothing to draw in: {listing(names) or 'no names'}. Give numbers for regions"
+            " with a side, named like lh_insula_thickness or Left-Hippocampus."
+        )
+    if len(undrawn := given.index.delete(shown)):
+        warn("skipped", f"These have no shape of their own on the maps: {listing(undrawn)}.")
+    low, high = options.limits or _limits(values[shown])
+    if not -np.inf < low < high < np.inf:
+        raise InputError(f"limits must be two numbers, the lower first, not {options.limits}.")
+    if isinstance(options.cmap, str) and options.cmap not in colormaps:
+        raise InputError(f"Matplotlib has no colour map '{options.cmap}'.")
+    scale = colour_scale((low, high), options.cmap)
+    figure = draw_brains(maps, fills_of(scale, values), scale, options.title, options.label)
+    if options.output is not None:
+        save_for_print(figure, options.output)
+    return figure
+
+
+def _limits(values: np.ndarray) -> tuple[float, float]:
+    """About zero if any value is negative, so that the colour tells the sign."""
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    if low < 0:
+        return -max(-low, high), max(-low, high)
+    return (low, high) if low < high else (0, high or 1)
