@@ -22,6 +22,7 @@ nav:
       - visits.md
       - evaluation.md
       - clinical.md
+      - results.md
       - simulation.md
       - images.md
       - migrating.md

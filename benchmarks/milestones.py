@@ -20,6 +20,9 @@ TRUTHS = {
         30,
     ),
     "childhood peak": ((1, 85), lambda age: 100 - 6 * np.log(age / 9) ** 2, 9),
+    # These two had no part in the choice of the method.
+    "hump": ((10, 80), lambda age: 80 + 20 * np.exp(-(((age - 35) / 22) ** 2)), 35),
+    "cubic": ((18, 90), lambda a: 100 - (a - 40) ** 2 * (0.01 + 6e-5 * (a - 40)), 40),
 }
 DESIGNS = {
     "500 people": (500, 0.07, {}),
@@ -31,7 +34,7 @@ DESIGNS = {
 
 def coverage(truth: str, people: int, spread: float, options: dict, studies: int) -> dict:
     """Each study is a measure, with its own noise and its own effects of five sites."""
-    (span, median, peak), rng = TRUTHS[truth], np.random.default_rng(people)
+    (span, median, peak), rng = TRUTHS[truth], np.random.default_rng([people, 1])
     age, site, male = (
         rng.uniform(*span, people),
         rng.integers(5, size=people),

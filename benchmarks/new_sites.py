@@ -109,7 +109,12 @@ def honest_errors(count: int, spread: float, scanners: int = 200) -> float:
     values = rng.standard_normal((len(site), 10)) + np.where(site[:, None] < 0, 0, true[site])
     table = pd.DataFrame(20 + values).add_prefix("m")
     table = table.assign(age=rng.uniform(20, 80, len(site)), site=[f"s{k}" for k in site])
-    found = centile.fit(table[site < 0]).adapt(table[site >= 0], guards=False).sites.dropna()
+    found = (
+        centile.fit(table[site < 0])
+        .adapt(table[site >= 0], guards=False)
+        .sites.query("site_adjustment == 'adapted'")
+        .dropna()
+    )
     true = true[found["site"].str[1:].astype(int), found["measure"].str[1:].astype(int)]
     return 100 * float(np.mean(np.abs(found["shift"] - true) < 1.96 * found["shift_se"]))
 

@@ -77,7 +77,8 @@ def described(model, data, at=None):
 
 def adapted(case):
     model = fitted(case).adapt(people("new-site"))
-    return described(model, people("new-site")[:3], {"site": "new"}) | {"sites": model.sites}
+    found = model.sites.query("site == 'new'").drop(columns="site_adjustment")
+    return described(model, people("new-site")[:3], {"site": "new"}) | {"sites": found}
 
 
 def new_sites(case, how):

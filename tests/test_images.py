@@ -155,7 +155,7 @@ def test_adapting_images_equals_adapting_columns(tmp_path):
     expected = by_column.score(columns[190:191], wide=True).iloc[0, 2:].to_numpy(dtype=float)
     assert flat(tmp_path / "z" / name) == pytest.approx(expected, abs=2e-3, nan_ok=True)
     assert flat(tmp_path / "new_shift.nii.gz") == pytest.approx(
-        by_column.sites["shift"], abs=2e-3, nan_ok=True
+        by_column.sites.query("site_adjustment == 'adapted'")["shift"], abs=2e-3, nan_ok=True
     )
     assert np.nanstd(flat(tmp_path / "cv" / name)) > np.nanstd(expected)
     assert "adapted, with controls: new" in model.info()

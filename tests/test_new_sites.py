@@ -131,7 +131,9 @@ def test_a_gross_error_or_gap_spoils_nothing(model, split):
 
 def test_what_a_shift_cannot_mend_is_shown(model, split):
     new = split[1].assign(region0=lambda t: t.region0 + 4 * (t.age - 50))
-    misfit = model.adapt(new).sites.set_index("measure").misfit
+    misfit = (
+        model.adapt(new).sites.query("site_adjustment == 'adapted'").set_index("measure").misfit
+    )
     assert misfit["region0"] == "a different effect of age"
     assert (misfit[1:] == "").sum() >= 6
 

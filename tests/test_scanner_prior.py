@@ -66,7 +66,7 @@ def test_a_reference_whose_sites_differ_widely_is_believed():
 def test_a_shifts_error_is_honest_though_the_references_sites_agree(options):
     true = np.random.default_rng(0).normal(0, 0.55, 200)
     model = centile.fit(cohort(0, 1500, [0] * 6), measures=NAMES[1:3], **options)
-    found = model.adapt(cohort(1, 1000, true, "new")).sites
+    found = model.adapt(cohort(1, 1000, true, "new")).sites.query("site_adjustment == 'adapted'")
     errors = (found["shift"] - true[found.site.str[3:].astype(int)]) / found.shift_se
     assert errors.std() == pytest.approx(1, abs=0.12)
 

@@ -183,7 +183,12 @@ def test_a_new_site_is_adapted_to(model):
 
 def test_controls_at_a_bound_say_little_of_a_site(model):
     controls = people(12, 5).assign(site="new", age=22.0, marks=40)
-    error = model.adapt(controls).sites.set_index("measure").shift_se
+    error = (
+        model.adapt(controls)
+        .sites.query("site_adjustment == 'adapted'")
+        .set_index("measure")
+        .shift_se
+    )
     assert error["marks"] > 1.5 * error["plain"]
 
 

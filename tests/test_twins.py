@@ -185,15 +185,19 @@ def curves(model, output, parameters=None, figure=None, data=(), ages=None, **op
     model, measures = centile.load(model), options.pop("measures", None)
     shared = {name: options[name] for name in ("centiles", "at") if name in options}
     centile.write(model.curves(ages=ages, measures=measures, **shared), output)
+    if file := options.pop("rates", None):
+        model.rates(ages, options.get("at"), measures=measures, output=file)
+    if file := options.pop("peaks", None):
+        model.peaks(options.get("at"), measures=measures, output=file)
     if parameters:
         centile.write(model.parameters(ages, options.get("at"), measures=measures), parameters)
     if figure:
         model.plot(measures, reader(options)(data), **options).savefig(figure)
 
 
-def info(model, output):
+def info(model, output, **options):
     centile.write(centile.load(model).summary(), output)
-    return centile.load(model).info()
+    return centile.load(model).info(**options)
 
 
 def adapt(model, *data, output, sites=None, maps=None, **options):
@@ -204,7 +208,8 @@ def adapt(model, *data, output, sites=None, maps=None, **options):
     adapted = model.adapt(table, **options)
     adapted.save(output)
     if sites:
-        centile.write(adapted.sites, sites)
+        found = adapted.sites.query("site_adjustment == 'adapted'")
+        centile.write(found.drop(columns="site_adjustment"), sites)
 
 
 def change(model, *data, output, controls=(), slopes=None, **options):
@@ -280,6 +285,20 @@ def power(output=None, model=None, **options):
     return answer
 
 
+def drawn(command):
+    """Without `figures` it writes nothing, so that no page is drawn in vain."""
+
+    def twin(*data, output, figures=None, **options):
+        result = getattr(centile, command)(*data, **options)
+        if figures:
+            result.save(output, figures)
+            # A page and its tables may hold timings.
+            for path in filter(Path.is_file, Path(output).glob("*.[ch][st]*")):
+                path.unlink()
+
+    return twin
+
+
 # The cases
 
 
@@ -329,6 +348,7 @@ ONE = {"measures": "Left-Thalamus"}
 WEIGHTED = {"weights": "w", "related": "kin"}
 BOUNDS = {"Left-Thalamus": "0:"}
 QUICK = ONE | {"folds": 2}
+FEW_RUNS = QUICK | {"control": "control", "repeats": 2, "permutations": 3}
 STUDY = {"sizes": (60,), "methods": ("ols",), "repetitions": 2}
 
 IN_PLACE_OF_SLOW_DEFAULTS = {"methods": "mfp", "repeats": 3, "permutations": 4, "repetitions": 3}
@@ -375,7 +395,23 @@ CASES = [
         hue="arm",
         **SCORED,
     ),
-    Case(info, "info norms.centile", "summary.csv"),
+    Case(curves, "curves lines.centile", "c.csv", ONE, rates="out/r.csv", peaks="out/p.csv"),
+    Case(info, "info norms.centile", "summary.csv", methods=True),
+    *(
+        Case(drawn(line.split()[0]), line, "drawn", given, figures="svg")
+        for line, given in {
+            "check controls.csv": ONE,
+            "evaluate controls.csv": QUICK | {"method": "ols"},
+            "compare controls.csv": QUICK | {"methods": "ols"},
+            "groups scores.csv": ONE | {"control": "control"},
+            "predict scores.csv": FEW_RUNS,
+            "simulate": STUDY | {"truths": "linear", "centiles": (5,)},
+        }.items()
+    ),
+    Case(groups, "groups scores.csv", "groups", ONE | {"control": "control"}, labels="patient=ET"),
+    Case(predict, "predict scores.csv", "prediction", FEW_RUNS, labels="patient=ET"),
+    Case(report, "report lines.centile", "model.html", ONE, figures="svg"),
+    Case(report, "report norms.centile everyone.csv", "cohort.html", ONE, labels="patient=ET"),
     Case(adapt, f"adapt siteless.centile {FILES}", "model", **AWKWARD),
     Case(
         adapt,

@@ -191,7 +191,9 @@ def test_adapt_counts_each_control_once():
     model = centile.fit(cohort(600, measures=40), method="ols")
 
     def error(table, **options):
-        sites = model.adapt(table.assign(site="new"), **options).sites
+        sites = model.adapt(table.assign(site="new"), **options).sites.query(
+            "site_adjustment == 'adapted'"
+        )
         return sites.controls.max(), sites.shift_se.mean()
 
     visits, twins = cohort(30, 5, 40, gap=0.1, seed=1), cohort(30, 2, 40, twins=True, seed=1)

@@ -427,7 +427,7 @@ class Peaks(Options, kw_only=False):
 class PlotBrain(Options, kw_only=False):
     values: Annotated["Mapping[str, float] | pd.Series", "A number for each region's name."]
     _: KW_ONLY
-    title: Annotated[str | None, "Goes above the maps."] = None
+    title: Annotated[str | None, "Goes above the maps."] = None  # type: ignore[misc,assignment]
     label: Annotated[str | None, "Goes under the colour scale."] = None
     limits: Annotated[tuple[float, float] | None, "The ends of the colour scale."] = None
     cmap: Annotated[Any, "A Matplotlib colour map, or its name."] = None

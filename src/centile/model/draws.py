@@ -17,12 +17,10 @@ from centile.terms.variables import AGE, SEX, Covariates, levels_of, take
 DRAWS = 1_000
 STAND_INS = 100
 """How many ages stand in for the reference's people."""
-WELL_DETERMINED = 0.5
-"""A bend of the curve keeps all its variance if the data have this share of the say in it."""
 
 
-def with_draws(submodel: Submodel, share: Share, measure: Array) -> Predicts:
-    """A norm whose measures are one measure's fit, and then the draws."""
+def with_draws(submodel: Submodel, share: Share, measure: Array, enough: float) -> Predicts:
+    """A norm whose measures are one measure's fit, and then the draws. See `_damped`."""
     # Each measure starts afresh, so that it does not matter which others were asked for.
     norm, rng = share.norm, np.random.default_rng(0)
     people, counts = _stand_ins(submodel, share, int(measure[0]))
@@ -32,7 +30,8 @@ def with_draws(submodel: Submodel, share: Share, measure: Array) -> Predicts:
         fit = part.estimates[measure]
         root = _root(fit.covariance.dense[0])
         if counts.any():
-            root = _damped(root, _sensitivity(part, fit, people) * np.sqrt(counts)[:, None])
+            sensitivity = _sensitivity(part, fit, people) * np.sqrt(counts)[:, None]
+            root = _damped(root, sensitivity, enough)
         return replace(part, estimates=_draws(fit, root, rng))
 
     return Hurdle(drawn(norm.share), drawn(norm.size)) if isinstance(norm, Hurdle) else drawn(norm)
@@ -61,15 +60,17 @@ def _sensitivity(norm: Regression, fit: Estimates, people: Covariates) -> Array:
     return np.nan_to_num(np.sum([slopes[k] * design.predict(dense, k) for k in parameters], axis=0))
 
 
-def _damped(root: Array, sensitivity: Array) -> Array:
+def _damped(root: Array, sensitivity: Array, enough: float) -> Array:
     """Shrink the fine wiggles whose variance comes from the penalty, and not from the data.
 
     They hardly move a curve, but they rule its slope, and smooth truths do not have them. With
     covariance V and information I, each eigenvalue of V I is the data's share in one direction.
+    A direction keeps all its variance if that share is `enough`. At 1, this gives V I V: the
+    covariance of the estimates over repeated samples.
     """
     moved = sensitivity @ root
     shares, directions = np.linalg.eigh(moved.T @ moved)
-    kept = np.sqrt(np.clip(shares / WELL_DETERMINED, 0, 1))
+    kept = np.sqrt(np.clip(shares / enough, 0, 1))
     return np.asarray(root @ (directions * kept) @ directions.T)
 
 

@@ -68,7 +68,8 @@ _SENTENCES = {
     "Sampling weights: ": "Sampling weights were applied, and {}.",
     "Relatives: ": "Some people were related, so {}.",
     "The fit leaves out ": "The fit left out {}.",
-    "Centiles: ": "They were those {}.",
+    "Centiles: ": "The centiles were those {}.",
+    "Floor: ": "The share of values at the floor had a probit model with the location's terms.",
     "Distribution: ": "The distribution was {}.",
     "Scores and curves allow for ": "Scores and curves allowed for {}.",
 }
@@ -124,14 +125,15 @@ def _people(submodel: Submodel) -> str:
     if isinstance(sex, Factor) and demographics:
         counts = zip(sex.levels, demographics.levels[SEX], strict=True)
         text += f" ({', '.join(f'{n:,} ' + _SEXES.get(s, f'of sex {s}') for s, n in counts)})"
-    text += f", aged {age.minimum:.3g} to {age.maximum:.3g} years"
+    text += f", aged {round(age.minimum, 2):.3g} to {age.maximum:.3g} years"
     sites = submodel.reference_sites or submodel.pooled_sites
     return text + (f", from {counted(len(sites), SITE)}." if sites else ".")
 
 
 def _model(submodel: Submodel) -> list[str]:
     method = _METHODS.get(submodel.method.split("-")[0], _GAMLSS)
-    before, after, constant = [], [], []
+    before: list[str] = []
+    after, constant = [], []
     for line in (line.removesuffix(".") for line in submodel.description):
         if terms := _PARAMETER.fullmatch(line):
             if terms[2] == "the same for everyone":
@@ -145,7 +147,8 @@ def _model(submodel: Submodel) -> list[str]:
             sentence = re.sub(pattern, cited, sentence)
         (before if start == "Preparation: " else after).append(sentence)
     if constant:
-        after.append(f"The {_joined(constant)} did not vary between people.")
+        names = _joined(constant).replace("shape (nu) and shape (tau)", "shape (nu and tau)")
+        after.append(f"The {names} did not vary between people.")
     if any("smooth curve" in sentence for sentence in after):
         after.append(
             "Smooth curves were penalised B-splines (Eilers and Marx, 1996), whose smoothness was "
@@ -177,7 +180,9 @@ def _exclusions(parts: Sequence[Submodel]) -> list[str]:
     sentences, records = [], [each.statistics for part in parts for each in part.strata]
     sizes = np.hstack([part.sizes[part.usable] for part in parts])
     if len(sizes) and sizes.min() < parts[0].people:
-        sentences.append(f"Some values were missing, so a measure had {people_behind(sizes)}.")
+        sentences.append(
+            f"Some values were missing or impossible, so a measure had {people_behind(sizes)}."
+        )
     left_out = int(sum(each.left_out.sum() for each in records))
     used = sum((each.scans if each.scans.size else each.n).sum() for each in records)
     if left_out:

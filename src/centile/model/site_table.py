@@ -26,7 +26,10 @@ def all_sites(submodels: Sequence[Submodel], found: pd.DataFrame | None = None) 
             tables.append(_table(each, sites, each.adaptation.controls, effects, "adapted"))
     for each in submodels:
         # Sites with curves of their own have no one shift, and no average to be shifted from.
-        if (sites := each.reference_sites) and SITE in each.averaged:
+        modelled = each.preparation.harmonised or isinstance(
+            each.strata[0].norm, Regression | Hurdle
+        )
+        if (sites := each.reference_sites) and SITE in each.averaged and modelled:
             people = each.demographics.levels[SITE] if each.demographics else [np.nan] * len(sites)
             tables.append(_table(each, sites, people, _fitted_effects(each), "fitted"))
     if not tables:
