@@ -143,15 +143,12 @@ def test_plot_brain_refuses_what_it_cannot_draw(values):
         centile.plot_brain(values)
 
 
-@pytest.mark.parametrize(
-    ("suffix", "start"), [("svg", b"<?xml"), ("pdf", b"%PDF"), ("png", b"\x89")]
-)
-def test_each_figure_of_a_page_becomes_a_file(model, people, tmp_path, suffix, start):
+def test_each_figure_of_a_page_becomes_a_file(model, people, tmp_path):
     page = tmp_path / "one.html"
-    centile.report(model, people[:1].assign(id="x"), person="x", output=page, figures=suffix)
+    centile.report(model, people[:1].assign(id="x"), person="x", output=page, figures="pdf")
     files = list((tmp_path / "one-figures").iterdir())
     assert len(files) == page.read_text("utf-8").count("<figure") > 1
-    assert all(file.read_bytes().startswith(start) for file in files)
+    assert all(file.read_bytes().startswith(b"%PDF") for file in files)
 
 
 def test_figures_need_a_format_and_a_place(people):

@@ -685,7 +685,7 @@ def outcome(printed):
 
 def in_python(case, without=None):
     options = {name: value for name, value in case.options.items() if name != without}
-    if without in IN_PLACE_OF_SLOW_DEFAULTS:
+    if without in IN_PLACE_OF_SLOW_DEFAULTS and case.command != "info":
         options[without] = IN_PLACE_OF_SLOW_DEFAULTS[without]
     try:
         return outcome(case.twin(*case.arguments, **options))

@@ -18,8 +18,6 @@ def plot_brain(options: PlotBrain) -> Figure:
 
     Regions are named as the columns of a table would be. Those with no number are grey.
     """
-    from matplotlib import colormaps
-
     if not hasattr(options.values, "items") or isinstance(options.values, pd.DataFrame):
         raise InputError("plot_brain takes a mapping or a Series, from region names to numbers.")
     given = pd.Series({str(name): value for name, value in options.values.items()}, dtype=object)
@@ -41,8 +39,6 @@ def plot_brain(options: PlotBrain) -> Figure:
     low, high = options.limits or _limits(values[shown])
     if not -np.inf < low < high < np.inf:
         raise InputError(f"limits must be two numbers, the lower first, not {options.limits}.")
-    if isinstance(options.cmap, str) and options.cmap not in colormaps:
-        raise InputError(f"Matplotlib has no colour map '{options.cmap}'.")
     scale = colour_scale((low, high), options.cmap)
     figure = draw_brains(maps, fills_of(scale, values), scale, options.title, options.label)
     if options.output is not None:

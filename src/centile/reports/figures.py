@@ -86,8 +86,10 @@ def group_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 
 def colour_scale(limits: tuple[float, float], colour_map: Any = None) -> "ScalarMappable":
-    from matplotlib import cm, colors
+    from matplotlib import cm, colormaps, colors
 
+    if isinstance(colour_map, str) and colour_map not in colormaps:
+        raise InputError(f"Matplotlib has no colour map '{colour_map}'.")
     usual = DIVERGING if limits[0] < 0 else RISING
     return cm.ScalarMappable(colors.Normalize(*limits), usual if colour_map is None else colour_map)
 
