@@ -13,7 +13,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
 import centile
-from centile.analysis.clinical.predict import Fold, auc
+from centile.analysis.clinical.learners import Fold, auc
 from centile.analysis.clinical.statistics import dunnett_p
 from centile.analysis.clinical.whole_person import overall_centiles
 from centile.cli import main

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from centile.analysis.clinical.predict import Prediction
+from centile.analysis.clinical.predict import BASELINE, Prediction
 from centile.options import Predict
 from centile.reports.figures import GUIDE, Figure, as_text, legend, line_style, panels
 from centile.reports.page import Page, Paged
@@ -18,9 +18,22 @@ class PredictionReport(Prediction, Paged):
             f"cross-validation. Chance and the p-values come from {protocol.permutations:,} "
             "shuffles of the target. A higher AUC is better, and so is a lower MAE."
         )
+        page.text(
+            "Like is compared with like. Site, age and sex are taken out of the z-scores and of "
+            "the raw values, patients and controls are weighted to be alike in them, and each "
+            "shuffle keeps their link with the target. Each q is its p, corrected for the number "
+            "of tests in its column."
+        )
+        if (self.results["features"] == BASELINE).any():
+            page.text(
+                f"The baseline, “{BASELINE}”, uses no brain measure and is not tested. Its AUC is "
+                "of everyone, unweighted, and shows how unlike the groups were to begin with. The "
+                "other AUCs get no help from that, so set them against chance. Its MAE is the one "
+                "that the brain measures have to beat."
+            )
         page.add("list", items=self.warnings)
         page.table(self.results)
-        for target in self.results["target"].unique():
+        for target in self.results.dropna(subset="value")["target"].unique():
             page.heading(target)
             page.figure(_figure(self, target), f"Prediction of {target}")
         return page
@@ -30,12 +43,13 @@ def _figure(result: Prediction, target: str) -> Figure:
     runs = result.runs[result.runs["target"] == target]
     metric = runs["metric"].iloc[0]
     figure, (row,) = panels(1, 1 + (metric == "auc"), 4.4, 3.6)
-    edges = np.histogram_bin_edges(runs["value"], "sqrt").tolist()
+    edges = np.histogram_bin_edges(runs["value"][runs["permuted"]], "sqrt").tolist()
     for k, (name, of_features) in enumerate(runs.groupby("features", sort=False)):
-        style = line_style(k + 1) | {"marker": "", "lw": 1.8}
+        style = line_style(0 if name == BASELINE else k + 1) | {"marker": "", "lw": 1.8}
         shuffled = of_features["value"][of_features["permuted"]]
         found = of_features["value"][~of_features["permuted"]].mean()
-        row[-1].hist(shuffled, edges, histtype="stepfilled", color=style["color"], alpha=0.25)
+        if len(shuffled):
+            row[-1].hist(shuffled, edges, histtype="stepfilled", color=style["color"], alpha=0.25)
         row[-1].axvline(found, label=f"{as_text(name)}: {found:.3g}", **style)
         if metric == "auc":
             roc = result.roc[(result.roc["target"] == target) & (result.roc["features"] == name)]

@@ -4,109 +4,115 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial, reduce
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from centile.analysis import labelled
+from centile.analysis.clinical.demographics import (
+    Demographics,
+    adjusted,
+    log_odds,
+    overlap_weights,
+    separated,
+    shuffled,
+    unexplained,
+)
+from centile.analysis.clinical.learners import FALSE_POSITIVES, Fold, auc, roc
 from centile.analysis.clinical.score_set import ScoreSet, read_scores
-from centile.analysis.clinical.statistics import site_imbalance
-from centile.arrays import Array, column_means
+from centile.analysis.clinical.statistics import benjamini_hochberg
+from centile.arrays import Array
 from centile.errors import InputError, counted
 from centile.io.reading import as_sources
+from centile.notes import warn
 from centile.options import Predict, as_list
 from centile.parallel import Workers, slices
 
-COST = 1.0
-TOLERANCE, MAX_STEPS, STEPS_A_CHECK = 1e-3, 20_000, 10
-RELAXATION = 1.7
-RAW = "raw values"
-MIN_IN_A_FOLD = 2
+RAW, BASELINE = "raw values", "demographics and site"
+MIN_IN_A_FOLD, MIN_COMPARABLE = 2, 4
 MAX_RUNS, MAX_PEOPLE = 100_000, 20_000
 SETS_AT_ONCE, REPEATS_AT_ONCE = 250, 10
-FALSE_POSITIVES = np.linspace(0, 1, 101)
-
-
-class Fold:
-    """Features scaled by the training rows alone, along those rows' principal axes."""
-
-    def __init__(self, features: Array, training: Array, test: Array) -> None:
-        deviations = features - column_means(features[training])
-        sd = np.sqrt(column_means(deviations[training] ** 2))
-        scaled = np.nan_to_num(deviations / np.where(sd > 0, sd, np.inf))
-        x = scaled[training]
-        wide = x.shape[1] > len(x)
-        variances, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
-        kept = np.flatnonzero(variances > 1e-9 * max(variances[-1], 1))[::-1]
-        self.variances, vectors = variances[kept], vectors[:, kept]
-        axes = x.T @ vectors / np.sqrt(self.variances) if wide else vectors
-        self.training, self.test = x @ axes, scaled[test] @ axes
-
-    def ridge(self, targets: Array, components: int, penalty: float = 1.0) -> Array:
-        """Predictions for the test rows, from (training rows, sets) of targets."""
-        mean, shrunk = targets.mean(axis=0), self.variances[:components, None] + penalty
-        weights = self.training[:, :components].T @ targets / shrunk
-        return mean + self.test[:, :components] @ weights
-
-    def svc(self, signs: Array) -> Array:
-        """Decision values for the test rows, up to a constant, from labels of -1 and 1.
-
-        This solves libsvm's dual by ADMM: each step is one product that all the sets share.
-        """
-        rows, sets = signs.shape
-        # The fewer the features, the more weights end at their bounds, which longer steps suit.
-        rate = 3 + 22 * (len(self.variances) / rows) ** 1.5
-        # Single precision is twice as fast, and far finer than the tolerance.
-        x, signs = self.training.astype(np.float32), signs.astype(np.float32)
-        shrunk = x / (self.variances + rate).astype(np.float32)
-        # The classes weigh the same in all. Otherwise, with few patients, the best line is none.
-        bounds = COST * signs / (1 + signs * signs.mean(axis=0))
-        low, high = np.minimum(bounds, 0), np.maximum(bounds, 0)
-        weights, pull = np.zeros((self.training.shape[1], sets)), signs / rate
-        moving: Array = np.arange(sets)
-        state: Array = np.zeros_like(signs)
-        for _ in range(MAX_STEPS // STEPS_A_CHECK):
-            for _ in range(STEPS_A_CHECK):
-                inside = np.minimum(np.maximum(state, low), high)
-                free = 2 * inside - state + pull
-                # The features are centred, so taking out the mean keeps the weights' sum at zero.
-                free -= x @ (shrunk.T @ free) + free.sum(axis=0) / rows
-                step = free - inside
-                state += RELAXATION * step
-            weights[:, moving] = self.training.T @ free
-            going = max(rate, 10) * np.abs(step).max(axis=0) > TOLERANCE
-            if not going.any():
-                break
-            if not going.all():
-                moving, state, pull, low, high = (
-                    part[..., going] for part in (moving, state, pull, low, high)
-                )
-        return self.test @ weights
-
-
-def auc(decisions: Array, signs: Array) -> Array:
-    """For each column, the chance that a case scores above a control."""
-    from scipy.stats import rankdata
-
-    cases = np.count_nonzero(signs > 0, axis=0)
-    ranks = np.sum(rankdata(decisions, axis=0), axis=0, where=signs > 0)
-    return (ranks - cases * (cases + 1) / 2) / (cases * (len(signs) - cases))
+COLUMNS = """target features metric n value sd chance p minus_raw p_against_raw q q_against_raw
+    status""".split()
+REASONS = {
+    "confounded_with_site": "too few people share a site with anyone who differs in it",
+    "confounded_with_age": "too few of the two groups are of the same ages",
+    "confounded_with_sex": "too few of the two groups are of the same sex",
+    "confounded": "site, age and sex together all but determine it",
+}
 
 
 @dataclass(frozen=True)
 class Task:
-    name: str
     rows: Array
     target: Array
-    """-1 and 1 for a diagnosis."""
+    """-1 and 1 for a diagnosis. For a symptom, what the design leaves unexplained."""
     metric: str
+    sites: Array
+    design: Array
+    odds: Array
+    """The log odds of being a case, given the design; 0 for a symptom."""
 
     def folds(self, count: int, rng: np.random.Generator) -> Array:
-        """Balanced in the diagnosis."""
-        order = rng.permutation(len(self.rows))
-        if self.metric == "auc":
-            order = order[np.argsort(self.target[order], kind="stable")]
-        return np.argsort(order) % count
+        """Balanced in the diagnosis, and in site."""
+        classes = self.target * (self.metric == "auc")
+        return np.argsort(np.lexsort((rng.random(len(self.rows)), self.sites, classes))) % count
+
+
+class Question(NamedTuple):
+    name: str
+    everyone: Task
+    """For the baseline, which is free to use site, age and sex."""
+    alike: Task | None
+    """For the brain measures, which are not. None if the status is one of REASONS."""
+    status: str
+
+
+def _question(
+    name: str, rows: Array, target: Array, metric: str, people: Demographics, folds: int
+) -> Question:
+    cases, people = target > 0, people[rows]
+    fewest = int(min(cases.sum(), (~cases).sum())) if metric == "auc" else len(rows)
+    if fewest < MIN_IN_A_FOLD * folds:
+        raise InputError(
+            f"'{name}' has only {counted(fewest, 'person', 'people')}, and {folds} folds"
+            f" need {MIN_IN_A_FOLD * folds}."
+        )
+    everyone = Task(rows, target, metric, people.site, people.design(), np.zeros(len(rows)))
+    if metric == "auc":
+        kept, status = people.comparable(cases, max(folds, MIN_COMPARABLE))
+    else:
+        varies = pd.Series(target).groupby(people.site).transform("nunique").to_numpy() > 1
+        kept, status = varies, "ok" if varies.sum() >= 2 * folds else "confounded_with_site"
+        if not np.ptp(target):
+            status = "constant"
+    if status != "ok":
+        return Question(name, everyone, None, status)
+    design, own, odds = people[kept].design(), target[kept], np.zeros(kept.sum())
+    if metric == "auc":
+        odds = log_odds(design, cases[kept])
+        determined = separated(odds)
+    else:
+        own = unexplained(design, own)
+        determined = own.std() < 1e-6 * target.std() or len(own) < design.shape[1] + folds
+    if determined:
+        return Question(name, everyone, None, "confounded")
+    return Question(
+        name, everyone, Task(rows[kept], own, metric, people.site[kept], design, odds), "ok"
+    )
+
+
+class Runs(NamedTuple):
+    values: Array
+    roc: Array
+    """A row for each repeat."""
+    converged: Array
+    """One for each fit."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Runs"]) -> "Runs":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -125,39 +131,58 @@ class Resampling:
                 "1 component or more, and a seed of 0 or more."
             )
 
-    def scores(
-        self, task: Task, features: Array, fold: Array, targets: Array
-    ) -> tuple[Array, Array]:
-        """The metric for each column of targets, as a mean over folds; and the first one's ROC."""
-        results, roc = np.zeros(targets.shape[1]), np.zeros(len(FALSE_POSITIVES))
-        for k in range(self.folds):
-            split, truth = Fold(features, fold != k, fold == k), targets[fold == k]
-            if task.metric == "mae":
-                predicted = split.ridge(targets[fold != k], self.components)
-                results += np.abs(predicted - truth).mean(axis=0)
-                continue
-            decisions = split.svc(targets[fold != k])
-            results += auc(decisions, truth)
-            cases, controls = (decisions[truth[:, 0] == sign, 0] for sign in (1, -1))
-            cuts = np.append(np.sort(controls)[::-1], -np.inf)
-            allowed = (FALSE_POSITIVES * len(controls)).astype(int)
-            roc += np.mean(cases[:, None] > cuts[allowed], axis=0)
-        return results / self.folds, roc / self.folds
+    def scores(self, task: Task, features: Array | None, fold: Array, targets: Array) -> Runs:
+        """The metric for each column of targets, as a mean over folds; and the first one's ROC.
 
-    def repeated(self, task: Task, features: Array, runs: slice) -> tuple[Array, Array]:
+        Without features, it is the baseline's.
+        """
+        values, sizes, curves, converged = [], [], [], []
+        for k in range(self.folds):
+            training, test = fold != k, fold == k
+            known, truth = targets[training], targets[test]
+            x = task.design if features is None else adjusted(features, task.design, training)
+            split = Fold(x, training, test)
+            if task.metric == "mae":
+                # The design is already out of a symptom, so its baseline has nothing to add.
+                predicted = split.ridge(known, 0 if features is None else self.components)
+                values.append(np.abs(predicted - truth).mean(axis=0))
+                sizes.append(np.full(targets.shape[1], len(truth)))
+                curves.append(np.zeros(len(FALSE_POSITIVES)))
+                continue
+            weights = overlap_weights(task.odds, targets)
+            if features is None:
+                decisions = split.ridge(known, x.shape[1])
+            else:
+                decisions = split.svc(known, weights[training])
+            weights = weights[test]
+            values.append(auc(decisions, truth, weights))
+            # A fold counts by the weight of its pairs of a case and a control.
+            sizes.append(np.sum(weights * (truth > 0), 0) * np.sum(weights * (truth < 0), 0))
+            curves.append(roc(decisions[:, 0], truth[:, 0], weights[:, 0]))
+            converged.append(split.converged)
+        curve = np.average(curves, axis=0, weights=np.array(sizes)[:, 0])
+        return Runs(np.average(values, axis=0, weights=sizes), curve[None], np.array(converged))
+
+    def repeated(self, task: Task, features: Array | None, runs: slice) -> Runs:
         rngs = (np.random.default_rng([self.seed, 0, k]) for k in range(runs.start, runs.stop))
         folds = (task.folds(self.folds, rng) for rng in rngs)
-        done = [self.scores(task, features, fold, task.target[:, None]) for fold in folds]
-        return np.concatenate([run[0] for run in done]), np.array([run[1] for run in done])
+        return Runs.joined([self.scores(task, features, f, task.target[:, None]) for f in folds])
 
-    def permuted(self, task: Task, features: Array, runs: slice) -> tuple[Array, Array]:
-        """Targets are shuffled within folds, which keeps the folds balanced."""
+    def permuted(self, task: Task, features: Array | None, runs: slice) -> Runs:
+        """Targets are shuffled within each site of each fold, which keeps the folds balanced."""
         rng = np.random.default_rng([self.seed, 1, runs.start])
         fold = task.folds(self.folds, rng)
-        targets = np.tile(task.target[:, None], runs.stop - runs.start)
-        for k in range(self.folds):
-            targets[fold == k] = rng.permuted(targets[fold == k], axis=0)
-        return self.scores(task, features, fold, targets)[0], np.zeros((0, len(FALSE_POSITIVES)))
+        cells = task.sites * self.folds + fold
+        targets = shuffled(task.target, cells, task.odds, runs.stop - runs.start, rng)
+        found = self.scores(task, features, fold, targets)
+        return found._replace(roc=found.roc[:0])
+
+    def jobs(self, task: Task, features: Array | None) -> list[partial[Runs]]:
+        """The repeats, and then the permutations, of which a baseline has none."""
+        permutations = 0 if features is None else self.permutations
+        parts = [(self.repeated, runs) for runs in slices(self.repeats, REPEATS_AT_ONCE)]
+        parts += [(self.permuted, runs) for runs in slices(permutations, SETS_AT_ONCE)]
+        return [partial(run, task, features, runs) for run, runs in parts]
 
 
 class Prediction:
@@ -165,36 +190,80 @@ class Prediction:
 
     def __init__(
         self,
-        tasks: Sequence[Task],
+        questions: Sequence[Question],
         features: Mapping[str, Array],
         protocol: Resampling,
         workers: Workers,
-        warnings: list[str],
     ) -> None:
-        self.warnings, self.protocol = warnings, protocol
-        parts = [(protocol.repeated, runs) for runs in slices(protocol.repeats, REPEATS_AT_ONCE)]
-        parts += [(protocol.permuted, runs) for runs in slices(protocol.permutations, SETS_AT_ONCE)]
-        cases = [(task, x[task.rows]) for task in tasks for x in features.values()]
-        jobs = [partial(run, *case, some) for case in cases for run, some in parts]
-        done = iter(workers.map(lambda job: job(), jobs, "Predicting", long=True))
+        self.protocol = protocol
+        self.warnings: list[str] = []
+        cases = [_cases(question, features) for question in questions]
+        jobs = [{name: protocol.jobs(*case) for name, case in own.items()} for own in cases]
+        queue = [job for own in jobs for some in own.values() for job in some]
+        done = iter(workers.map(lambda job: job(), queue, "Predicting", long=True))
         rows, curves, runs = [], [], []
-        for task in tasks:
-            pieces = {name: zip(*islice(done, len(parts)), strict=True) for name in features}
-            found = {name: list(map(np.concatenate, each)) for name, each in pieces.items()}
-            raw = found[RAW][0] if RAW in found else None
-            for name, (values, roc) in found.items():
-                labels = {"target": task.name, "features": name, "metric": task.metric}
-                against = None if name == RAW else raw
-                rows.append(labels | _summary(task, values, against, protocol.repeats))
+        for question, own, planned in zip(questions, cases, jobs, strict=True):
+            self._explain(question)
+            found = {n: Runs.joined(list(islice(done, len(some)))) for n, some in planned.items()}
+            metric, raw = question.everyone.metric, found[RAW].values if RAW in found else None
+            for name in dict.fromkeys([*features, *found]):
+                labels = {"target": question.name, "features": name, "metric": metric}
+                if name not in found:
+                    rows.append(labels | {"n": 0, "status": question.status})
+                    continue
+                values, curve, converged = found[name]
+                against = None if name in (RAW, BASELINE) else raw
+                status = "baseline" if name == BASELINE else "ok"
+                if not converged.all():
+                    status = "not_converged"
+                    self._warn(
+                        "not_fitted",
+                        f"The SVC did not converge for '{question.name}' on {name}, so that AUC is"
+                        " approximate.",
+                    )
+                summary = _summary(own[name][0], values, against, protocol.repeats)
+                rows.append(labels | summary | {"status": status})
                 permuted = np.arange(len(values)) >= protocol.repeats
                 runs.append((labels, pd.DataFrame({"permuted": permuted, "value": values})))
-                if task.metric == "auc":
-                    curve = {"false_positives": FALSE_POSITIVES, "sensitivity": roc.mean(axis=0)}
-                    curves.append((labels, pd.DataFrame(curve)))
-        self.results, self.roc, self.runs = pd.DataFrame(rows), labelled(curves), labelled(runs)
+                if metric == "auc":
+                    points = {"false_positives": FALSE_POSITIVES, "sensitivity": curve.mean(axis=0)}
+                    curves.append((labels, pd.DataFrame(points)))
+        self.results = pd.DataFrame(rows).reindex(columns=COLUMNS)
+        for p, q in (("p", "q"), ("p_against_raw", "q_against_raw")):
+            self.results[q] = benjamini_hochberg(self.results[p].to_numpy(float))
+        self.roc, self.runs = labelled(curves), labelled(runs)
+
+    def _explain(self, question: Question) -> None:
+        name, everyone, alike, status = question
+        if alike is None:
+            why = REASONS.get(status, "it is the same for everyone")
+            self._warn("confounded", f"'{name}' has no result ({status}): {why}.")
+        elif left_out := len(everyone.rows) - len(alike.rows):
+            why = "nobody at their site differs from them in it"
+            if alike.metric == "auc":
+                why = "the other group has nobody of their site, age or sex"
+            people = f"{left_out:,} of {len(everyone.rows):,} people"
+            self._warn("left_out", f"'{name}' leaves out {people}, as {why}.")
+
+    def _warn(self, kind: str, text: str) -> None:
+        self.warnings.append(text)
+        warn(kind, text)
 
     def __repr__(self) -> str:
         return self.results.round(3).to_string(index=False, na_rep="")
+
+
+def _cases(
+    question: Question, features: Mapping[str, Array]
+) -> dict[str, tuple[Task, Array | None]]:
+    """What is run for a question, by the name of its features."""
+    cases: dict[str, tuple[Task, Array | None]] = {}
+    if task := question.alike:
+        cases |= {name: (task, x[task.rows]) for name, x in features.items()}
+    baseline = question.everyone if question.everyone.metric == "auc" else task
+    if baseline and baseline.design.shape[1] > 1:
+        cases[BASELINE] = baseline, None
+    return cases
 
 
 def _summary(task: Task, values: Array, raw: Array | None, repeats: int) -> dict[str, float]:
@@ -226,6 +295,8 @@ def run_prediction(options: Predict) -> Prediction:
     named = dict(given) if isinstance(given, Mapping) else {"z-scores": given}
     if twice := named.keys() & (options.versus or {}).keys():
         raise InputError(f"Each method's scores need their own name, and two are '{min(twice)}'.")
+    if BASELINE in {*named, *(options.versus or {})}:
+        raise InputError(f"'{BASELINE}' names the baseline. Give those scores another name.")
     sets: dict[str, ScoreSet] = {}
     for name, data in {**named, **(options.versus or {})}.items():
         wanted = None if sets else dict.fromkeys(symptoms, "named as symptoms")
@@ -234,7 +305,7 @@ def run_prediction(options: Predict) -> Prediction:
         )
     scans = [scores.scans() for scores in sets.values()]
     shared = reduce(pd.Index.intersection, scans)
-    people, tasks, warnings = next(iter(sets.values())), [], []
+    people, asked = next(iter(sets.values())), []
     people = people.take(np.flatnonzero(scans[0].isin(shared)))
     if not 0 < len(people.z) <= MAX_PEOPLE:
         raise InputError(
@@ -243,24 +314,18 @@ def run_prediction(options: Predict) -> Prediction:
     patients = np.ones(len(people.z), dtype=bool)
     if control is not None:
         people, groups = people.grouped(control)
-        patients, warnings = groups.codes > 0, site_imbalance(people.sites, groups)[1]
+        patients = groups.codes > 0
         for k, name in enumerate(groups.names[1:], start=1):
             rows = np.flatnonzero(np.isin(groups.codes, [0, k]))
             target = np.where(groups.codes[rows], 1.0, -1.0)
-            tasks.append(Task(f"{name} against {groups.names[0]}", rows, target, "auc"))
+            asked.append((f"{name} against {groups.names[0]}", rows, target, "auc"))
     for header, values in (people.numbers(name, "symptom") for name in symptoms):
         rows = np.flatnonzero(patients & ~np.isnan(values))
-        tasks.append(Task(header, rows, values[rows], "mae"))
-    if not tasks:
+        asked.append((header, rows, values[rows], "mae"))
+    if not asked:
         raise InputError("Name the controls with --control, or columns to predict with --symptoms.")
-    for task in tasks:
-        classes = np.unique(task.target, return_counts=True)[1]
-        fewest = classes.min() if task.metric == "auc" else len(task.rows)
-        if fewest < MIN_IN_A_FOLD * folds:
-            raise InputError(
-                f"'{task.name}' has only {counted(fewest, 'person', 'people')}, and {folds} folds"
-                f" need {MIN_IN_A_FOLD * folds}."
-            )
+    everyone = Demographics.of(people.dataset)
+    questions = [_question(*each, everyone, folds) for each in asked]
     kept = people.scans()
     features = {
         name: scores.z[theirs.get_indexer(kept)]
@@ -268,4 +333,4 @@ def run_prediction(options: Predict) -> Prediction:
     }
     if np.isfinite(raw := people.dataset.block()).any():
         features[RAW] = np.where(np.isnan(people.z), np.nan, raw)
-    return Prediction(tasks, features, protocol, Workers.of(options), warnings)
+    return Prediction(questions, features, protocol, Workers.of(options))
