@@ -1,11 +1,12 @@
 """How often `predict` finds an effect in five synthetic designs, with none and with one.
 
-Usage: valid_predict.py [STUDIES [DESIGN ...]]. Every study has its own people and its own norms.
+Usage: valid_predict.py [STUDIES [DESIGN ...]]. Five studies share each reference.
 """
 
 import io
 import logging
 import sys
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,9 @@ import pandas as pd
 import centile
 
 MEASURES = [f"m{k}" for k in range(8)]
-SHIFT, SHIFTED = 1.2, 4
+SHIFT, SHIFTED, SHARING = 1.2, 4, 5
+# One repeat is the hardest case, since a mean of several varies less than the shuffles do.
+PROTOCOL = {"folds": 3, "repeats": 1, "permutations": 40, "workers": 1}
 ADULTS, OLD = (20, 80), (62, 80)
 EVEN = [(site, 40, ADULTS) for site in "abcd"]
 # The controls and the patients, each as (site, people, ages).
@@ -29,8 +32,8 @@ DESIGNS = {
 }
 
 
-def study(design: str, seed: int) -> list[pd.DataFrame]:
-    """The results with no effect, and with one."""
+def studies(design: str, seed: int) -> Iterator[pd.DataFrame]:
+    """On one reference, the results of several with no effect, and of one with an effect."""
     rng = np.random.default_rng([list(DESIGNS).index(design), seed])
     offsets = {site: rng.normal(0, 0.5, len(MEASURES) + 1) for site in [*"abcd", "new"]}
 
@@ -54,26 +57,27 @@ def study(design: str, seed: int) -> list[pd.DataFrame]:
 
     controls, patients = DESIGNS[design]
     reference = people(controls, "control")
-    options = {"measures": MEASURES, "workers": 1}
-    model, scores = centile.fit(reference, **options), [centile.cv_scores(reference, **options)]
-    if design == "adapted":
-        local = people([("new", 10, ADULTS)], "control")
-        model = model.adapt(local, cv_scores=(file := io.BytesIO()), workers=1)
-        scores.append(pd.read_csv(io.BytesIO(file.getvalue())))
-    settings = {"control": "control", "symptoms": "symptom", "repeats": 2, "permutations": 99}
-    return [
-        centile.predict(
-            [*scores, model.score(people(patients, "patient", shift))], workers=1, **settings
-        ).results.assign(shift=shift, study=seed)
-        for shift in ([0, SHIFT] if seed % 4 == 0 else [0])
-    ]
+    # A guard would take a measure with few values for a column of diagnoses.
+    options = {"measures": MEASURES, "workers": 1, "guards": design != "tied"}
+    norms, held_out = centile.fit(reference, **options), centile.cv_scores(reference, **options)
+    for k, shift in enumerate([0] * SHARING + [SHIFT]):
+        model, scores = norms, [held_out]
+        if design == "adapted":
+            local = people([("new", 10, ADULTS)], "control")
+            model = norms.adapt(local, cv_scores=(file := io.BytesIO()), workers=1)
+            scores.append(pd.read_csv(io.BytesIO(file.getvalue())))
+        scores.append(model.score(people(patients, "patient", shift)))
+        found = centile.predict(scores, control="control", symptoms="symptom", **PROTOCOL)
+        yield found.results.assign(shift=shift, study=seed * SHARING + k)
 
 
 def main() -> None:
     logging.disable()
-    studies = int(sys.argv[1]) if sys.argv[1:] else 200
+    count = int(sys.argv[1]) if sys.argv[1:] else 200
     for design in sys.argv[2:] or DESIGNS:
-        results = pd.concat(each for seed in range(studies) for each in study(design, seed))
+        results = pd.concat(
+            each for seed in range(count // SHARING) for each in studies(design, seed)
+        )
         results = results.assign(
             found=100 * (results["p"] < 0.05),
             beats_raw=100 * (results["p_against_raw"] < 0.05),
@@ -81,7 +85,7 @@ def main() -> None:
         )
         rates = results.groupby(["shift", "metric", "features"])
         any_q = results.query("shift == 0").groupby("study")["q"].min().lt(0.05).mean()
-        print(f"{design}: any q < 0.05 in {any_q:.1%} of {studies} studies with no effect")
+        print(f"{design}: any q < 0.05 in {any_q:.1%} of {count} studies with no effect")
         print(rates[["value", "found", "beats_raw", "not_ok"]].mean().round(2), flush=True)
 
 

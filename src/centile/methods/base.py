@@ -35,6 +35,8 @@ class Request:
     window: float | None = None
     rmse: bool = False
     """Whether sigma is the training RMSE, with no allowance for the degrees of freedom."""
+    curves_by: str | None = None
+    """A factor whose levels each get their own fractional polynomials."""
 
 
 class Training(NamedTuple):

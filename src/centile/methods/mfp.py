@@ -30,7 +30,7 @@ class Mfp(Ols):
         return {"mu": [self.covariate_term(AGE), *self.sex_and_site()]}
 
     def covariate_term(self, name: str) -> TermSpec:
-        return TermSpec("fp", name, df=4)
+        return TermSpec("fp", name, self.request.curves_by, df=4)
 
     def formulas(self, covariates: Covariates, variables: Variables) -> Formulas:
         mu, sigma = super().formulas(covariates, variables)

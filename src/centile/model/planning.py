@@ -186,6 +186,7 @@ def _plan(spec: ModelSpec, names: _Names) -> FitPlan:
         site_effect=spec.site_effect,
         window=spec.window,
         rmse=spec.recipe == "centilebrain",
+        curves_by=SEX if spec.recipe == "thalamic-multivariate" and SEX in roles else None,
     )
     name, method = method_for(spec.method, request)
     smooth = [names.of(name, "named as smooth") for name in as_list(spec.smooth)] or [AGE]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from centile.analysis.evaluation.compare import Comparison
-from centile.analysis.evaluation.sensitivity import distance_from_end
+from centile.analysis.evaluation.sensitivity import LEVEL, distance_from_end
 from centile.arrays import correlation
 from centile.data.plain_names import plain_name
 from centile.data.regions import region
@@ -58,7 +58,7 @@ class ComparisonReport(Comparison, Paged):
             "points. Models are in order of how many measures they failed on, and then of their "
             "shortfall."
         )
-        page.table(ranking[[*RANKING.split(), *ranking.filter(like="levels_off")]])
+        page.table(ranking[RANKING.split()].join(self.levels))
         for name, why in self.refusals.items():
             page.text(f"{name} failed: {why}")
         if len(order) > 1:
@@ -94,6 +94,10 @@ class ComparisonReport(Comparison, Paged):
             page.figure(
                 _learning(distance_from_end(self.ranked(self.learning)), order), "Learning curves"
             )
+            if len(failed := self.learning.query("status not in ['ok', 'needs_auto']")):
+                page.text("These fits failed, and are left out of the curves and their means.")
+                counts = failed.groupby(["model", "size", "status"], sort=False).size()
+                page.table(counts.reset_index(name="measures"))
         page.heading("Age bins (Ge et al., Figure S13)")
         _age_bins(page, self, order[0])
         stability_section(page, self.ranked(self.stability))
@@ -195,6 +199,10 @@ def _learning(gaps: pd.DataFrame, order: list[str]) -> Figure:
                 )
             axes.plot(curves.mean(axis=1), label=as_text(name), **styles[name] | {"lw": 2})
         axes.set(xlabel="people", ylabel=label)
+        # The smallest samples can be so far off that the rest would look flat.
+        if axes.get_ylim()[1] > 10 * (linear := 10 * LEVEL.get(column, LEVEL["mae"])):
+            axes.set_yscale("symlog", linthresh=linear)
+            axes.yaxis.set_major_formatter("{x:g}")
     legend(figure, row[0], "upper center", 3, 8)
     return figure
 

@@ -169,10 +169,10 @@ class Resampling:
         return Runs.joined([self.scores(task, features, f, task.target[:, None]) for f in folds])
 
     def permuted(self, task: Task, features: Array | None, runs: slice) -> Runs:
-        """Targets are shuffled within each site of each fold, which keeps the folds balanced."""
+        """Targets are shuffled within sites. Diagnoses also stay in their folds, for balance."""
         rng = np.random.default_rng([self.seed, 1, runs.start])
         fold = task.folds(self.folds, rng)
-        cells = task.sites * self.folds + fold
+        cells = task.sites * self.folds + fold * (task.metric == "auc")
         targets = shuffled(task.target, cells, task.odds, runs.stop - runs.start, rng)
         found = self.scores(task, features, fold, targets)
         return found._replace(roc=found.roc[:0])

@@ -23,6 +23,7 @@ from centile.analysis.evaluation.sensitivity import (
     learning_curves,
     levelling_off,
     usable_sizes,
+    without_diverged,
 )
 from centile.analysis.ties import plain_bounds
 from centile.arrays import Array, centred, column_means, number_list
@@ -118,6 +119,12 @@ class Comparison:
         return table[~table["measure"].isin(self.unranked)] if len(table) else table
 
     @property
+    def levels(self) -> pd.DataFrame:
+        """The sizes at which the ranking's learning curves level off, as they are shown."""
+        sizes = self.ranking.filter(like="levels_off")
+        return sizes.map(lambda size: "not reached" if np.isnan(size) else f"{size:,.0f}")
+
+    @property
     def headline(self) -> str:
         return (
             f"{counted(len(self.sample.measures), 'measure')} of "
@@ -129,9 +136,9 @@ class Comparison:
 
     def __repr__(self) -> str:
         columns = ["rank", "model", "failed", "log_density", "log_density_diff", "tail_error"]
-        columns += ["mae_percent_diff", *self.ranking.filter(like="levels_off")]
+        columns += ["mae_percent_diff"]
         failures = (f"{name} failed: {why}" for name, why in self.refusals.items())
-        table = self.ranking[columns].round(4).to_string(index=False)
+        table = self.ranking[columns].round(4).join(self.levels).to_string(index=False)
         return "\n".join([self.headline, table, *failures])
 
 
@@ -179,7 +186,8 @@ def run_comparison(selection: Selection, options: Compare, kept: Checkpoints) ->
     sizes = options.sizes
     chosen = [] if sizes is None else usable_sizes(validation, number_list(sizes, "sizes"))
     gross, left_out = screen(validation, ties)
-    results = validation.run(list(plans.values()))
+    baseline = validation.baseline()
+    results = [without_diverged(r, baseline, ~gross) for r in validation.run(list(plans.values()))]
     if not any((result.status == "ok").any() for result in results):
         why = failures_in_words(results[0].status)
         raise InputError(
