@@ -49,7 +49,7 @@ def studies(design: str, seed: int) -> Iterator[pd.DataFrame]:
         # The symptom, which is last, follows site, age and sex as the measures do.
         z += [offsets[name] for name in site]
         z += (0.3 * sex - 0.01 * age - (np.maximum(age - 45, 0) / 25) ** 2)[:, None]
-        values = np.minimum(np.round(30 + 2 * z), 30) if design == "tied" else 40 + 4 * z
+        values = np.minimum(np.round(60 + 6 * z), 58) if design == "tied" else 40 + 4 * z
         ids = [f"{group}-{own}-{k}" for k, own in enumerate(site)]
         return pd.DataFrame(values, columns=[*MEASURES, "symptom"]).assign(
             id=ids, age=age, sex=np.where(sex, "M", "F"), site=site, diagnosis=group
@@ -57,8 +57,7 @@ def studies(design: str, seed: int) -> Iterator[pd.DataFrame]:
 
     controls, patients = DESIGNS[design]
     reference = people(controls, "control")
-    # A guard would take a measure with few values for a column of diagnoses.
-    options = {"measures": MEASURES, "workers": 1, "guards": design != "tied"}
+    options = {"measures": MEASURES, "workers": 1}
     norms, held_out = centile.fit(reference, **options), centile.cv_scores(reference, **options)
     for k, shift in enumerate([0] * SHARING + [SHIFT]):
         model, scores = norms, [held_out]

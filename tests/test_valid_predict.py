@@ -61,7 +61,7 @@ def test_groups_that_cannot_be_compared_have_a_status_and_no_p(by, tmp_path):
     result = centile.predict(as_scores(z, dx=dx, **{by: apart[by]}), **QUICK)
     assert result.results.status.tolist() == [f"confounded_with_{by}"] * 2 + ["baseline"]
     assert result.results.p.isna().all()
-    assert result.results.value.fillna(0).tolist() == [0, 0, 1]
+    assert result.results.value.fillna(0).tolist() == pytest.approx([0, 0, 1])
     if by == "site":
         result.save(tmp_path)
         for name in ("results.csv", "report.html"):

@@ -36,10 +36,10 @@ SETS_AT_ONCE, REPEATS_AT_ONCE = 250, 10
 COLUMNS = """target features metric n value sd chance p minus_raw p_against_raw q q_against_raw
     status""".split()
 REASONS = {
-    "confounded_with_site": "too few people share a site with anyone who differs in it",
+    "confounded_with_site": "the target differs between the sites, and too little within any one",
     "confounded_with_age": "too few of the two groups are of the same ages",
     "confounded_with_sex": "too few of the two groups are of the same sex",
-    "confounded": "site, age and sex together all but determine it",
+    "confounded": "site, age and sex together all but determine the target",
 }
 
 
@@ -237,9 +237,9 @@ class Prediction:
         name, everyone, alike, status = question
         if alike is None:
             why = REASONS.get(status, "it is the same for everyone")
-            self._warn("confounded", f"'{name}' has no result ({status}): {why}.")
+            self._warn("confounded", f"'{name}' is not tested ({status}): {why}.")
         elif left_out := len(everyone.rows) - len(alike.rows):
-            why = "nobody at their site differs from them in it"
+            why = "nobody at their site has another value"
             if alike.metric == "auc":
                 why = "the other group has nobody of their site, age or sex"
             people = f"{left_out:,} of {len(everyone.rows):,} people"
@@ -285,7 +285,9 @@ def _summary(task: Task, values: Array, raw: Array | None, repeats: int) -> dict
 
 
 def _permutation_p(found: float, null: Array) -> float:
-    return float((1 + np.sum(null >= found)) / (1 + len(null))) if len(null) else np.nan
+    # A tie counts, whichever way it was rounded.
+    as_good = (null >= found) | np.isclose(null, found, 1e-9, 1e-12)
+    return float((1 + as_good.sum()) / (1 + len(null))) if len(null) else np.nan
 
 
 def run_prediction(options: Predict) -> Prediction:
