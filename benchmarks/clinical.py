@@ -37,7 +37,8 @@ def main() -> None:
     # Real scans, with a synthetic loss in 91 of them.
     people = table.sample(148, random_state=0).assign(dx=np.arange(148) < 91)
     people.loc[people["dx"], model.measures[:20]] -= 0.05
-    scores = model.score(people).drop(columns="value")
+    # Without demographics nothing is adjusted for, so both do the same work.
+    scores = model.score(people)[["row", "id", "measure", "z", "dx"]]
     x, y = scores["z"].to_numpy().reshape(148, -1), people["dx"].to_numpy()
     start = time.perf_counter()
     with threadpool_limits(1):

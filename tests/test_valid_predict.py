@@ -10,10 +10,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from statsmodels.stats.multitest import multipletests
 from test_clinical import as_scores
+from test_evaluation import synthetic
 
 import centile
 from centile.analysis.clinical import learners
 from centile.analysis.clinical.demographics import shuffled
+from centile.analysis.evaluation import cross_validation
 from centile.analysis.evaluation.sensitivity import levelling_off
 
 QUICK = {"control": False, "folds": 3, "repeats": 1, "permutations": 39, "workers": 1}
@@ -111,14 +113,21 @@ def test_the_mfp_twin_gives_each_sex_its_own_curves():
     assert z.abs().mean() < 0.2
 
 
-def test_a_wild_fit_is_a_failure_and_not_a_number():
-    table = centile.synthetic_cohort(300, 6, 4, seed=0)
-    options = {"sizes": [20, 200], "folds": 3, "covariate_sets": ["icv"], "workers": 1}
-    learning = centile.compare(table, ["ols", "lms"], **options).learning
-    wild = learning.query("status == 'diverged'")
-    assert set(zip(wild.model, wild["size"], strict=True)) == {("lms", 20)}
-    assert wild.log_density.isna().all()
-    assert learning.log_density.min() > -9
+def test_a_wild_fit_is_a_failure_and_not_a_number(monkeypatch):
+    hold_out = cross_validation.hold_out
+
+    def wild(plans, *others):
+        outcome = hold_out(plans, *others)
+        if plans[0].name == "mfp":
+            outcome.scored.log_density[:, 0] -= 1e6
+        return outcome
+
+    monkeypatch.setattr(cross_validation, "hold_out", wild)
+    result = centile.compare(synthetic(120, 0, 2), ["mfp", "ols"], sizes=[50], folds=2, workers=1)
+    assert result.ranking[["model", "failed"]].to_numpy().tolist() == [["ols", 0], ["mfp", 1]]
+    for table in (result.metrics, result.learning):
+        assert table.status.str.endswith("diverged").tolist() == [True, False, False, False]
+        assert table.log_density.min() > -3
 
 
 def test_a_curve_levels_off_only_well_before_its_end():

@@ -3,6 +3,7 @@
 import numpy as np
 
 from centile.analysis.clinical.predict import BASELINE, Prediction
+from centile.errors import counted
 from centile.options import Predict
 from centile.reports.figures import GUIDE, Figure, as_text, legend, line_style, panels
 from centile.reports.page import Page, Paged
@@ -14,9 +15,10 @@ class PredictionReport(Prediction, Paged):
     def page(self) -> Page:
         page, protocol = Page("What do the scores predict?"), self.protocol
         page.text(
-            f"Each value is the mean of {protocol.repeats:,} repeats of {protocol.folds}-fold "
-            f"cross-validation. Chance and the p-values come from {protocol.permutations:,} "
-            "shuffles of the target. A higher AUC is better, and so is a lower MAE."
+            f"Each value is the mean of {counted(protocol.repeats, 'repeat')} of "
+            f"{protocol.folds}-fold cross-validation. Chance and the p-values come from "
+            f"{counted(protocol.permutations, 'shuffle')} of the target. A higher AUC is better, "
+            "and so is a lower MAE."
         )
         page.text(
             "Like is compared with like. Site, age and sex are taken out of the z-scores and of "
