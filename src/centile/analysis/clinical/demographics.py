@@ -9,7 +9,7 @@ from scipy.special import expit
 from centile.arrays import Array, column_means
 from centile.data.dataset import Dataset
 
-PEOPLE_A_KNOT, MAX_KNOTS = 30, 6
+PEOPLE_A_KNOT, MAX_KNOTS = 15, 6
 AGE_MARGIN = 0.25
 """How far beyond the other group's ages a person is still compared, in SDs of age."""
 MIN_INFORMATION = 2.0
@@ -102,9 +102,9 @@ def overlap_weights(odds: Array, signs: Array) -> Array:
 
 
 def unexplained(design: Array, target: Array) -> Array:
-    """Each value less what the design predicts for it from the other people."""
+    """Each value of (people, sets), less what the design predicts for it from the others."""
     hat = design @ np.linalg.pinv(design.T @ design, 1e-10, hermitian=True)
-    leverage, target = np.sum(hat * design, axis=1), target - target.mean()
+    leverage, target = np.sum(hat * design, axis=1)[:, None], target - target.mean(axis=0)
     return (target - hat @ (design.T @ target)) / np.maximum(1 - leverage, 1e-6)
 
 
@@ -130,6 +130,10 @@ def shuffled(
     their targets, by Barker's rule.
     """
     targets = np.tile(target[:, None], count)
+    if not odds.any():
+        for cell in np.unique(cells):
+            targets[cells == cell] = rng.permuted(targets[cells == cell], axis=0)
+        return targets
     for _ in range(SWAPS):
         order = np.lexsort((rng.random(len(cells)), cells))
         place = pd.Series(order).groupby(cells[order]).cumcount().to_numpy()

@@ -32,7 +32,7 @@ from centile.parallel import Workers, slices
 RAW, BASELINE = "raw values", "demographics and site"
 MIN_IN_A_FOLD, MIN_COMPARABLE = 2, 4
 MAX_RUNS, MAX_PEOPLE = 100_000, 20_000
-SETS_AT_ONCE, REPEATS_AT_ONCE = 250, 10
+SETS_AT_ONCE, REPEATS_AT_ONCE, SPLITS = 250, 10, 10
 COLUMNS = """target features metric n value sd chance p minus_raw p_against_raw q q_against_raw
     status""".split()
 REASONS = {
@@ -94,7 +94,7 @@ def _question(
         odds = log_odds(design, cases[kept])
         determined = separated(odds)
     else:
-        own = unexplained(design, own)
+        own = unexplained(design, own[:, None])[:, 0]
         determined = own.std() < 1e-6 * target.std() or len(own) < design.shape[1] + folds
     if determined:
         return Question(name, everyone, None, "confounded")
@@ -174,6 +174,10 @@ class Resampling:
         fold = task.folds(self.folds, rng)
         cells = task.sites * self.folds + fold * (task.metric == "auc")
         targets = shuffled(task.target, cells, task.odds, runs.stop - runs.start, rng)
+        if task.metric == "mae":
+            # As Freedman and Lane do, the design is taken out again. The baseline stays as it was.
+            targets = unexplained(task.design, targets)
+            targets *= np.abs(task.target).mean() / np.abs(targets).mean(axis=0)
         found = self.scores(task, features, fold, targets)
         return found._replace(roc=found.roc[:0])
 
@@ -181,7 +185,11 @@ class Resampling:
         """The repeats, and then the permutations, of which a baseline has none."""
         permutations = 0 if features is None else self.permutations
         parts = [(self.repeated, runs) for runs in slices(self.repeats, REPEATS_AT_ONCE)]
-        parts += [(self.permuted, runs) for runs in slices(permutations, SETS_AT_ONCE)]
+        # Each split has a chance MAE of its own, so the shuffles of a symptom need many splits.
+        sharing = SETS_AT_ONCE if task.metric == "auc" else max(permutations // SPLITS, 1)
+        parts += [
+            (self.permuted, runs) for runs in slices(permutations, min(sharing, SETS_AT_ONCE))
+        ]
         return [partial(run, task, features, runs) for run, runs in parts]
 
 
