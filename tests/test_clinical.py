@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from statsmodels.stats.multitest import multipletests
 
 import centile
-from centile.analysis.clinical.predict import Fold, auc
+from centile.analysis.clinical.learners import Fold, auc
 from centile.analysis.clinical.statistics import dunnett_p
 from centile.analysis.clinical.whole_person import overall_centiles
 from centile.cli import main
