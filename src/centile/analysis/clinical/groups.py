@@ -51,7 +51,7 @@ class GroupComparison:
         self.comparisons = {
             name: Comparison.of_group(scores, groups, k) for k, name in enumerate(groups.names) if k
         }
-        _, self.warnings = site_imbalance(scores.sites, groups)
+        self.warnings = site_imbalance(scores.sites, groups)
         self.of_change = scores.score != "z"
         if not self.of_change and not scores.held_out[groups.codes == 0].any():
             self.warnings.append(

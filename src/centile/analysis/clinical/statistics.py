@@ -95,21 +95,17 @@ def dunnett_p(t: Array, covariance: Array, df: int) -> Array:
     return np.clip(1 - np.array(inside), alone, np.minimum(len(t) * alone, 1))
 
 
-def site_imbalance(sites: Labels, groups: Labels) -> tuple[list[float], list[str]]:
-    """For each group, the factor on the variance of the controls' mean; and warnings.
-
-    A group is in effect compared with the controls of its own sites, however many others there are.
-    """
+def site_imbalance(sites: Labels, groups: Labels) -> list[str]:
+    """Warnings, since a group is in effect compared with the controls of its own sites alone."""
     counts = np.zeros((len(groups.names), len(sites.names) + 1))
     np.add.at(counts, (groups.codes, sites.codes), 1)
-    controls, factors, warnings = counts[0], [], []
+    controls, warnings = counts[0], []
     for name, sizes in zip(groups.names[1:], counts[1:], strict=True):
         share = sizes / sizes.sum()
         # Less what chance alone adds to the squares of the shares.
         squares = np.maximum(sizes * (sizes - 1), 0) / max(sizes.sum() * (sizes.sum() - 1), 1)
         variance = np.sum(squares / np.where(controls > 0, controls, UNSEEN_SITE))
         notable = 1 / sizes.sum() + variance > NOTABLE * (1 / sizes.sum() + 1 / controls.sum())
-        factors.append(float(variance * controls.sum()) if notable else 1.0)
         if notable:
             places = np.flatnonzero(share > 2 * controls / controls.sum())
             names = [*sites.names, "no site"]
@@ -121,4 +117,4 @@ def site_imbalance(sites: Labels, groups: Labels) -> tuple[list[float], list[str
                 " Only the controls at its own sites can tell a difference from the scanner's."
             )
             warn("confounded", warnings[-1])
-    return factors, warnings
+    return warnings
