@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import pandas as pd
@@ -37,3 +38,9 @@ def abide_controls(shared):
     files = [folder / f"{side}.aparc_table_thickness.tsv" for side in ("lh", "rh")]
     thickness = pd.concat([pd.read_csv(file, sep="\t", index_col=0) for file in files], axis=1)
     return thickness.join(controls, how="inner").reset_index(drop=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell's background job ignores Ctrl-C, which some tests send."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

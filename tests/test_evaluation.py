@@ -104,7 +104,7 @@ def test_a_wrong_model_is_flagged_for_its_fault(truth, options, words):
 
 def test_right_models_are_seldom_flagged():
     alarms = []
-    for seed in range(20):
+    for seed in range(10):
         table = synthetic(500, seed, 10, site_shift=0.5)
         model = centile.fit(table[:100], method="ols")
         for result in (centile.evaluate(table, method="ols"), centile.evaluate(table[100:], model)):

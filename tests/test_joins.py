@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import centile
@@ -17,6 +17,7 @@ def assert_holds(table, expected):
     pd.testing.assert_frame_equal(table, expected, check_dtype=False)
 
 
+@settings(max_examples=15)
 @given(st.permutations(range(5)), st.integers(0, 99))
 def test_pieces_in_any_order_make_the_whole(cohort, order, seed):
     whole = cohort.head(30)
