@@ -241,3 +241,16 @@ def test_five_public_cohorts_become_one_reference(shared, tmp_path, monkeypatch)
     )
     assert set(model.summary().status) == {"ok"}
     assert model.summary().n.min() > 2900
+
+
+def test_a_short_scale_that_goes_with_the_other_measures_is_no_hidden_group():
+    rng = np.random.default_rng(0)
+    ability = rng.normal(size=300)
+    table = pd.DataFrame(
+        {
+            "age": rng.uniform(50, 80, 300),
+            "recall": 20 + 3 * (ability + 0.6 * rng.normal(size=300)),
+            "screen": np.clip(np.round(29 + 1.3 * ability), 25, 30),
+        }
+    )
+    assert list(centile.fit(table).measures) == ["recall", "screen"]

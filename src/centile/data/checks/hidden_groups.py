@@ -24,6 +24,8 @@ that which is only named."""
 _QUALITY = re.compile(r"\b(qc|qa|quality|rater|fail\w*|artefacts?|artifacts?|motion)\b")
 FALSE_ALARMS = 0.002
 MAX_COLUMNS = 300
+MOST_DIAGNOSES = 4
+"""A measure with more values is a short scale, which may well go with the other measures."""
 FILES = "\0files"
 
 
@@ -78,6 +80,8 @@ def _unused(residuals: Residuals) -> Iterator[tuple[str, Labels]]:
             dataset.carried[name] if typed else pd.Series(dataset.of_measures([name]).block()[:, 0])
         )
         count = column.nunique()
+        if not typed and count > MOST_DIAGNOSES and not says(_QUALITY, name):
+            continue
         if 0 < count <= MAX_LEVELS and (count <= MAX_CODES or not np.nansum(numbers(column) % 1)):
             yield name, labels(column)
     if whole.subjects.site is None and whole.subjects.files.names[1:]:
