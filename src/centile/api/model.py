@@ -151,8 +151,8 @@ class Model:
             for cells, scores in zip(located, tables, strict=True):
                 focal = assessment.focal[:, columns.get_indexer(cells.names)].ravel()
                 scores.insert(list(scores).index(SITE_ADJUSTMENT), "z_focal", focal)
-        table = with_carried(tables, located[0].dataset, self.submodels[0].headers)
-        return saved(in_order(table, self.submodels), options.output)
+        table = with_carried(tables, located[0].dataset, self.submodels[0].headers, self.submodels)
+        return saved(table, options.output)
 
     @method(Findings)
     def findings(self, options: Findings) -> pd.DataFrame:

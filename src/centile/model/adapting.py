@@ -20,7 +20,7 @@ from centile.errors import InputError, counted, listing
 from centile.model.cells import Cells, Match
 from centile.model.dependence import dependence, shape_p
 from centile.model.guards import all_guarded
-from centile.model.scoring import in_order, score, with_carried
+from centile.model.scoring import score, with_carried
 from centile.model.site_effects import (
     Adaptation,
     Evidence,
@@ -193,8 +193,7 @@ class NewSiteControls:
             )
             turns, work = np.unique(turn).tolist(), partial(without, controls, turn)
             tables += workers.map(work, turns, "Leaving each out", long=len(turns) > 8)
-        table = with_carried(tables, self.dataset, self.submodels[0].headers)
-        return in_order(table, self.submodels)
+        return with_carried(tables, self.dataset, self.submodels[0].headers, self.submodels)
 
 
 def _has_local(match: Match) -> bool:

@@ -154,11 +154,16 @@ def _rises(evidence: Array, present: Array, alarms: float) -> Array:
     )
     counts = np.bincount(places.ravel(), minlength=people * (len(CUTS) + 1)).reshape(people, -1)
     within = 1 - (measures - counts.cumsum(axis=1)[:, :-1]) / present.sum(axis=1, keepdims=True)
+    # People differ only in how many measures they have beyond each cut, which is quick to tabulate.
+    beyond, which = np.unique(((1 - within) * measures).round(2), return_inverse=True)
+    people_with = np.bincount(
+        (which + np.arange(len(CUTS)) * len(beyond)).ravel(), minlength=len(CUTS) * len(beyond)
+    )
     rises = []
     for size in 2 ** np.arange(np.ceil(np.log2(measures)) + 1):
         # The share of people who pass each cut in a random choice of so many measures.
         chosen = min(size / measures, 1)
-        passing = 1 - np.mean((1 - chosen) ** ((1 - within) * measures), axis=0)
+        passing = 1 - people_with.reshape(len(CUTS), -1) @ (1 - chosen) ** beyond / people
         cut = CUTS[min(int(np.sum(passing > alarms)), len(CUTS) - 1)]
         rises.append(cut - normal_cut(alarms, min(int(size), measures)))
     return np.round(np.clip(rises, 0, MAX_RISE), 2)

@@ -129,12 +129,17 @@ def _as_understood(cells: Cells) -> dict[str, Any]:
 
 
 def with_carried(
-    tables: Sequence[pd.DataFrame], dataset: Dataset, model_headers: Mapping[str, str]
+    tables: Sequence[pd.DataFrame],
+    dataset: Dataset,
+    model_headers: Mapping[str, str],
+    submodels: Sequence[Submodel] = (),
 ) -> pd.DataFrame:
     """Tables of scores in the order of the rows, with the columns that the dataset passes on."""
-    scores = tables[0]
+    whole = pd.concat(tables) if tables[1:] else tables[0]
+    scores = in_order(whole, submodels)
     if tables[1:]:
-        scores = pd.concat(tables).sort_values("row", kind="stable", ignore_index=True)
+        if scores is whole:
+            scores = whole.sort_values("row", kind="stable", ignore_index=True)
         if TIE_COLUMNS[0] in scores:
             # A continuous value is tied with nobody.
             ties = {name: scores.pop(name).fillna(scores["centile"]) for name in TIE_COLUMNS}

@@ -27,7 +27,7 @@ from centile.model.file import StoredBlocks
 from centile.model.fitting import fit_plans
 from centile.model.images import Matched, Scans, score_images
 from centile.model.plan import FitPlan
-from centile.model.scoring import in_order, score, with_carried
+from centile.model.scoring import score, with_carried
 from centile.model.sites import unseen_sites
 from centile.model.submodel import Submodel
 from centile.notes import muted
@@ -179,7 +179,7 @@ def out_of_fold_scores(
 
     done = workers.map(in_fold, range(FOLDS), "Cross-scoring", long=True)
     tables = [table for tables, _ in done for table in tables]
-    return in_order(with_carried(tables, dataset, dataset.roles), done[0][1])
+    return with_carried(tables, dataset, dataset.roles, done[0][1])
 
 
 class HeldOutMaps:
