@@ -13,7 +13,7 @@ from centile.model.cells import Cells
 from centile.model.course import Course
 from centile.model.course_choice import Judged
 from centile.model.course_scores import Changes, changes, last_scored, line_weights, slope_z
-from centile.model.scoring import cell_labels, in_order, with_carried
+from centile.model.scoring import cell_labels, with_carried
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
 from centile.model.statuses import CODES, cell_status, status_names
 from centile.model.submodel import Submodel
@@ -29,8 +29,8 @@ def whole_table(
     table_of: Callable[[Judged], pd.DataFrame],
 ) -> pd.DataFrame:
     with tuned_for_small_arrays():
-        table = with_carried(list(map(table_of, judged)), dataset, {})
-    return in_order(table, submodels) if judged[1:] else table
+        tables = list(map(table_of, judged))
+        return with_carried(tables, dataset, {}, submodels if tables[1:] else ())
 
 
 def next_interval(courses: Sequence[Course], interval: float | None) -> float:
