@@ -27,6 +27,7 @@ from centile.methods.combat import Combat, SiteEffects
 from centile.methods.coverage import Coverage
 from centile.methods.preparation import Fences, Preparation, Proportion, Residual
 from centile.model.course import Clock, Course, Sizes
+from centile.model.credit import Credit
 from centile.model.joint import Joint
 from centile.model.migrations import MIGRATIONS
 from centile.model.site_ages import SiteAges
@@ -48,8 +49,9 @@ _TAGS: dict[str, tuple[type, str]] = {
         Submodel,
         """measures variables=reference_variables preparation by strata averaged method people
         headers coding description demographics assumed adaptation note software pooled_sites
-        site_ages is_fold bounds joint follows courses""",
+        site_ages is_fold bounds joint follows courses credit""",
     ),
+    "credit": (Credit, "name about software licence citations"),
     "coding": (Coding, "sex_codes age_unit disputed named"),
     "demographics": (Demographics, "ages levels"),
     "numeric": (Numeric, "minimum maximum low high typical"),

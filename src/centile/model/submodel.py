@@ -21,6 +21,7 @@ from centile.methods.base import Stratum
 from centile.methods.coverage import AGE_BANDS
 from centile.methods.preparation import Preparation
 from centile.model.course import Course
+from centile.model.credit import Credit
 from centile.model.joint import Joint
 from centile.model.scanners import usual_spreads
 from centile.model.site_ages import SiteAges
@@ -119,6 +120,8 @@ class Submodel:
     """How healthy people change: in the reference, and at adapted sites."""
     is_fold: bool = False
     """Whether its new sites were only held out from the same cohort."""
+    credit: Credit | None = None
+    """Of norms that others made, or that come with centile."""
 
     def predict(
         self,

@@ -1,0 +1,14 @@
+"""Whose norms these are, and on what terms. It stays with a model that is adapted or saved."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Credit:
+    name: str
+    about: str
+    """Whom the norms describe, in a sentence or two for someone who reads one patient's page."""
+    software: str
+    """What measured the reference."""
+    licence: str
+    citations: tuple[str, ...]
