@@ -298,7 +298,7 @@ class CentredShash(Family):
         (gain, a, w), tau, tanh_nu = _inner(u, eta), np.exp(eta[3]), np.tanh(eta[2])
         x = gain * u
         v = x + np.sinh(eta[2])
-        da = 1 / np.cosh(a)
+        da = 1 / np.sqrt(1 + v * v)
         sinh, cosh, tanh_a = np.sinh(w), np.cosh(w), v * da
         square, tanh_w = (KNEE * sinh) ** 2, sinh / cosh
         log_density = np.log(cosh * da) - 0.5 * square

@@ -10,6 +10,7 @@ from centile.errors import InputError
 from centile.parallel import slices
 from centile.solver.arrow import Arrow, Covariance
 from centile.solver.panel import WIDE, Panel, Slots
+from centile.solver.runs import Runs
 from centile.terms.groups import Groups
 from centile.terms.structure import Structure
 from centile.terms.variables import AVERAGE, Covariates, Numeric, row_count, take
@@ -30,7 +31,7 @@ class Design:
         self._group_codes = covariates[structure.group] if structure.group else None
         self._columns = len(structure.transform)
         grouped = len(structure.grouped)
-        self._grid = (self._columns + grouped * structure.groups, self._columns + grouped)
+        self.grid_shape = (self._columns + grouped * structure.groups, self._columns + grouped)
         self.panels = [
             self._panel(rows, take(covariates, rows), with_products)
             for rows in slices(self.rows, PANEL_ROWS)
@@ -39,13 +40,26 @@ class Design:
     @property
     def block_size(self) -> int:
         """How many measures' working arrays stay in the cache."""
-        per_measure = max(min(self.rows, PANEL_ROWS), self._grid[0] * self._grid[1] // 4)
+        per_measure = max(min(self.rows, PANEL_ROWS), self.grid_shape[0] * self.grid_shape[1] // 4)
         return int(np.clip(BLOCK_CELLS // per_measure, 4, 256))
 
     @cached_property
     def groups(self) -> Groups | None:
         codes = self._group_codes
         return None if codes is None else Groups(codes, self.structure.groups)
+
+    @cached_property
+    def runs(self) -> Runs:
+        return Runs.of(self.panels)
+
+    @cached_property
+    def diagonal(self) -> Array:
+        """The places in the grid at which a column meets itself."""
+        height, width = self.grid_shape
+        effects = np.repeat(np.arange(self._columns, width), self.structure.groups)
+        return (np.arange(height) * width + np.append(np.arange(self._columns), effects)).astype(
+            np.uint32
+        )
 
     def matrix(self, parameter: int) -> sparse.csr_array:
         """One parameter's design, as (rows, basis columns and group effects)."""
@@ -89,7 +103,7 @@ class Design:
                 f"{self.rows:,} people with this many terms need {products:,} design products, "
                 f"and the limit is {MAX_PRODUCTS:,}. Use fewer covariates."
             )
-        return Panel(rows, dense, grouped, self._grid, with_products)
+        return Panel(rows, dense, grouped, self.grid_shape)
 
     def column_weights(self, coefficients: Array) -> Array:
         """(basis columns and group effects, measures), from (measures, coefficients)."""
@@ -105,11 +119,22 @@ class Design:
             result[panel.rows] = panel.predictor(parameter, weights)
         return result
 
+    def mean(self, parameter: int, weights: Array) -> Array:
+        """One parameter's mean over the rows, from `column_weights`."""
+        return self._column_means[parameter] @ weights
+
+    @cached_property
+    def _column_means(self) -> Array:
+        means = np.zeros((len(self.structure.predictors), self.grid_shape[0]))
+        for k, slots in (part for panel in self.panels for part in panel.slots):
+            means[k] += np.bincount(slots.grid_rows.ravel(), slots.values.ravel(), means.shape[1])
+        return means / self.rows
+
     def empty_sums(self, measures: int) -> Array:
-        return np.zeros((self._grid[0], measures))
+        return np.zeros((self.grid_shape[0], measures))
 
     def empty_grid(self, measures: int) -> Array:
-        return np.zeros((self._grid[0] * self._grid[1], measures))
+        return np.zeros((self.grid_shape[0] * self.grid_shape[1], measures))
 
     def gradient(self, sums: Array) -> Array:
         """The transpose of `column_weights`."""
@@ -118,13 +143,13 @@ class Design:
 
     def basis_gram(self, grid: Array) -> Array:
         """The dense corner of summed products, in the bases' own columns."""
-        corner = grid.T.reshape(-1, *self._grid)[:, : self._columns, : self._columns]
+        corner = grid.T.reshape(-1, *self.grid_shape)[:, : self._columns, : self._columns]
         return corner + corner.mT
 
     def arrow(self, grid: Array) -> Arrow:
         """Summed products as a matrix over the coefficients."""
         structure, columns, m = self.structure, self._columns, grid.shape[1]
-        grid = np.ascontiguousarray(grid.T).reshape(m, *self._grid)
+        grid = np.ascontiguousarray(grid.T).reshape(m, *self.grid_shape)
         half = grid[:, :, :columns] @ structure.transform
         dense = structure.transform.T @ half[:, :columns]
         r = len(structure.grouped)
@@ -141,8 +166,8 @@ class Design:
             "magp,mbgp->magb", cross.reshape(shape), covariance.coupling.reshape(shape)
         )
         within += covariance.conditional.swapaxes(2, 3)
-        grid = np.zeros((m, *self._grid))
+        grid = np.zeros((m, *self.grid_shape))
         grid[:, :columns, :columns] = transform @ covariance.dense @ transform.T
         grid[:, columns:, :columns] = cross @ -transform.T
         grid[:, columns:, columns:] = within.reshape(m, r * g, r)
-        return np.ascontiguousarray(grid.reshape(m, -1).T)
+        return grid.reshape(m, -1).T

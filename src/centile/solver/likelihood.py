@@ -1,7 +1,8 @@
 """A family's log likelihood on some data, with its derivatives in the coefficients."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, lru_cache, partial
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from centile.solver.arrow import Covariance
 from centile.solver.design import Design
 from centile.solver.newton import Expansion, Solution, Start, maximise
 from centile.solver.smoothing import Smoothing
+from centile.solver.tracing import Program, trace
 
 RESTRICTED_PASSES = 25
 MAX_ROWS_FOR_SCORING = 3_000
@@ -35,10 +37,14 @@ class Likelihood:
         y, weights = (part.take(measures, axis=1) for part in (self.y, self.weights))
         return replace(self, y=y, weights=weights)
 
+    @cached_property
+    def data(self) -> Array:
+        return np.stack([self.y, self.weights], dtype=float)
+
     def __call__(
         self, measures: Array, coefficients: Array, covariance: Covariance | None
     ) -> Expansion:
-        return loglik_derivatives(self.of(measures), coefficients, covariance)
+        return loglik_derivatives(self, coefficients, covariance, measures)
 
 
 def fit_likelihood(likelihood: Likelihood, start: Start) -> Solution:
@@ -57,63 +63,66 @@ def fit_likelihood(likelihood: Likelihood, start: Start) -> Solution:
 
 
 def loglik_derivatives(
-    likelihood: Likelihood, coefficients: Array, covariance: Covariance | None = None
+    likelihood: Likelihood,
+    coefficients: Array,
+    covariance: Covariance | None = None,
+    measures: Array | None = None,
 ) -> Expansion:
     """One pass over the data. The REML gradient needs a `covariance`, and is zero without one."""
+    from centile.solver.sweep import Sweep  # Only a fit waits for the compiler.
+
     family, design, smoothing = likelihood.family, likelihood.design, likelihood.smoothing
-    measures = len(coefficients)
-    column_weights = design.column_weights(coefficients)
-    total, sums, grid = np.zeros(measures), design.empty_sums(measures), design.empty_grid(measures)
-    df_parameters = {penalty.parameter for penalty in smoothing.penalties if penalty.df}
-    df_grid = design.empty_grid(measures if df_parameters else 0)
-    leverages = design.empty_sums(measures)
+    measures = np.arange(len(coefficients)) if measures is None else measures
+    df_parameters = tuple(sorted({one.parameter for one in smoothing.penalties if one.df}))
+    sweep, weights = Sweep(design, df_parameters), design.column_weights(coefficients)
     covariance = covariance if likelihood.restricted else None
     variances = design.covariance_grid(covariance) if covariance else None
-    for panel in design.panels:
-        eta = [panel.predictor(k, column_weights) for k in range(len(family.links))]
-        log_density, score, information = family.derivatives(likelihood.y[panel.rows], eta)
-        if likelihood.expected:
-            expected = family.expected_information(eta)
-            information = {
-                pair: part * np.ones_like(log_density) for pair, part in expected.items()
-            }
-        working = {
-            k: family.working_weight(k, eta, score[k]) * np.ones_like(log_density)
-            for k in df_parameters
-        }
-        weights = likelihood.weights[panel.rows]
-        if weights.dtype != bool:
-            log_density, score = log_density * weights, [part * weights for part in score]
-            information = {pair: part * weights for pair, part in information.items()}
-            working = {k: part * weights for k, part in working.items()}
-        unused = np.flatnonzero(np.logical_not(weights))
-        if len(unused):
-            for part in (log_density, *score, *information.values(), *working.values()):
-                part.put(unused, 0.0)
-        total += np.ones(len(log_density)) @ log_density
-        for k, part in enumerate(score):
-            panel.add_score(sums, k, part)
-        for pair, part in information.items():
-            panel.add_information(grid, pair, part)
-        if variances is not None:
-            leverage = panel.quadratic_part((0, 0), variances) * information[0, 0]
-            leverage = 2 * np.clip(leverage, 0, 0.5, out=leverage)
-            panel.add_score(leverages, 1, leverage)
-            shapes = [shape.mean(axis=0) for shape in eta[2:]]
-            for k, widening in enumerate(family.spread_gradient(shapes), start=2):
-                panel.add_score(leverages, k, leverage * widening)
-        for k, part in working.items():
-            panel.add_information(df_grid, (k, k), part)
-    if df_parameters:
-        df_target = smoothing.df_target(design.basis_gram(df_grid))
+    if not likelihood.expected and (program := _program(family, df_parameters)):
+        sums = sweep.fused(program, likelihood.data, measures, weights, variances)
     else:
-        df_target = np.zeros((measures, len(smoothing.penalties)))
-    total[~np.isfinite(grid.sum(axis=0))] = np.nan
-    return Expansion(
-        coefficients,
-        total,
-        design.gradient(sums),
-        design.arrow(grid),
-        df_target,
-        design.gradient(leverages),
-    )
+        some = likelihood.of(measures)
+
+        def terms(number: int) -> list[Array]:
+            panel = design.panels[number]
+            eta = [panel.predictor(k, weights) for k in range(len(family.links))]
+            data = some.y[panel.rows], some.weights[panel.rows]
+            return _cell_terms(family, df_parameters, some.expected, *data, *eta)
+
+        sums = sweep.by_panel(terms, weights, variances)
+    if df_parameters:
+        df_target = smoothing.df_target(design.basis_gram(sums.working))
+    else:
+        df_target = np.zeros((len(measures), len(smoothing.penalties)))
+    reml_gradient = design.gradient(sums.leverages)
+    if covariance:
+        shapes = [design.mean(k, weights) for k in range(2, len(family.links))]
+        widening = np.zeros((len(measures), len(family.links)))
+        for k, gradient in enumerate([1, *family.spread_gradient(shapes)], start=1):
+            widening[:, k] = gradient
+        reml_gradient *= widening[:, design.structure.parameter_of]
+    total = np.where(np.isfinite(sums.information.sum(axis=0)), sums.log_likelihood, np.nan)
+    score, information = design.gradient(sums.scores), design.arrow(sums.information)
+    return Expansion(coefficients, total, score, information, df_target, reml_gradient)
+
+
+def _cell_terms(
+    family: Family,
+    df_parameters: tuple[int, ...],
+    expected: bool,
+    y: Array,
+    weights: Array,
+    *eta: Array,
+) -> list[Array]:
+    """What each cell adds to the sums of a pass, in the order that `sweep.py` takes them."""
+    log_density, score, information = family.derivatives(y, eta)
+    if expected:
+        information = family.expected_information(eta)
+    pairs = combinations_with_replacement(range(len(eta)), 2)
+    working = [family.working_weight(k, eta, score[k]) for k in df_parameters]
+    terms, used = [log_density, *score, *map(information.__getitem__, pairs), *working], weights != 0
+    return [np.where(used, term * weights, 0.0) for term in terms]
+
+
+@lru_cache
+def _program(family: Family, df_parameters: tuple[int, ...]) -> Program | None:
+    return trace(partial(_cell_terms, family, df_parameters, False), 2 + len(family.links))

@@ -154,7 +154,7 @@ def _newton_step(
 ) -> tuple[Covariance, Array, Array, Array]:
     """The covariance, the step, its decrement, and where the Hessian needed no repair."""
     precision = prior.precision(log_variance)
-    covariance, definite = at.information.inverse(precision)
+    covariance, definite = _inverse(at.information, precision)
     broken = ~definite & np.isfinite(at.log_likelihood)
     if broken.any():
         covariance[broken] = _damped_inverse(at.information[broken], precision[broken])
@@ -163,16 +163,22 @@ def _newton_step(
     return covariance, step, np.vecdot(step, slope), definite
 
 
+def _inverse(information: Arrow, ridge: Array) -> tuple[Covariance, Array]:
+    from centile.solver.cholesky import inverse  # Only a fit waits for the compiler.
+
+    return inverse(information, ridge)
+
+
 def _damped_inverse(information: Arrow, precision: Array) -> Covariance:
     """Levenberg-Marquardt: inflate the diagonal until the matrix is safely positive definite."""
     scale = np.abs(information.diagonal()) + 1
     damping = np.full((len(scale), 1), 1e-3)
     for _ in range(20):
-        definite = information.inverse(precision + damping * scale)[1]
+        definite = _inverse(information, precision + damping * scale)[1]
         if definite.all():
             break
         damping[~definite] *= 5
-    return information.inverse(precision + 2 * damping * scale)[0]
+    return _inverse(information, precision + 2 * damping * scale)[0]
 
 
 def _resmooth(

@@ -11,6 +11,7 @@ column and grouped parameter: a group meets no other group, so it needs no colum
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -88,11 +89,10 @@ class Panel:
         dense: Sequence[Slots],
         grouped: dict[int, Slots],
         grid: tuple[int, int],
-        with_products: bool,
     ) -> None:
         self.rows = rows
-        self._grid = grid
-        self._constants = {
+        self._dense, self._grouped, self._grid = dense, grouped, grid
+        self.constants = {
             k: int(slots.grid_rows[0, 0])
             for k, slots in enumerate(dense)
             if k not in grouped and _is_constant(slots)
@@ -101,15 +101,21 @@ class Panel:
             [Scatter(s.values, s.grid_rows, grid[0]) for s in (slots, grouped.get(k)) if s]
             for k, slots in enumerate(dense)
         ]
-        self._products = {
-            (j, k): self._product_tables(j, k, dense, grouped)
-            for k in range(len(dense) if with_products else 0)
-            for j in range(k + 1)
-        }
+        self._tables: dict[tuple[int, int], list[Scatter | WideProducts]] = {}
 
-    def _product_tables(
-        self, j: int, k: int, dense: Sequence[Slots], grouped: dict[int, Slots]
-    ) -> list[Scatter | WideProducts]:
+    @property
+    def slots(self) -> list[tuple[int, Slots]]:
+        """With their parameter: its dense slots, and then those of any group effects."""
+        both = ((k, (dense, self._grouped.get(k))) for k, dense in enumerate(self._dense))
+        return [(k, part) for k, parts in both for part in parts if part]
+
+    def _products(self, pair: tuple[int, int]) -> list[Scatter | WideProducts]:
+        if pair not in self._tables:
+            self._tables[pair] = self._product_tables(*pair)
+        return self._tables[pair]
+
+    def _product_tables(self, j: int, k: int) -> list[Scatter | WideProducts]:
+        dense, grouped = self._dense, self._grouped
         with_groups = []
         if j in grouped:
             with_groups.append((grouped[j], dense[k]))
@@ -141,8 +147,8 @@ class Panel:
 
     def predictor(self, parameter: int, weights: Array) -> Array:
         """(rows, measures) from the basis columns' weights; (1, measures) if it is constant."""
-        if parameter in self._constants:
-            return weights[self._constants[parameter]][None]
+        if parameter in self.constants:
+            return weights[self.constants[parameter]][None]
         return _spread(self._linear[parameter], weights)
 
     def matrix(self, parameter: int) -> sparse.csr_array:
@@ -158,15 +164,16 @@ class Panel:
             table.add_to(sums, score)
 
     def add_information(self, grid: Array, pair: tuple[int, int], weights: Array) -> None:
-        for table in self._products[pair]:
+        for table in self._products(pair):
             table.add_to(grid, weights)
 
     def quadratic_part(self, pair: tuple[int, int], grid: Array) -> Array:
         """Each row's covariance of two parameters' predictors, or half the variance of one."""
-        return _spread(self._products[pair], grid)
+        return _spread(self._products(pair), grid)
 
     def quadratic_parts(self, grid: Array) -> dict[tuple[int, int], Array]:
-        return {pair: self.quadratic_part(pair, grid) for pair in self._products}
+        pairs = combinations_with_replacement(range(len(self._dense)), 2)
+        return {pair: self.quadratic_part(pair, grid) for pair in pairs}
 
 
 def _is_constant(slots: Slots) -> bool:

@@ -1,0 +1,141 @@
+"""The inverse of an arrow, compiled: Newton's method needs two for each measure in each step.
+
+LAPACK is slow on matrices this small. Here each vector holds the same entry of eight of them.
+"""
+
+import numpy as np
+
+from centile.arrays import Array
+from centile.solver.arrow import Arrow, Covariance
+from centile.solver.lanes import (
+    LANES,
+    Count,
+    Floats,
+    Vectors,
+    every_lane,
+    gather,
+    if_less,
+    inlined,
+    kernel,
+    load,
+    scatter,
+    store,
+    vectors,
+)
+
+
+def inverse(matrix: Arrow, ridge: Array) -> tuple[Covariance, Array]:
+    """As `Arrow.inverse`. Where a matrix is not positive definite, its inverse is NaN."""
+    (m, r, _, g), p = matrix.blocks.shape, matrix.dense.shape[-1]
+    given = matrix.dense, matrix.cross, matrix.blocks
+    found = Covariance(*(np.empty(part.shape) for part in given))
+    parts = (*given, ridge, found.dense, found.coupling, found.conditional)
+    factors = vectors(2, (p + 3) * (r * g + p), filled=False)
+    flat = (np.ascontiguousarray(part).reshape(m, -1) for part in parts)
+    _invert(*flat, p, r, g, vectors(r * r * g), *factors)
+    return found, np.isfinite(found.dense[:, 0, 0])
+
+
+@inlined
+def _positive(pivot):
+    return if_less(0.0, pivot, pivot, np.nan)
+
+
+@inlined
+def _four_dots(rows, first, step, other, start, count):
+    """Of four rows that are `step` apart with one other. Four sums keep the processor busy."""
+    a = b = c = d = every_lane(0.0)
+    for k in range(count):
+        x = load(other, start + k)
+        a += x * load(rows, first + k)
+        b += x * load(rows, first + step + k)
+        c += x * load(rows, first + 2 * step + k)
+        d += x * load(rows, first + 3 * step + k)
+    return a, b, c, d
+
+
+@kernel
+def _invert(
+    dense: Floats,
+    cross: Floats,
+    blocks: Floats,
+    ridge: Floats,
+    covariance: Floats,
+    coupling: Floats,
+    conditional: Floats,
+    p: Count,
+    r: Count,
+    g: Count,
+    small: Vectors,
+    left: Vectors,
+    right: Vectors,
+) -> None:
+    """By L D L', with the group effects first. A dense coefficient has a row of L D in `left`, and
+    of L in `right`. Three spare rows let them be taken four at a time.
+    """
+    q, zero = r * g, every_lane(0.0)
+    n = q + p
+    for k in range(p * n, (p + 3) * n):
+        store(left, k, zero)
+    for m in range(0, len(dense), LANES):
+        # Gauss-Jordan elimination inverts each group's block in place.
+        for k in range(r * q):
+            store(small, k, gather(blocks, m, k))
+        for group in range(g):
+            for k in range(r):
+                at = k * q + k * g + group
+                scale = 1.0 / _positive(load(small, at) + gather(ridge, m, p + k * g + group))
+                store(small, at, every_lane(1.0))
+                for b in range(k * q + group, (k + 1) * q, g):
+                    store(small, b, load(small, b) * scale)
+                for a in range(r):
+                    if a != k:
+                        factor = load(small, a * q + k * g + group)
+                        store(small, a * q + k * g + group, zero)
+                        for b in range(group, q, g):
+                            change = factor * load(small, k * q + b)
+                            store(small, a * q + b, load(small, a * q + b) - change)
+        for k in range(r * q):
+            scatter(conditional, m, k, load(small, k))
+        for i in range(p):
+            for k in range(q):
+                store(left, i * n + k, gather(cross, m, k * p + i))
+            for a in range(r):
+                for group in range(g):
+                    total = zero
+                    for b in range(r):
+                        total += load(small, a * q + b * g + group) * load(left, i * n + b * g + group)
+                    store(right, i * n + a * g + group, total)
+                    scatter(coupling, m, (a * g + group) * p + i, total)
+
+        # Each diagonal entry of `right` is 1 / D.
+        for first in range(0, p, 4):
+            last = min(first + 4, p)
+            for j in range(last):
+                dots = _four_dots(left, first * n, n, right, j * n, q + j)
+                for i in range(first, last):
+                    at = i * n + q + j
+                    entry = gather(dense, m, i * p + j) - dots[i - first]
+                    store(left, at, entry)
+                    if i == j:
+                        store(right, at, 1.0 / _positive(entry + gather(ridge, m, i)))
+                    elif i > j:
+                        store(right, at, entry * load(right, j * n + q + j))
+
+        # The inverse V grows from its last corner: V = 1 / D - V (L - I), a column at a time.
+        for j in range(p - 1, -1, -1):
+            own, after = j * n + j, p - j - 1
+            for i in range(j + 1, p):
+                store(right, j * n + q + i, load(right, i * n + q + j))
+            total = load(right, own + q)
+            for first in range(j + 1, p, 4):
+                dots = _four_dots(left, first * n + j + 1, n, right, own + q + 1, after)
+                for i in range(first, min(first + 4, p)):
+                    entry = zero - dots[i - first]
+                    store(left, i * n + j, entry)
+                    store(left, j * n + i, entry)
+                    total -= entry * load(right, j * n + q + i)
+            store(left, own, total)
+        for i in range(p):
+            for j in range(p):
+                scatter(covariance, m, i * p + j, load(left, i * n + j))

@@ -1,0 +1,264 @@
+"""What the compiled kernels are made of: a vector that holds one number for each of 8 measures.
+
+Numba does not vectorise our loops by itself, so the vector is a type of its own. LLVM turns it into
+whatever instructions the processor has. Importing this module loads the compiler.
+"""
+
+import hashlib
+import inspect
+import json
+import math
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Annotated, Any, TypeVar, get_args
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from centile.arrays import Array
+from centile.solver.tracing import Program
+
+LANES = 8
+TILE = 72
+"""How many rows are worked on at a time. With 64, their terms would share one set of the cache."""
+
+Lanes = Any
+"""In a kernel: a vector. Arithmetic may mix it with plain floats."""
+Vectors = Annotated[Array, "float64[:, ::1]"]
+"""(any, LANES), from `vectors`. Kernels reach it through `load` and `store`."""
+Batches = Annotated[Array, "float64[:, :, ::1]"]
+"""(batches of measures, any, LANES)"""
+Floats = Annotated[Array, "float64[:, ::1]"]
+Indices = Annotated[Array, "uint32[:, ::1]"]
+Count = Annotated[int, "intp"]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_DOUBLES, _BITS = (ir.VectorType(kind, LANES) for kind in (ir.DoubleType(), ir.IntType(64)))
+_LANE = ir.IntType(32)
+_COLUMN = ir.ArrayType(_DOUBLES, TILE)
+_CACHE_LINE = 64
+
+
+def vectors(*shape: int, filled: bool = True) -> Array:
+    """(*shape, LANES), of zeros if `filled`. Each vector is one cache line, and straddles none."""
+    size = LANES * math.prod(shape)
+    spare = (np.zeros if filled else np.empty)(size + LANES)
+    first = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
+    return spare[first : first + size].reshape(*shape, LANES)
+
+
+def kernel(function: Function) -> Function:
+    """Compile for the annotated types. It runs without the GIL, and can allocate nothing."""
+    parameters = inspect.signature(function).parameters.values()
+    signature = f"void({', '.join(get_args(p.annotation)[1] for p in parameters)})"
+    return _cached(numba.njit, function, signature, "", nogil=True)
+
+
+def inlined(function: Function) -> Function:
+    """A part of a kernel, which must be in the same file for the cache to see it change."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(
+        function
+    )
+
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+
+def _cached(compiler: Any, function: Any, signature: str, key: str, **options: Any) -> Any:
+    # Numba's cache watches only the function's own file, so the name says what else it is made of.
+    digest = hashlib.sha256((key + inspect.getsource(sys.modules[__name__])).encode()).hexdigest()
+    function.__qualname__ = f"{function.__name__}_{digest[:12]}"
+    try:
+        return compiler(signature, cache=True, **_OPTIONS, **options)(function)
+    except (RuntimeError, OSError):  # No folder can be written to, or the disk is full.
+        return compiler(signature, **_OPTIONS, **options)(function)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_LANES = _LanesType("lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _DOUBLES))
+
+
+def _filled(kind: ir.VectorType, value: float) -> ir.Constant:
+    return ir.Constant(kind, [value] * LANES)
+
+
+def _emit(builder: ir.IRBuilder, name: str, *operands: Any) -> Any:
+    """One of the steps that a traced program is made of."""
+    x = [_filled(_DOUBLES, a) if isinstance(a, float) else a for a in operands]
+    # Whole numbers under 2^52 that are added to this land in the lowest bits.
+    offset, mantissa = _filled(_DOUBLES, 2.0**52 + 1023), _filled(_BITS, 52)
+    match name:
+        case "add" | "subtract" | "multiply" | "divide":
+            return getattr(builder, "f" + name[:3])(*x, flags=["contract"])
+        case "negative":
+            return builder.fneg(*x)
+        case "less":
+            return builder.fcmp_ordered("<", *x)
+        case "not_equal":
+            return builder.fcmp_unordered("!=", *x)
+        case "where":
+            return builder.select(*x)
+        case "power_of_two":
+            bits = builder.bitcast(builder.fadd(x[0], offset), _BITS)
+            return builder.bitcast(builder.shl(bits, mantissa), _DOUBLES)
+        case "binary_exponent":
+            bits = builder.lshr(builder.bitcast(x[0], _BITS), mantissa)
+            bits = builder.or_(bits, builder.bitcast(_filled(_DOUBLES, 2.0**52), _BITS))
+            return builder.fsub(builder.bitcast(bits, _DOUBLES), offset)
+    name = {"absolute": "fabs", "sqrt": "sqrt", "copysign": "copysign"}[name]
+    kind = ir.FunctionType(_DOUBLES, [_DOUBLES] * len(x))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
+    return builder.call(function, x)
+
+
+def _as_vector(builder: ir.IRBuilder, value: Any) -> Any:
+    if value.type == _DOUBLES:
+        return value
+    first = builder.insert_element(_filled(_DOUBLES, 0.0), value, _LANE(0))
+    return builder.shuffle_vector(first, first, _filled(ir.VectorType(_LANE, LANES), 0))
+
+
+def _add_operator(name: str, *functions: Any) -> None:
+    pairs = [(_LANES, _LANES), (_LANES, types.float64), (types.float64, _LANES)]
+
+    def lower(context: Any, builder: ir.IRBuilder, signature: Any, args: Sequence[Any]) -> Any:
+        return _emit(builder, name, *(_as_vector(builder, a) for a in args))
+
+    for function in functions:
+        type_callable(function)(lambda _: lambda a, b: _LANES if (a, b) in pairs else None)
+        for pair in pairs:
+            lower_builtin(function, *pair)(lower)
+
+
+_add_operator("add", operator.add, operator.iadd)
+_add_operator("subtract", operator.sub, operator.isub)
+_add_operator("multiply", operator.mul)
+_add_operator("divide", operator.truediv)
+
+
+def _pointer(context: Any, builder: ir.IRBuilder, signature: Any, args: Sequence[Any]) -> Any:
+    """To the vector that the first two arguments name: an array, and a position in it."""
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.gep(builder.bitcast(data, _DOUBLES.as_pointer()), [args[1]], inbounds=True)
+
+
+@intrinsic
+def load(typing: Any, array: Any, position: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, *call: Any) -> Any:
+        return builder.load(_pointer(context, builder, *call), align=8)
+
+    return _LANES(array, types.intp), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, position: Any, value: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        builder.store(args[2], _pointer(context, builder, signature, args), align=8)
+
+    return types.void(array, types.intp, _LANES), generate
+
+
+def _cells(context: Any, builder: ir.IRBuilder, signature: Any, args: Sequence[Any]) -> list[Any]:
+    """Pointers into a matrix: one column, in LANES rows from a first. The last row may repeat."""
+    matrix, first, column = context.make_array(signature.args[0])(context, builder, args[0]), *args[1:3]
+    (height, width), number = cgutils.unpack_tuple(builder, matrix.shape), first.type
+    last, pointers = builder.sub(height, number(1)), []
+    for lane in range(LANES):
+        row = builder.add(first, number(lane))
+        row = builder.select(builder.icmp_signed("<", row, last), row, last)
+        pointers.append(builder.gep(builder.gep(matrix.data, [builder.mul(row, width)]), [column]))
+    return pointers
+
+
+@intrinsic
+def gather(typing: Any, matrix: Any, first: Any, column: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, *call: Any) -> Any:
+        vector = _filled(_DOUBLES, 0.0)
+        for lane, pointer in enumerate(_cells(context, builder, *call)):
+            vector = builder.insert_element(vector, builder.load(pointer), _LANE(lane))
+        return vector
+
+    return _LANES(matrix, types.intp, types.intp), generate
+
+
+@intrinsic
+def scatter(typing: Any, matrix: Any, first: Any, column: Any, value: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        for lane, pointer in enumerate(_cells(context, builder, signature, args)):
+            builder.store(builder.extract_element(args[3], _LANE(lane)), pointer)
+
+    return types.void(matrix, types.intp, types.intp, _LANES), generate
+
+
+@intrinsic
+def every_lane(typing: Any, value: Any) -> Any:
+    return _LANES(types.float64), lambda _, builder, __, args: _as_vector(builder, args[0])
+
+
+@intrinsic
+def if_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
+        x = [_as_vector(builder, value) for value in args]
+        return _emit(builder, "where", _emit(builder, "less", *x[:2]), *x[2:])
+
+    return _LANES(a, b, then, otherwise), generate
+
+
+@cache
+def compiled(program: Program, constants: int) -> Any:
+    """A program as a C function of a tile and its count of rows, for `run` to call by address.
+
+    A tile is (outputs, TILE) vectors, and holds the inputs at first. The last `constants` inputs
+    are the same in all rows, so what depends on them alone is worked out once.
+    """
+    # Numba's cache pickles what a function closes over, and text always pickles the same.
+    text = json.dumps([program, constants])
+
+    def over_rows(tile: Any, count: int) -> None:
+        _over_rows(text, tile, count)
+
+    return _cached(numba.cfunc, over_rows, "void(CPointer(float64), intp)", text)
+
+
+@intrinsic(prefer_literal=True)
+def _over_rows(typing: Any, text: Any, tile: Any, count: Any) -> Any:
+    (inputs, steps, outputs), constants = json.loads(text.literal_value)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        columns, number = builder.bitcast(args[1], _COLUMN.as_pointer()), args[2].type
+
+        def place(k: int, row: Any) -> Any:
+            return builder.gep(columns, [number(k), row])
+
+        varying = inputs - constants
+        fixed = [builder.load(place(k, number(0)), align=8) for k in range(varying, inputs)]
+        with cgutils.for_range(builder, args[2]) as loop:
+            values = [builder.load(place(k, loop.index), align=8) for k in range(varying)] + fixed
+            for name, operands in steps:
+                given = (values[x] if isinstance(x, int) else x for x in operands)
+                values.append(_emit(builder, name, *given))
+            for k, output in enumerate(outputs):
+                builder.store(values[output], place(k, loop.index), align=8)
+
+    return types.void(text, tile, count), generate
+
+
+@intrinsic
+def run(typing: Any, address: Any, array: Any, count: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[1]).data
+        kind = ir.FunctionType(ir.VoidType(), [data.type, args[2].type])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), [data, args[2]])
+
+    return types.void(types.intp, array, types.intp), generate
