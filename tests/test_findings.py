@@ -15,6 +15,7 @@ from scipy import stats
 
 import centile
 from centile.methods.factors import Factors, conditional, fit_factors, product_sums
+from centile.model.joint import learn_joint
 
 NAMES = [f"{side}_{name}_thickness" for name in DK[:12] for side in ("lh", "rh")]
 VENTRICLE = "Left-Lateral-Ventricle"
@@ -56,12 +57,14 @@ def test_missing_measures_are_dropped_exactly(seed):
         assert distance == pytest.approx(row[has] @ precision @ row[has], abs=1e-9)
 
 
-def test_the_factors_are_recovered_through_missing_cells():
+@pytest.mark.parametrize("missing", [0.2, 0.4])
+def test_the_factors_are_recovered_through_missing_cells(missing):
     rng = np.random.default_rng(0)
     loadings = rng.uniform(-0.6, 0.6, (15, 2))
     truth = loadings @ loadings.T + np.diag(1 - (loadings**2).sum(axis=1))
     z = rng.multivariate_normal(np.zeros(15), truth, 20_000)
-    found = fit_factors(product_sums(np.where(rng.random(z.shape) < 0.2, np.nan, z)), 2)
+    z[rng.random(z.shape) < missing] = np.nan
+    found = fit_factors(z, product_sums(z), 2)
     assert_allclose(found.loadings @ found.loadings.T + np.diag(found.unique), truth, atol=0.03)
 
 
@@ -165,6 +168,18 @@ def test_measures_never_seen_together_are_not_taken_as_unrelated(healthy):
     reference = people(600, 4)
     reference.loc[:299, NAMES[:12]] = reference.loc[300:, NAMES[12:]] = np.nan
     assert centile.fit(reference).findings(healthy).global_z_thickness.std() < 1.1
+
+
+def test_cohorts_with_different_measures_give_sound_factors():
+    """Only 30 people have both halves, so the pairs' correlations fit no one set of people."""
+    rng = np.random.default_rng(0)
+    loadings = rng.normal(0, 0.25, (80, 8)) + np.eye(8)[0]
+    z = rng.normal(size=(1200, 8)) @ loadings.T + rng.normal(0, 0.4, (1200, 80))
+    reference, new = np.split(z / z.std(axis=0), 2)
+    reference[30:400, :40] = reference[400:, 40:] = np.nan
+    joint = learn_joint(np.asfortranarray(reference), [f"m{k}" for k in range(80)])
+    focal = conditional(joint.factors, new).focal / joint.focal_scale
+    assert focal.std() == pytest.approx(1, abs=0.08)
 
 
 def test_an_implausible_value_does_not_clear_a_scan(model, healthy):

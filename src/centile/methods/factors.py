@@ -1,17 +1,22 @@
 """A factor model of z-scores, and what it says of each measure given a person's others."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from centile.arrays import Array
 from centile.parallel import slices
+from centile.terms.groups import Groups
 
 FARTHEST = 4.0
 """A z is held here when it informs on others, so that one failed region does not spread."""
 LEAST_UNIQUE, LEAST_PAIRS = 0.04, 10
 POWER_STEPS, EM_STEPS = 3, 10
 BATCH_CELLS = 4_000_000
+LEAST_OVERLAP = 0.5
+"""If under this share of people have some pair of measures, the pairs' correlations are of
+different people. They can then contradict one another, so the factors are fitted to the rows."""
 
 
 class Factors(NamedTuple):
@@ -36,8 +41,11 @@ def product_sums(z: Array) -> Array:
     return np.array([held.T @ held, counts.T @ counts])
 
 
-def fit_factors(sums: Array, count: int) -> Factors:
-    """By maximum likelihood, with the EM algorithm started from the principal components."""
+def fit_factors(z: Array, sums: Array, count: int) -> Factors:
+    """By maximum likelihood, with the EM algorithm started from the principal components.
+
+    `sums` are the `product_sums` of `z`.
+    """
     products = sums[0] / np.maximum(sums[1], 1)
     if (apart := sums[1] < LEAST_PAIRS).any():
         # Measures that few people have together are taken to share one factor, not to be unrelated.
@@ -58,24 +66,60 @@ def fit_factors(sums: Array, count: int) -> Factors:
         basis = np.linalg.qr(correlated(basis))[0]
     variances, turn = np.linalg.eigh(basis.T @ correlated(basis))
     loadings = basis @ turn * np.sqrt(np.maximum(variances, 0) * 0.8)
-    unique, identity = np.maximum(1 - np.vecdot(loadings, loadings), 0.1), np.eye(count)
-    for _ in range(EM_STEPS):
+
+    def step(loadings: Array, unique: Array) -> Factors:
         scaled = loadings / unique[:, None]
-        left = np.linalg.inv(identity + loadings.T @ scaled)
+        left = np.linalg.inv(np.eye(count) + loadings.T @ scaled)
         cross = correlated(weights := scaled @ left)
         loadings = cross @ np.linalg.inv(left + weights.T @ cross)
-        unique = np.maximum(1 - np.vecdot(loadings, cross), LEAST_UNIQUE)
+        return Factors(loadings, np.maximum(1 - np.vecdot(loadings, cross), LEAST_UNIQUE))
+
+    unique = np.maximum(1 - np.vecdot(loadings, loadings), 0.1)
+    gaps = sums[1].min() < LEAST_OVERLAP * len(z)
+    improved = _step_with_gaps(np.clip(z, -FARTHEST, FARTHEST) / sd.T) if gaps else step
+    for _ in range(EM_STEPS):
+        loadings, unique = improved(loadings, unique)
     total = np.vecdot(loadings, loadings) + unique
     return Factors(loadings / np.sqrt(total)[:, None], unique / total)
+
+
+def _step_with_gaps(z: Array) -> Callable[[Array, Array], Factors]:
+    """A step of EM in which each person informs on just the measures that they have."""
+    present, held = ~np.isnan(z), np.nan_to_num(z)
+    first, pattern = _patterns(present)
+    kept, people = present[first].astype(float), np.maximum(present.sum(axis=0), 1)
+
+    def step(loadings: Array, unique: Array) -> Factors:
+        scaled, identity = loadings / unique[:, None], np.eye(loadings.shape[1])
+        left = np.linalg.inv(
+            identity + np.tensordot(kept, scaled[..., None] * loadings[:, None], 1)
+        )
+        scores = left[pattern] @ (held @ scaled)[..., None]
+        moments = Groups(pattern, len(first)).sums(
+            (left[pattern] + scores * scores.mT).reshape(len(z), -1)
+        )
+        moments = (kept.T @ moments).reshape(-1, *identity.shape)
+        cross = held.T @ scores[..., 0]
+        loadings = np.linalg.solve(moments + 1e-6 * identity, cross[..., None])[..., 0]
+        unique = 1 - np.vecdot(loadings, cross) / people
+        # Scaling the factors to their own spread saves most of the steps.
+        spread = left[pattern].mean(axis=0) + scores[..., 0].T @ scores[..., 0] / len(z)
+        return Factors(loadings @ np.linalg.cholesky(spread), np.maximum(unique, LEAST_UNIQUE))
+
+    return step
+
+
+def _patterns(present: Array) -> tuple[Array, Array]:
+    """The first row with each pattern of gaps, and each row's pattern."""
+    packed = np.ascontiguousarray(np.packbits(present, axis=1))
+    return np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)[1:]
 
 
 def conditional(factors: Factors, z: Array) -> Conditional:
     """Missing measures are dropped exactly, once for each pattern of them."""
     (loadings, unique), present = factors, ~np.isnan(z)
     focal, distance = np.empty(z.shape), np.empty(len(z))
-    _, first, pattern = np.unique(
-        np.packbits(present, axis=1).view(f"V{-(-z.shape[1] // 8)}").ravel(), True, True
-    )
+    first, pattern = _patterns(present)
     held = np.clip(np.nan_to_num(z), -FARTHEST, FARTHEST)
     beyond, scaled = np.nan_to_num(z) - held, loadings / unique[:, None]
     for batch in slices(len(first), max(BATCH_CELLS // loadings.size, 1)):

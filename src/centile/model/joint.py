@@ -112,7 +112,7 @@ def learn_joint(z: Array, names: Sequence[str]) -> Joint:
     total, weights = product_sums(z), tissue_weights(names)
     focal, distance, overall = np.empty(z.shape), np.empty(len(z)), np.empty((len(weights), len(z)))
     for rows in (slice(k, None, FOLDS) for k in range(FOLDS)):
-        factors = fit_factors(total - product_sums(z[rows]), count)
+        factors = fit_factors(np.delete(z, rows, axis=0), total - product_sums(z[rows]), count)
         focal[rows], distance[rows] = conditional(factors, z[rows])
         overall[:, rows] = (
             np.nan_to_num(z[rows]) @ weights.T / sum_sds(factors, z[rows], weights)
@@ -128,7 +128,7 @@ def learn_joint(z: Array, names: Sequence[str]) -> Joint:
     measured = np.count_nonzero(~np.isnan(z), axis=1)
     return Joint(
         tuple(names),
-        *fit_factors(total, count),
+        *fit_factors(z, total, count),
         focal_scale,
         global_scale,
         rises,
