@@ -12,8 +12,9 @@ from centile.arrays import Array
 from centile.checkpoints import fingerprint
 from centile.data.ages import VisitAges, read_ages
 from centile.data.cells import Labels, labels, relabelled, row_names
+from centile.data.head_size import least_head_size
 from centile.data.headers import ID, ROW_INDEX, usual_role
-from centile.data.regions import is_brain_measure
+from centile.data.regions import ICV, is_brain_measure, region
 from centile.data.roles import role_lines, set_aside
 from centile.data.selection import Column, Selection, role_columns
 from centile.data.subjects import Subjects, visit_order
@@ -71,6 +72,8 @@ class Dataset:
     """How all this was decided."""
     related: Array | None = None
     """A number that relatives share."""
+    least_head: Array | None = None
+    """If head size is a covariate, what each row's volumes show that it must exceed."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -88,6 +91,7 @@ class Dataset:
             covariates=covariates,
             weight=None if self.weight is None else self.weight[rows],
             related=None if self.related is None else self.related[rows],
+            least_head=None if self.least_head is None else self.least_head[rows],
             carried=self.carried.iloc[rows],
             value_rows=self.value_rows[rows],
         )
@@ -270,6 +274,7 @@ def make_dataset(
         undated=ages.undated,
         notes=tuple(notes),
         related=related,
+        least_head=least_head_size(table) if ICV in map(region, used) else None,
     )
 
 

@@ -1,6 +1,7 @@
 """Stop a table whose units or sex codes differ from the model's, before it gets wrong scores."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,15 +9,21 @@ from centile.arrays import Array, spaced
 from centile.data.ages import NOT_YEARS
 from centile.data.dataset import Dataset
 from centile.data.headers import PER_YEAR
+from centile.data.regions import ICV, region
 from centile.data.sexes import check_undisputed, decoded, in_words, parse_codes
-from centile.errors import InputError, listing
+from centile.errors import InputError, counted, listing
 from centile.io.images import Stack
 from centile.model.cells import Cells, Match, locate, without_implausible
 from centile.model.plausibility import AGREEMENT, CLEAR_OF_ZERO, implausible, unit_words
 from centile.model.sex_codes import check_sex_codes
+from centile.model.sites import ADJUSTMENTS, NEW_SITE_CODES
 from centile.model.statuses import CODES
+from centile.notes import warn
 from centile.options import Scoring
 from centile.terms.variables import AGE, SEX, Numeric, take
+
+LEAST_HEAD_IN_MM3 = 100_000
+"""A smaller head size is in another unit, which its parts need not share."""
 
 
 def all_guarded(matches: Sequence[Match], dataset: Dataset, options: Scoring) -> list[Cells]:
@@ -42,9 +49,33 @@ def guarded(match: Match, dataset: Dataset, options: Scoring, first: bool = True
         check_measure_units(cells)
     # Images are judged whole, since disease may well empty a voxel.
     cells = cells if isinstance(dataset.values, Stack) else without_implausible(cells)
+    cells = without_failed_heads(cells)
     if first and sex and declared is None and not in_words(dataset.labels(sex)):
         check_sex_codes(cells, sex.header)
     return cells
+
+
+def without_failed_heads(cells: Cells) -> Cells:
+    """A head that is smaller than its brain makes every volume look large.
+
+    Such failures go by scanner, so a site's own controls make up for most of the error.
+    """
+    dataset, variables = cells.dataset, cells.submodel.variables
+    head = next((name for name in variables if region(name) == ICV), None)
+    if head is None or dataset.least_head is None or variables[head].typical < LEAST_HEAD_IN_MM3:
+        return cells
+    unknown = np.isin(cells.site_adjustment, [*map(ADJUSTMENTS.index, NEW_SITE_CODES)])
+    failed = unknown & (cells.covariates[head] < dataset.least_head)
+    lost = failed[:, None] & (cells.status == 0)
+    if not len(rows := np.flatnonzero(lost.any(axis=1))):
+        return cells
+    warn(
+        "implausible",
+        f"No scores that allow for head size in {counted(len(rows), 'row')} whose "
+        f"'{cells.columns[head].header}' is less than the brain inside it: {dataset.naming(rows)}. "
+        "In FreeSurfer, the usual cause is a failed Talairach registration.",
+    )
+    return replace(cells, status=np.where(lost, CODES["implausible"], cells.status))
 
 
 def _unit_error(names: Sequence[str], power: int) -> InputError:

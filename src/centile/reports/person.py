@@ -40,7 +40,7 @@ ROOMY_ROWS = 100
 NO_SCORE = {
     "missing": "the value, or something that its norm depends on, is missing",
     "out_of_range": "the reference has too few people like this in age, or in a covariate",
-    "implausible": "the value cannot be real, or would fit only in another unit",
+    "implausible": "the value or the head size cannot be real, or would fit only in another unit",
     "out_of_support": "the value is outside the range that the model can describe",
     "new_site": "the model has no controls from this site",
     "new_sex": "the reference has nobody of this sex",
