@@ -40,8 +40,8 @@ KEPT_BITS = 20
 CREDIT = Credit(
     name="open",
     about=(
-        "Healthy volunteers from seven open studies, mostly young adults: four in five were aged "
-        "18 to 30, and none was over 44. Over half are Australian twins and their siblings."
+        "Healthy volunteers from seven open studies, mostly young adults: five in six were aged "
+        "18 to 30, and none was over 44. Three in five are Australian twins and their siblings."
     ),
     software="FreeSurfer, of several versions from 5.3 on",
     licence="CC BY 4.0",
@@ -79,7 +79,7 @@ def fit_open(scans: pd.DataFrame) -> centile.Model:
             held_out.append(scores.pivot(index="id", columns="measure", values="z")[joined])
     # A fit joins only its own measures, but a person's thicknesses and volumes go together too.
     z = pd.concat(held_out, axis=1).dropna(thresh=2)
-    joint = learn_joint(np.ascontiguousarray(z), list(z))
+    joint = learn_joint(z.to_numpy(), list(z))
     return centile.Model(
         [
             replace(submodel, credit=CREDIT, joint=None if k else joint)

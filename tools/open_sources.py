@@ -25,8 +25,10 @@ VOLUMES = [
         for side in ("lh", "rh", "")
     ),
 ]
-OLDEST = 45
-"""Beyond it there are five people in their fifties, and then only one scanner's."""
+YOUNGEST_THICKNESS = 16
+"""Only QTIM has younger people. Their surfaces have more defects, and do not thin with age."""
+OLDEST, OLDEST_DESTRIEUX = 45, 40
+"""Past these ages there are a few people, then a gap, and then only one scanner's."""
 RETEST_YEARS = 3.5 / 12
 
 
@@ -49,6 +51,8 @@ def healthy_scans(folder: Path) -> pd.DataFrame:
     table["id"] = table["cohort"] + ":" + table["id"]
     table["site"] = "published:" + table["site"]
     table["visit"] = table["visit"].fillna(1).astype(int)
+    table.loc[table["age"] < YOUNGEST_THICKNESS, MEAN_THICKNESS + DK_THICKNESS] = float("nan")
+    table.loc[table["age"] >= OLDEST_DESTRIEUX, DESTRIEUX] = float("nan")
     return table[table["sex"].notna() & (table["age"] < OLDEST)].reset_index(drop=True)
 
 

@@ -1,0 +1,109 @@
+"""Ready norms on healthy people from cohorts that they never saw, with and without controls."""
+
+import logging
+from collections.abc import Iterator
+from importlib.resources import files
+
+import pandas as pd
+from harness import FCON1000, abide
+from new_sites import described
+
+import centile
+from centile.data.headers import meaning
+from centile.data.sides import is_derived
+from centile.model.scanners import kind_of
+
+CONTROLS, LARGER_SITE, DRAWS = 25, 28, 5
+OPEN = files("centile.norms") / "open.centile"
+KINDS = dict.fromkeys(["subcortical volume", "ventricle", "whole-brain volume"], "aseg volume")
+
+
+def fcon1000() -> pd.DataFrame:
+    table = centile.read(FCON1000).rename(columns={"sub_id": "id"})
+    return table.assign(sex=table["sex"].map({0: "F", 1: "M"}))
+
+
+def abide_controls() -> pd.DataFrame:
+    table = abide("*.tsv").query("DX_GROUP == 2")
+    people = {
+        "id": table.FILE_ID,
+        "site": table.SITE_ID,
+        "age": table.AGE_AT_SCAN,
+        "sex": table.SEX.map({1: "M", 2: "F"}),
+    }
+    return pd.DataFrame(people).join(table[list(filter(centile.region, table))])
+
+
+def kind(measure: str) -> str:
+    if is_derived(measure):
+        return "asymmetry"
+    return KINDS.get(found := kind_of(measure), found)
+
+
+def by_kind(scores: pd.DataFrame) -> pd.DataFrame:
+    scores = scores.dropna(subset="z")
+    kinds = scores["measure"].astype(str).map(kind)
+    groups = {
+        **dict(iter(scores.groupby(kinds))),
+        "all volumes": scores[kinds.str.endswith("volume")],
+    }
+    return pd.DataFrame(
+        {
+            name: {"people": g["id"].nunique(), "sites": g["site"].nunique(), **described(g["z"])}
+            for name, g in groups.items()
+        }
+    ).T
+
+
+def verdicts(findings: pd.DataFrame) -> dict[str, float]:
+    found = findings["finding"]
+    return {"a finding": 100 * found.sum() / len(found), "no verdict": 100 * found.isna().mean()}
+
+
+def adapted(
+    model: centile.Model, people: pd.DataFrame
+) -> Iterator[tuple[centile.Model, pd.DataFrame]]:
+    """For each draw of controls at the larger sites, the model and the people who are left."""
+    larger = people.groupby("site").filter(lambda site: len(site) >= LARGER_SITE)
+    for seed in range(DRAWS if len(larger) else 0):
+        controls = larger.groupby("site").sample(CONTROLS, random_state=seed)
+        yield model.adapt(controls, workers=1), larger.drop(controls.index)
+
+
+def accuracy(name: str, model: centile.Model, people: pd.DataFrame) -> None:
+    """`people` have the columns id, age, sex and site. Each counts once."""
+    spans = model.summary()[["measure", "age_low", "age_high"]]
+    people = people[people["age"].between(spans["age_low"].min(), spans["age_high"].max())]
+    scores, findings = {}, {}
+    for label, guards in {"No controls": True, "No controls or guards": False}.items():
+        options = {"new_sites": "population", "guards": guards, "workers": 1}
+        scores[label], findings[label] = (
+            model.score(people, **options),
+            model.findings(people, **options),
+        )
+    local, has = [], set(map(meaning, scores[label]["measure"].unique()))
+    # Controls count only within a measure's ages, so each span of ages has its own draws.
+    for (low, high), some in spans.groupby(["age_low", "age_high"])["measure"]:
+        within = people[people["age"].between(low, high)]
+        if has & set(map(meaning, some)):
+            local += [
+                m.score(others, measures=list(some), workers=1)
+                for m, others in adapted(model, within)
+            ]
+    scores["Adapted"] = pd.concat(local, ignore_index=True)
+    findings["Adapted"] = pd.concat(
+        m.findings(others, workers=1) for m, others in adapted(model, people)
+    )
+    print(f"{name}: {len(people)} people at {people['site'].nunique()} sites")
+    print(pd.concat({k: by_kind(v) for k, v in scores.items()}, axis=1).round(2).to_string())
+    print(pd.DataFrame({k: verdicts(v) for k, v in findings.items()}).round(1))
+
+
+def main() -> None:
+    logging.disable()
+    accuracy("open on fcon1000", centile.load(OPEN), fcon1000())
+    accuracy("open on ABIDE", centile.load(OPEN), abide_controls())
+
+
+if __name__ == "__main__":
+    main()
