@@ -66,6 +66,13 @@ def column_means(values: Array, weights: Array | None = None) -> Array:
         return values.sum(axis=0, dtype=float, where=present) / np.count_nonzero(present, axis=0)
 
 
+def zero_filled(values: Array) -> Array:
+    """A copy with 0 for NaN. It is several times quicker than `np.nan_to_num`."""
+    filled = values.copy()
+    filled[np.isnan(values)] = 0
+    return filled
+
+
 def centred(values: Array, weights: Array | None = None) -> Array:
     return values - column_means(values, weights)
 

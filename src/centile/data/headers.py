@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from centile.data.cells import NUMBER
 from centile.data.regions import region, stand_in
@@ -63,6 +63,7 @@ def usual_form(header: str) -> str | None:
     return next((form for form in forms if form in _ROLE_OF), None)
 
 
+@lru_cache(maxsize=4_096)
 def usual_role(header: str) -> str | None:
     return ID if FREESURFER_CORNER.fullmatch(header) else _ROLE_OF.get(usual_form(header) or "")
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from centile.arrays import Array
+from centile.arrays import Array, zero_filled
 from centile.parallel import slices
 
 FARTHEST = 4.0
@@ -32,8 +32,9 @@ def product_sums(z: Array) -> Array:
     """(2, measures, measures): the sums of products, and their numbers of terms."""
     held = np.clip(z, -FARTHEST, FARTHEST, dtype=np.float32, casting="same_kind")
     absent = np.isnan(held)
-    held[absent], counts = 0, (~absent).astype(np.float32)
-    return np.array([held.T @ held, counts.T @ counts])
+    held[absent], whole = 0, ~absent.any(axis=1)
+    partial = (~absent[~whole]).astype(np.float32)
+    return np.array([held.T @ held, partial.T @ partial + np.count_nonzero(whole)], np.float32)
 
 
 def fit_factors(sums: Array, count: int) -> Factors:
@@ -69,29 +70,36 @@ def fit_factors(sums: Array, count: int) -> Factors:
     return Factors(loadings / np.sqrt(total)[:, None], unique / total)
 
 
+def patterns(z: Array) -> tuple[Array, Array]:
+    """The distinct sets of measures that rows have, and which is each row's."""
+    present = ~np.isnan(z)
+    packed = np.packbits(present, axis=1).view(f"V{-(-z.shape[1] // 8)}").ravel()
+    _, first, pattern = np.unique(packed, True, True)
+    return present[first], pattern
+
+
 def conditional(factors: Factors, z: Array) -> Conditional:
     """Missing measures are dropped exactly, once for each pattern of them."""
-    (loadings, unique), present = factors, ~np.isnan(z)
-    focal, distance = np.empty(z.shape), np.empty(len(z))
-    _, first, pattern = np.unique(
-        np.packbits(present, axis=1).view(f"V{-(-z.shape[1] // 8)}").ravel(), True, True
-    )
-    held = np.clip(np.nan_to_num(z), -FARTHEST, FARTHEST)
-    beyond, scaled = np.nan_to_num(z) - held, loadings / unique[:, None]
-    for batch in slices(len(first), max(BATCH_CELLS // loadings.size, 1)):
+    (loadings, unique), (present, pattern) = factors, patterns(z)
+    focal, distance = np.empty_like(z), np.empty(len(z))
+    held = np.clip(filled := zero_filled(z), -FARTHEST, FARTHEST)
+    beyond, scaled = filled - held, loadings / unique[:, None]
+    toward, inverse = scaled.astype(z.dtype), (1 / unique).astype(z.dtype)
+    for batch in slices(len(present), max(BATCH_CELLS // loadings.size, 1)):
         # Woodbury's identity gives the precision of the measures that are present.
-        kept = present[first[batch], :, None] * scaled
+        kept = present[batch, :, None] * scaled
         left = np.linalg.inv(np.eye(loadings.shape[1]) + kept.mT @ loadings)
-        diagonal = 1 / unique - np.vecdot(scaled @ left, scaled)
+        diagonal = np.abs(1 / unique - np.vecdot(scaled @ left, scaled)).astype(z.dtype)
         inside = np.flatnonzero((pattern >= batch.start) & (pattern < batch.stop))
         for rows in (inside[part] for part in slices(len(inside), BATCH_CELLS // left[0].size)):
-            own = pattern[rows] - batch.start
-            scores = (left[own] @ (held[rows] @ scaled)[..., None])[..., 0]
-            pull, precision = held[rows] / unique - scores @ scaled.T, np.abs(diagonal[own])
-            focal[rows] = (pull + precision * beyond[rows]) / np.sqrt(precision)
-            extra = beyond[rows] * (2 * pull + precision * beyond[rows])
-            distance[rows] = np.sum(pull * held[rows] + extra, axis=1)
-    return Conditional(np.where(present, focal, np.nan), distance)
+            own, near, far = pattern[rows] - batch.start, held[rows], beyond[rows]
+            scores = (left[own] @ (near @ toward)[..., None])[..., 0].astype(z.dtype)
+            pull, precision = near * inverse - scores @ toward.T, diagonal[own]
+            whole = pull + precision * far
+            focal[rows] = whole / np.sqrt(precision)
+            distance[rows] = np.vecdot(pull, near) + np.vecdot(far, pull + whole)
+    focal[np.isnan(z)] = np.nan
+    return Conditional(focal, distance)
 
 
 def sum_variance(factors: Factors, weights: Array) -> Array:

@@ -5,14 +5,22 @@ All are learnt on people who were held out from the factors. None is any one per
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from centile.arrays import Array, column_means
+from centile.arrays import Array, column_means, zero_filled
 from centile.data.regions import ICV, STIV, region, swells
 from centile.data.sides import is_derived
-from centile.methods.factors import Factors, conditional, fit_factors, product_sums, sum_variance
+from centile.methods.factors import (
+    Factors,
+    conditional,
+    fit_factors,
+    patterns,
+    product_sums,
+    sum_variance,
+)
 
 FOLDS, MAX_FACTORS, PEOPLE_FOR_A_FACTOR = 5, 24, 20
 FALSE_ALARMS = 0.05
@@ -24,7 +32,10 @@ disease has spared would be called large."""
 GLOBAL, KINDS = "all", ("thickness", "area", "volume")
 MAX_RISE = 1.5
 """Of a cut-off over that of normal scores, so that a few failed scans cannot blind it."""
-CUTS = np.arange(1.5, 7.01, 0.05)
+LOWEST_CUT, CUT_STEP = 1.5, 0.05
+CUTS = np.arange(LOWEST_CUT, 7.01, CUT_STEP)
+PARTS = 4
+"""A count is scaled up for the measures that a person lacks, and kept to one part in this many."""
 CENTILES = np.array([1, 5, 10, 25, 50, 75, 90, 95, 97.5])
 
 
@@ -97,28 +108,28 @@ def tissue_weights(names: Sequence[str]) -> Array:
 
 def sum_sds(factors: Factors, z: Array, weights: Array) -> Array:
     """(rows; all and each kind): the SDs of the weighted sums of the z that each row has."""
-    present = ~np.isnan(z)
-    return np.sqrt([sum_variance(factors, present * each) for each in weights]).T
+    present, pattern = patterns(z)
+    return np.sqrt([sum_variance(factors, present * each) for each in weights]).T[pattern]
 
 
 def focal_evidence(z: Array, focal: Array) -> Array:
-    return np.where(z * np.sign(focal) >= LEAST_FOCAL_Z, np.abs(focal), 0)
+    return np.fmax(np.abs(focal) * (z * np.sign(focal) >= LEAST_FOCAL_Z), 0)
 
 
 @np.errstate(all="ignore")
 def learn_joint(z: Array, names: Sequence[str]) -> Joint:
     """`z` is (people, measures), and as wide as that of new people."""
     count = int(np.clip(min(len(z) // PEOPLE_FOR_A_FACTOR, len(names) // 3), 1, MAX_FACTORS))
-    total, weights = product_sums(z), tissue_weights(names)
-    focal, distance, overall = np.empty(z.shape), np.empty(len(z)), np.empty((len(weights), len(z)))
-    for rows in (slice(k, None, FOLDS) for k in range(FOLDS)):
-        factors = fit_factors(total - product_sums(z[rows]), count)
+    folds = [slice(k, None, FOLDS) for k in range(FOLDS)]
+    sums, weights = [product_sums(z[rows]) for rows in folds], tissue_weights(names)
+    total = reduce(np.add, sums)
+    focal, distance, overall = np.empty_like(z), np.empty(len(z)), np.empty((len(weights), len(z)))
+    for rows, own in zip(folds, sums, strict=True):
+        factors = fit_factors(total - own, count)
         focal[rows], distance[rows] = conditional(factors, z[rows])
-        overall[:, rows] = (
-            np.nan_to_num(z[rows]) @ weights.T / sum_sds(factors, z[rows], weights)
-        ).T
+        overall[:, rows] = (zero_filled(z[rows]) @ weights.T / sum_sds(factors, z[rows], weights)).T
     focal_scale, global_scale = _scale(focal), _scale(overall.T)
-    evidence = np.abs(z), focal_evidence(z, focal / focal_scale)
+    evidence = np.abs(z), focal_evidence(z, focal / focal_scale.astype(z.dtype))
     rises = np.array([_rises(each, ~np.isnan(z), SHARES["z"] * FALSE_ALARMS) for each in evidence])
     largest = np.fmax.reduce(np.abs(overall) / global_scale[:, None])
     alarms = SHARES["global"] * FALSE_ALARMS
@@ -148,17 +159,18 @@ def _scale(scores: Array) -> Array:
 
 def _rises(evidence: Array, present: Array, alarms: float) -> Array:
     """Real scores have heavier tails than normal ones, and failed scans have many far out."""
-    people, measures = evidence.shape
-    places = np.searchsorted(CUTS, np.nan_to_num(evidence)) + np.arange(people)[:, None] * (
-        len(CUTS) + 1
+    (people, measures), bins = evidence.shape, len(CUTS) + 1
+    passed = (
+        np.ceil(np.fmax(evidence - LOWEST_CUT, 0) / CUT_STEP).clip(max=len(CUTS)).astype(np.intp)
     )
-    counts = np.bincount(places.ravel(), minlength=people * (len(CUTS) + 1)).reshape(people, -1)
-    within = 1 - (measures - counts.cumsum(axis=1)[:, :-1]) / present.sum(axis=1, keepdims=True)
+    passed += np.arange(people)[:, None] * bins
+    counts = np.bincount(passed.ravel(), minlength=people * bins).reshape(people, bins)
+    shares = (measures - counts.cumsum(axis=1)[:, :-1]) / present.sum(axis=1, keepdims=True)
     # People differ only in how many measures they have beyond each cut, which is quick to tabulate.
-    beyond, which = np.unique(((1 - within) * measures).round(2), return_inverse=True)
-    people_with = np.bincount(
-        (which + np.arange(len(CUTS)) * len(beyond)).ravel(), minlength=len(CUTS) * len(beyond)
-    )
+    which = np.rint(shares * measures * PARTS).astype(np.intp)
+    beyond = np.arange(which.max() + 1) / PARTS
+    which += np.arange(len(CUTS)) * len(beyond)
+    people_with = np.bincount(which.ravel(), minlength=len(CUTS) * len(beyond))
     rises = []
     for size in 2 ** np.arange(np.ceil(np.log2(measures)) + 1):
         # The share of people who pass each cut in a random choice of so many measures.

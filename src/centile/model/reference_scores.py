@@ -40,7 +40,8 @@ def with_joint(
         z = np.hstack([_as_if_new(each, plan, people, workers) for each, plan in parts])
         names = np.array([name for each, _ in parts for name in each.measures])
         enough = np.count_nonzero(~np.isnan(z), axis=0) >= max(MIN_SHARE * len(z), 0.8 * MIN_PEOPLE)
-        z, names = z[:, (kept := enough & list(map(can_join, names)))], names[kept]
+        kept = enough & list(map(can_join, names))
+        z, names = z.compress(kept, axis=1), names[kept]
         z = z[np.count_nonzero(~np.isnan(z), axis=1) > 1]
     if len(names) < MIN_MEASURES or len(z) < MIN_PEOPLE:
         if measures > 1:
@@ -61,10 +62,12 @@ def _as_if_new(submodel: Submodel, plan: FitPlan, people: Dataset, workers: Work
     with muted():
         cells = without_implausible(locate(whole_match(submodel, plan.columns), people))
     norm = submodel.predict(cells.covariates, cells.measures, workers, uncertain=False)
-    z = np.where(cells.status == 0, norm.fitted_z(cells.values), np.nan)
+    # Single precision is ample for a sample's correlations, and twice as quick.
+    z = norm.fitted_z(cells.values).astype(np.float32)
+    z[cells.status != 0] = np.nan
     statistics = [stratum.statistics for stratum in submodel.strata]
     edf, n = (np.sum([getattr(each, name) for each in statistics], axis=0) for name in ("edf", "n"))
-    edf = np.nan_to_num(edf / n[:, None])
+    edf = np.nan_to_num(edf / n[:, None]).astype(np.float32)
     squares = np.minimum(z * z, 16)
     leverage = edf[:, 0] + squares * (edf[:, 1] / 2 + squares * edf[:, 2:].sum(axis=1) / 4)
     # A z that is widened gives back half of what holding it out would add.

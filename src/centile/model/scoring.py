@@ -168,8 +168,9 @@ def in_order(table: pd.DataFrame, submodels: Sequence[Submodel]) -> pd.DataFrame
     ranks = {meaning(name): k for k, name in enumerate(measure_order(submodels))}
     codes, names = pd.factorize(table["measure"])
     rank = np.array([ranks.get(meaning(name), len(ranks)) for name in names])[codes]
-    keys = [rank, table["row"].to_numpy()] if "row" in table else [rank]
-    return table.take(np.lexsort(keys)).reset_index(drop=True)
+    if "row" in table:
+        rank += table["row"].to_numpy() * (len(ranks) + 1)
+    return table.take(np.argsort(rank, kind="stable")).reset_index(drop=True)
 
 
 def wide_scores(

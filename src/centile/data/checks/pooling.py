@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from centile.arrays import Array, sorted_quantiles, spaced, split_by
+from centile.arrays import Array, sorted_quantiles, spaced, split_by, zero_filled
 from centile.data.ages import NOT_YEARS
 from centile.data.cells import Labels, missing
 from centile.data.checks.residuals import Residuals
@@ -151,7 +151,7 @@ def _reversed(residuals: Residuals, cells: Labels) -> Array:
     adjustment = residuals.adjusted(np.unique(places, return_inverse=True)[1], with_sex=False)
     z, parts = adjustment.z(residuals.values), Groups(part, len(cells.names) + 1)
     x = adjustment.left_of(np.where(sexes.any(axis=1), sexes[:, 1], np.nan)[:, None])
-    present, z = ~np.isnan(z), np.nan_to_num(z)
+    present, z = ~np.isnan(z), zero_filled(z)
 
     def expected(x: Array) -> Array:
         """Each person's z, as the other parts' difference between the sexes would have it."""
@@ -161,10 +161,7 @@ def _reversed(residuals: Residuals, cells: Labels) -> Array:
         # Only a difference that they clearly show says which way is right.
         return np.where((others > 1) & (effect**2 * others > 9), effect, 0)[part] * x * present
 
-    # The sexes' curves may cross, so people of the same age have the last word.
-    fifths = np.searchsorted(np.quantile(dataset.ages, [0.2, 0.4, 0.6, 0.8]), dataset.ages)
-    by_age = sum(expected(x * (fifths == k)[:, None]) for k in range(5))
-    agrees, shift = parts.sums(np.vecdot(by_age, z)) > 0, expected(x)
+    shift = expected(x)
     along, size = np.vecdot(shift, z), np.vecdot(shift, shift)
     total = parts.sums(size)
     slope = parts.sums(along) / total  # It is 1 if they agree, and -1 if the codes are reversed.
@@ -173,4 +170,9 @@ def _reversed(residuals: Residuals, cells: Labels) -> Array:
     error = np.sqrt(np.maximum(scatter, max(scatter.sum() / total.sum(), 1) * total)) / total
     fewer = parts.sums(sexes * (size[:, None] > 0) * 1.0).min(axis=1)
     backwards, unlike = stdtrit(2 * fewer - 2, ndtr(np.array([[3], [4.5]]))) * error
-    return ((slope < -backwards) & (1 - slope > unlike) & ~agrees)[1:]
+    if (opposed := (slope < -backwards) & (1 - slope > unlike)).any():
+        # The sexes' curves may cross, so people of the same age have the last word.
+        fifths = np.searchsorted(np.quantile(dataset.ages, [0.2, 0.4, 0.6, 0.8]), dataset.ages)
+        by_age = sum(expected(x * (fifths == k)[:, None]) for k in range(5))
+        opposed &= ~(parts.sums(np.vecdot(by_age, z)) > 0)
+    return opposed[1:]

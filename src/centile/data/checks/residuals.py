@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from centile.arrays import Array, column_means, sorted_quantiles, spaced
+from centile.arrays import Array, column_means, sorted_quantiles, spaced, zero_filled
 from centile.data.cells import Labels, labels
 from centile.data.dataset import Dataset
 from centile.data.regions import is_brain_measure
@@ -87,7 +87,7 @@ class Adjustment:
         self.spent = self.basis.shape[1] + len(np.unique(groups))
 
     def _centred(self, y: Array) -> Array:
-        present, y = ~np.isnan(y), np.nan_to_num(y)
+        present, y = ~np.isnan(y), zero_filled(y)
         means = self.groups.sums(y) / np.maximum(self.groups.counts(present), 1)
         return (y - means[self.groups.codes]) * present
 
