@@ -20,9 +20,15 @@ TRUTHS = {
         30,
     ),
     "childhood peak": ((1, 85), lambda age: 100 - 6 * np.log(age / 9) ** 2, 9),
-    # These two had no part in the choice of the method.
     "hump": ((10, 80), lambda age: 80 + 20 * np.exp(-(((age - 35) / 22) ** 2)), 35),
     "cubic": ((18, 90), lambda a: 100 - (a - 40) ** 2 * (0.01 + 6e-5 * (a - 40)), 40),
+    # These two had no part in the choice of the method.
+    "sine": ((5, 75), lambda age: 90 + 12 * np.cos((age - 28) / 20), 28),
+    "growth and loss": (
+        (2, 90),
+        lambda age: 110 * (1 - np.exp(-age / 6)) - 0.4 * age + 20,
+        6 * np.log(110 / 6 / 0.4),
+    ),
 }
 DESIGNS = {
     "500 people": (500, 0.07, {}),

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from centile.arrays import Array, PerMeasure
+from centile.arrays import UNKNOWN, Array, PerMeasure
 from centile.distributions.base import INTERVAL_Z, Evaluated, PredictiveDistribution, Tiles
 from centile.families import ALL_FAMILIES, Eta, Family, Pairs
 from centile.families.base import HALF_LOG_2PI
@@ -188,6 +188,8 @@ class Estimates(PerMeasure):
     covariance: Covariance
     group_sd: Array
     """The SD of each kind of group effect, on the standardised link scale."""
+    precision: Array = UNKNOWN
+    """Of each dense coefficient's prior, which says how far smoothing has pulled it to zero."""
 
     @classmethod
     def blank(cls, structure: Structure, m: int) -> "Estimates":
@@ -196,7 +198,13 @@ class Estimates(PerMeasure):
             np.zeros((m, p, p)), np.zeros((m, r * g, p)), np.zeros((m, r, r, g))
         )
         scale = Scale(np.zeros(m), np.ones(m), np.zeros(m))
-        return cls(scale, np.zeros((m, structure.size)), covariance, np.zeros((m, r)))
+        return cls(
+            scale,
+            np.zeros((m, structure.size)),
+            covariance,
+            np.zeros((m, r)),
+            np.zeros((m, p), np.float32),
+        )
 
 
 def predict_panels(

@@ -142,8 +142,10 @@ class RegressionMethod(Method[Problem]):
         if problem.fixed_sites is not None and not used.all():
             lacking = solution.converged & (problem.fixed_sites.counts(used) == 0).any(axis=0)
             covariance.dense[lacking] = _without_unknowable(covariance.dense[lacking])
+        precision = problem.smoothing.precision(solution.log_variance)
+        precision = precision[:, : problem.structure.dense_size].astype(np.float32)
         return BlockFit(
-            Estimates(scale, solution.coefficients, covariance, group_sd),
+            Estimates(scale, solution.coefficients, covariance, group_sd, precision),
             used,
             solution.log_likelihood + log_slope,
             solution.converged,

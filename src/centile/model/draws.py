@@ -1,4 +1,8 @@
-"""Draws of a fit's coefficients, for intervals of its median's slope and peak."""
+"""Draws of a fit's coefficients, for intervals of its median's slope and peak.
+
+Smoothing flattens a curve, and that biases its slope far more than its height. So the draws are
+centred on the fit with its estimated bias taken out, and have that estimate's larger variance.
+"""
 
 from dataclasses import replace
 
@@ -8,80 +12,54 @@ from centile.arrays import Array
 from centile.distributions.base import Predicts
 from centile.distributions.hurdle import Hurdle
 from centile.distributions.regression import Estimates, Regression
-from centile.model.curves import spread_ages
-from centile.model.submodel import Share, Submodel
 from centile.solver.arrow import Covariance
-from centile.solver.design import Design
-from centile.terms.variables import AGE, SEX, Covariates, levels_of, take
 
 DRAWS = 1_000
-STAND_INS = 100
-"""How many ages stand in for the reference's people."""
+PRIOR_KEPT = 0.2
+"""Of the variance that comes from the penalty and not from the data. It belongs to fine wiggles,
+which hardly move a curve but rule its slope, and smooth truths have few of them."""
+BIAS_DOUBT = 0.5
+"""The estimate of the bias is itself smoothed. This share of its square is added as variance."""
 
 
-def with_draws(submodel: Submodel, share: Share, measure: Array, enough: float) -> Predicts:
-    """A norm whose measures are one measure's fit, and then the draws. See `_damped`."""
+def with_draws(norm: Predicts, measure: Array) -> Predicts:
+    """A norm whose measures are one measure's fit, and then the draws."""
     # Each measure starts afresh, so that it does not matter which others were asked for.
-    norm, rng = share.norm, np.random.default_rng(0)
-    people, counts = _stand_ins(submodel, share, int(measure[0]))
+    rng = np.random.default_rng(0)
 
     def drawn(part: Predicts) -> Regression:
         assert isinstance(part, Regression)
-        fit = part.estimates[measure]
-        root = _root(fit.covariance.dense[0])
-        if counts.any():
-            sensitivity = _sensitivity(part, fit, people) * np.sqrt(counts)[:, None]
-            root = _damped(root, sensitivity, enough)
-        return replace(part, estimates=_draws(fit, root, rng))
+        return replace(part, estimates=_draws(part.estimates[measure], rng))
 
     return Hurdle(drawn(norm.share), drawn(norm.size)) if isinstance(norm, Hurdle) else drawn(norm)
 
 
-def _stand_ins(submodel: Submodel, share: Share, measure: int) -> tuple[Covariates, Array]:
-    """Rows of each age and sex, and how many of the reference's people each stands for."""
-    age, bands = submodel.age, share.stratum.statistics.coverage.ages[measure]
-    edges = spread_ages(age.minimum, age.maximum, STAND_INS + 1)
-    counts = np.diff(np.interp(edges, age.edges(len(bands)), np.r_[0, np.cumsum(bands)]))
-    sexes = 1 if submodel.by == SEX else len(levels_of(submodel.variables, SEX)) or 1
-    people = {**take(share.covariates, np.zeros(sexes * STAND_INS, dtype=np.intp))}
-    people[AGE] = np.tile((edges[1:] + edges[:-1]) / 2, sexes)
-    if sexes > 1:
-        people[SEX] = np.repeat(np.arange(sexes), STAND_INS)
-    return people, np.tile(counts / sexes, sexes)
+def corrected(coefficients: Array, covariance: Array, precision: Array) -> tuple[Array, Array]:
+    """What undoes the pull of the prior, and the covariance of the coefficients once it is added.
 
-
-@np.errstate(all="ignore")
-def _sensitivity(norm: Regression, fit: Estimates, people: Covariates) -> Array:
-    """(rows, dense coefficients): the gradient of z at the median."""
-    design, parameters = Design(norm.structure, people, False), range(len(norm.family.links))
-    eta = [design.predict(fit.coefficients, k) for k in parameters]
-    slopes = norm.family.z_gradient(norm.family.quantile(np.zeros(()), eta), eta)
-    dense = np.eye(norm.structure.dense_size, norm.structure.size)
-    return np.nan_to_num(np.sum([slopes[k] * design.predict(dense, k) for k in parameters], axis=0))
-
-
-def _damped(root: Array, sensitivity: Array, enough: float) -> Array:
-    """Shrink the fine wiggles whose variance comes from the penalty, and not from the data.
-
-    They hardly move a curve, but they rule its slope, and smooth truths do not have them. With
-    covariance V and information I, each eigenvalue of V I is the data's share in one direction.
-    A direction keeps all its variance if that share is `enough`. At 1, this gives V I V: the
-    covariance of the estimates over repeated samples.
+    With covariance V and prior precision S, the bias is -V S b, and V - V S V is the variance
+    over repeated samples.
     """
-    moved = sensitivity @ root
-    shares, directions = np.linalg.eigh(moved.T @ moved)
-    kept = np.sqrt(np.clip(shares / enough, 0, 1))
-    return np.asarray(root @ (directions * kept) @ directions.T)
+    pull = covariance * precision
+    correction, undone = pull @ coefficients, np.eye(len(pull)) + pull
+    variance = undone @ (covariance - (1 - PRIOR_KEPT) * pull @ covariance) @ undone.T
+    return correction, variance + BIAS_DOUBT * np.outer(correction, correction)
 
 
-def _draws(fit: Estimates, root: Array, rng: np.random.Generator) -> Estimates:
-    covariance, half = fit.covariance, DRAWS // 2
-    dense = root @ rng.standard_normal((len(root), half))
-    roots = _root(covariance.conditional[0].transpose(2, 0, 1))
-    within = (roots @ rng.standard_normal((*roots.shape[:2], half))).swapaxes(0, 1)
-    errors = np.vstack([dense, within.reshape(-1, half) - covariance.coupling[0] @ dense]).T
-    # Mirrored pairs centre the draws on the fit.
-    coefficients = fit.coefficients + np.vstack([0 * errors[:1], errors, -errors])
+def _draws(fit: Estimates, rng: np.random.Generator) -> Estimates:
+    covariance, size = fit.covariance, fit.covariance.dense.shape[1]
+    precision = fit.precision[0] if fit.precision.size else np.zeros(size)
+    correction, variance = corrected(fit.coefficients[0, :size], covariance.dense[0], precision)
+
+    def mirrored(roots: Array) -> Array:
+        """Pairs of opposite errors keep the draws centred."""
+        errors = roots @ rng.standard_normal((*roots.shape[:-1], DRAWS // 2))
+        return np.concatenate([errors, -errors], axis=-1)
+
+    dense = correction[:, None] + mirrored(_root(variance))
+    within = mirrored(_root(covariance.conditional[0].transpose(2, 0, 1))).swapaxes(0, 1)
+    errors = np.vstack([dense, within.reshape(-1, DRAWS) - covariance.coupling[0] @ dense]).T
+    coefficients = fit.coefficients + np.vstack([0 * errors[:1], errors])
     scale, unused = fit.scale[np.zeros(1 + DRAWS, dtype=np.intp)], np.zeros((1 + DRAWS, 0))
     return Estimates(scale, coefficients, Covariance(unused, unused, unused), unused)
 

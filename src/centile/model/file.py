@@ -76,7 +76,7 @@ _TAGS: dict[str, tuple[type, str]] = {
         "measures loadings unique focal_scale global_scale rises global_rise distances",
     ),
     "hurdle": (Hurdle, "share size"),
-    "estimates": (Estimates, "scale coefficients covariance group_sd"),
+    "estimates": (Estimates, "scale coefficients covariance group_sd precision"),
     "scale": (Scale, "centre spread bend"),
     "covariance": (Covariance, "dense coupling conditional"),
     "structure": (Structure, "variables predictors group grouped"),

@@ -20,8 +20,6 @@ TAILS = 0.025, 0.975
 STEP = 1e-4
 """Of a central difference, as a share of the range of ages."""
 PEAK_POINTS = 200
-FOR_PEAKS, FOR_RATES = 1.0, 0.7
-"""See `draws._damped`. Rates keep more, as they reach the ends, where smoothing biases a slope."""
 
 
 def rates(grid: Grid) -> pd.DataFrame:
@@ -30,7 +28,7 @@ def rates(grid: Grid) -> pd.DataFrame:
     sides = np.clip(sides, age.low, age.high)
     both = take(grid.covariates, np.tile(np.arange(grid.points), 2)) | {AGE: sides.ravel()}
     numbers = np.full((3, len(grid.measures), grid.points), np.nan)
-    for k, medians in enumerate(_medians(submodel, both, grid.measures, FOR_RATES)):
+    for k, medians in enumerate(_medians(submodel, both, grid.measures)):
         with np.errstate(all="ignore"):
             slopes = (medians[grid.points :] - medians[: grid.points]) / np.diff(sides.T)
             numbers[:, k] = _with_interval(slopes)
@@ -43,7 +41,7 @@ def peaks(submodel: Submodel, held: Mapping[str, float], measures: Array) -> pd.
     status = grid.status().reshape(len(measures), -1, len(ages))
     numbers = np.full((4, *status.shape[:2]), np.nan)
     reasons = np.full(status.shape[:2], "", dtype=object)
-    for k, medians in enumerate(_medians(submodel, grid.covariates, measures, FOR_PEAKS)):
+    for k, medians in enumerate(_medians(submodel, grid.covariates, measures)):
         for sex, curves in enumerate(np.split(medians, status.shape[1])):
             if (supported := status[k, sex] == 0).any():
                 numbers[:, k, sex], reasons[k, sex] = _peak(ages, curves, supported)
@@ -84,9 +82,7 @@ def _with_interval(values: Array) -> Array:
     return np.array([estimate, np.minimum(low, estimate), np.maximum(high, estimate)])
 
 
-def _medians(
-    submodel: Submodel, covariates: Covariates, measures: Array, enough: float
-) -> Iterator[Array]:
+def _medians(submodel: Submodel, covariates: Covariates, measures: Array) -> Iterator[Array]:
     """For each measure, (rows, curves): the fit's own median, and then those of any draws."""
     own = submodel.strata[0].norm
     drawn = isinstance(own, Hurdle) or (isinstance(own, Regression) and own.widening != "unknown")
@@ -103,7 +99,7 @@ def _medians(
         for share in shares:
             rows, people = share.rows, share.covariates
             columns = np.arange(1 + DRAWS) if drawn else measure
-            norm = with_draws(submodel, share, measure, enough) if drawn else share.norm
+            norm = with_draws(share.norm, measure) if drawn else share.norm
             for run, tile in norm.predict(people, False)[0](columns):
                 if submodel.bounds is not None:
                     # Whole steps have no slope, so this is the median before rounding.

@@ -124,6 +124,7 @@ def with_offsets(base: Regression, offsets: Offsets) -> Regression:
         np.hstack([dense, offsets.effects.reshape(m, -1)]),
         Covariance(old.covariance.dense, offsets.coupling, offsets.conditional),
         np.zeros((m, r)),
+        old.precision,
     )
     return replace(base, structure=structure, widening="full", estimates=estimates)
 
