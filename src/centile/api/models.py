@@ -3,12 +3,11 @@
 What only some calls need is imported where it is used, so that each command starts sooner.
 """
 
-import io
 import shutil
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ from centile.api.signatures import function, variadic
 from centile.api.tables import saved, selected
 from centile.errors import InputError
 from centile.io.archive import check_model_output
-from centile.io.files import is_path, name_of, read_bytes, written
+from centile.io.files import is_path, written
 from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
 from centile.io.writing import table_format, write
@@ -29,7 +28,7 @@ from centile.model.harmonizing import prepared_table, with_typed_ages, without_h
 from centile.model.planning import plan_fit
 from centile.model.reference_scores import with_joint
 from centile.model.sex_codes import with_sex_codes
-from centile.model.submodel import Submodel, combined
+from centile.model.submodel import combined
 from centile.model.ties import find_ties
 from centile.model.visits import with_course
 from centile.notes import muted
@@ -42,7 +41,6 @@ from centile.options import (
     Import,
     ModelLike,
     ModelSpec,
-    Schema,
     Scoring,
     Source,
 )
@@ -147,34 +145,13 @@ def combine(options: Combine, *models: ModelLike) -> Model:
 
 @variadic(Import)
 def import_model(options: Import, *sources: Source) -> Model:
-    """Turn lifespan charts' FIT files, or tables of L, M and S, into one ordinary model.
+    """Turn published brain charts, or tables of L, M and S, into one ordinary model.
 
-    The sources are files, folders of FIT files, or DataFrames.
+    The sources are the lifespan charts' FIT files, the PCN charts' zip files and lists of sites,
+    folders of those, or tables.
     """
+    from centile.norms.sources import imported
+
     check_model_output(options.output)
-    found: list[Any] = []
-    for source in sources:
-        folder = is_path(source) and Path(source).is_dir()
-        found += sorted(name_of(source).glob("FIT_*")) if folder else [source]
-    if not found or (options.name and found[1:]):
-        raise InputError("Give FIT files or LMS tables to import, and just one with a name.")
-    submodels = [submodel for source in found for submodel in _imported(source, options)]
-    return kept(
-        Model(combined([each.with_note(options.note) for each in submodels])), options.output
-    )
-
-
-def _imported(source: Source, options: Import) -> list[Submodel]:
-    from centile.io.rds import is_rds
-    from centile.norms.lifespan import lifespan_chart
-    from centile.norms.lms import lms_submodels
-
-    path = Path("value") if isinstance(source, pd.DataFrame) else name_of(source, "value")
-    if not isinstance(source, pd.DataFrame):
-        content = read_bytes(path, None if is_path(source) else cast("IO[Any]", source))
-        if is_rds(content, path):
-            return [lifespan_chart(content, path, options.name, options.fs_version)]
-        source = io.BytesIO(content)
-        source.name = str(path)
-    name = options.name or path.name.partition(".")[0]
-    return lms_submodels(as_table(source), name, Schema.of(options))
+    submodels = [each.with_note(options.note) for each in imported(sources, options)]
+    return kept(Model(combined(submodels)), options.output)

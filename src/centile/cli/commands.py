@@ -123,13 +123,13 @@ def change(model: ModelFile, data: list[Path], /, *, output: Path, **given: Any)
 
 @command(options.Import)
 def import_(
-    files: Annotated[list[Path], "Your own FIT files, a folder of them, or LMS tables."],
+    files: Annotated[list[Path], "FIT files, PCN zips and site lists, folders, or LMS tables."],
     /,
     *,
     output: Path,
     **given: Any,
 ) -> None:
-    """Turn published lifespan charts, or tables of L, M and S, into a model."""
+    """Turn published brain charts, or tables of L, M and S, into a model."""
     model = centile.import_model(*files, output=output, **given)
     _wrote(output, f", with {listing(model.measures, 12)}.")
 

@@ -41,6 +41,8 @@ REFERENCES = {
     "Royston and Altman, 1994": "Royston P, Altman DG (1994). Regression using fractional"
     " polynomials of continuous covariates: parsimonious parametric modelling. Applied Statistics"
     " 43, 429-467.",
+    "Rutherford et al., 2022": "Rutherford S, Fraza C, Dinga R, et al. (2022). Charting brain"
+    " growth and aging at high spatial precision. eLife 11, e72904.",
 }
 _GAMLSS = (
     "a generalised additive model for location, scale and shape (Rigby and Stasinopoulos, 2005)"
@@ -58,6 +60,7 @@ _METHODS = {
 }
 _IMPORTED = {
     "lifespan": "the published lifespan brain charts (Bethlehem et al., 2022)",
+    "pcn": "the published PCN brain charts (Rutherford et al., 2022)",
     "lms-table": "a table of L, M and S by age (Cole and Green, 1992)",
 }
 # A line of a model's description, by how it starts, and the sentence that its words go into.

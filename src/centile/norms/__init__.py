@@ -2,13 +2,17 @@
 
 import numpy as np
 
+from centile.arrays import Array
 from centile.distributions.base import Norm
 from centile.methods.base import FitStatistics, Stratum
 from centile.methods.coverage import Coverage
 from centile.terms.variables import AVERAGE, SITE, Variables
 
+STUDY_PREFIX = "published:"
+"""Keeps a user's own site from being taken for a published study of the same name."""
 
-def given_stratum(norm: Norm, variables: Variables, people: int) -> Stratum:
+
+def given_stratum(norm: Norm, variables: Variables, people: int | Array) -> Stratum:
     m = norm.estimates.count
     row = {
         name: np.array([AVERAGE if name == SITE else variable.typical])

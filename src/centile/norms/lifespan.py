@@ -12,8 +12,9 @@ from centile.distributions.regression import Estimates, Regression
 from centile.errors import InputError, listing
 from centile.io.rds import Value, read_rds
 from centile.methods.preparation import Preparation
+from centile.model.credit import Credit
 from centile.model.submodel import Submodel
-from centile.norms import given_stratum
+from centile.norms import STUDY_PREFIX, given_stratum
 from centile.terms.shapes import Levels, Powers, PowersOfLog
 from centile.terms.structure import Predictor, Structure
 from centile.terms.term import Term
@@ -23,8 +24,17 @@ VERSION = "fs_version"
 UNIT = 10_000
 DAYS_TO_BIRTH, DAYS_A_YEAR = 280, 365.25
 BEFORE_BIRTH = {"GMV": -0.45, "WMV": -0.45, "sGMV": -0.45, "Ventricles": -0.45, "TCV": -0.45}
-STUDY_PREFIX = "published:"
-"""Keeps a user's own site from being taken for a published study of the same name."""
+CREDIT = Credit(
+    name="lifespan",
+    about="The lifespan brain charts describe up to about 100,000 people in over 100 studies, from "
+    "before birth to the age of 100. They do not allow for head size.",
+    software="FreeSurfer, mostly versions 5.3 and 6, and other tools for infants",
+    licence="CC BY-NC-ND 4.0",
+    citations=(
+        "Bethlehem RAI, Seidlitz J, White SR, et al. (2022). Brain charts for the human lifespan. "
+        "Nature 604, 525-533.",
+    ),
+)
 
 # The original files leave out their versions' names, which the refitted ones have.
 _LATER = ("FS53", "FS6_T1", "FS6_T1T2", "FSInfant")
@@ -87,7 +97,8 @@ def _submodel(param: Value, name: str | None, version: str | None) -> Submodel:
     )
     fitted = tuple(names), variables, Preparation(), None, (stratum,), (SITE, VERSION)
     headers, assumed = {name: name for name in variables}, {VERSION: code, SITE: AVERAGE}
-    return Submodel(*fitted, "lifespan", people, headers, Coding({}, None), lines, None, assumed)
+    described = "lifespan", people, headers, Coding({}, None), lines
+    return Submodel(*fitted, *described, assumed=assumed, credit=CREDIT)
 
 
 def _version_code(version: str, versions: tuple[str, ...], chart: str) -> int:
