@@ -125,7 +125,7 @@ def learn_joint(z: Array, names: Sequence[str]) -> Joint:
     total = reduce(np.add, sums)
     focal, distance, overall = np.empty_like(z), np.empty(len(z)), np.empty((len(weights), len(z)))
     for rows, own in zip(folds, sums, strict=True):
-        factors = fit_factors(total - own, count)
+        factors = fit_factors(np.delete(z, rows, axis=0), total - own, count)
         focal[rows], distance[rows] = conditional(factors, z[rows])
         overall[:, rows] = (zero_filled(z[rows]) @ weights.T / sum_sds(factors, z[rows], weights)).T
     focal_scale, global_scale = _scale(focal), _scale(overall.T)
@@ -139,7 +139,7 @@ def learn_joint(z: Array, names: Sequence[str]) -> Joint:
     measured = np.count_nonzero(~np.isnan(z), axis=1)
     return Joint(
         tuple(names),
-        *fit_factors(total, count),
+        *fit_factors(z, total, count),
         focal_scale,
         global_scale,
         rises,
