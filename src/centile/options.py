@@ -499,6 +499,10 @@ class Import(AgeAndSex):
     note: OwnWords = None
 
 
+class Norms(Options):
+    output: TableOutput = None
+
+
 class Combine(Options):
     sex_codes: Annotated[
         SexCodes | None, Form.TEXT, "What the codes mean in models that do not say, as in 0=F,1=M."
@@ -601,11 +605,15 @@ class Predict(OfScores, kw_only=False):
 
 
 class Report(Scoring, Drawn, Run, kw_only=False):
-    model: Annotated[ModelLike, Form.INPUT, "A model, or its file."]
+    model: Annotated[ModelLike, Form.INPUT, "A model, its file, or the name of ready norms."]
     data: Annotated[OptionalData, "The people. Without them, the page is of the model."] = None
     _: KW_ONLY
     output: Annotated[File, Form.OUTPUT, "An .html or .pdf file; for several people, a folder."]
-    person: Annotated[Sequence[str] | str | None, Form.REPEATED, "An ID, or * for everyone."] = None
+    person: Annotated[
+        Sequence[str] | str | None,
+        Form.REPEATED,
+        "An ID, or * for everyone. A lone person needs none.",
+    ] = None
     controls: Annotated[
         OptionalData, "Healthy people's held-out scores, to rank the overall centile among."
     ] = None

@@ -15,7 +15,7 @@ from centile.data.table import Table
 from centile.distributions.base import INTERVAL_Z
 from centile.errors import InputError
 from centile.methods.factors import Factors, conditional, with_scanner
-from centile.model.cells import Cells
+from centile.model.cells import Cells, row_adjustments
 from centile.model.joint import (
     FALSE_ALARMS,
     GLOBAL,
@@ -254,7 +254,7 @@ def findings_table(assessment: Assessment, located: Sequence[Cells]) -> pd.DataF
                 if not np.isnan(scores).all()
             },
             "scored": scored,
-            SITE_ADJUSTMENT: adjustment_names(located[0].site_adjustment),
+            SITE_ADJUSTMENT: adjustment_names(row_adjustments(located)),
         }
     )
     return with_carried([table], dataset, {})

@@ -5,6 +5,7 @@ What only some calls need is imported where it is used, so that each command sta
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, cast
 
 import pandas as pd
@@ -30,6 +31,7 @@ from centile.model.scoring import in_order, score, wide_scores, with_carried
 from centile.model.sites import SITE_ADJUSTMENT
 from centile.model.submodel import Submodel, measure_order, select
 from centile.model.summary import describe, summary_table
+from centile.norms.catalogue import NAMES, named_submodels, norms_name
 from centile.notes import Note, inform
 from centile.options import (
     CHART_CENTILES,
@@ -355,11 +357,22 @@ class Model:
         return map(draw_chart, with_courses(plain, chosen, located, controls, options))
 
 
+def opened(file: File) -> Sequence[Submodel] | VoxelLayout:
+    """From a model's file, or from the name of ready norms."""
+    if name := norms_name(file):
+        return named_submodels(name)
+    if is_path(file) and not Path(file).suffix and not Path(file).exists():
+        raise InputError(
+            f"There is no model file {file}, and the ready norms are {listing(NAMES)}."
+        )
+    return read_model(file)
+
+
 def submodels_of(model: ModelLike) -> Sequence[Submodel]:
     """Those of a model of a table's columns, which is opened if it is a file."""
     if not (isinstance(model, Model) or is_path(model) or hasattr(model, "read")):
         raise InputError(f"This takes a model, or its file; not {model!r}.")
-    found = model.submodels if isinstance(model, Model) else read_model(cast("File", model))
+    found = model.submodels if isinstance(model, Model) else opened(cast("File", model))
     if isinstance(found, VoxelLayout | StoredBlocks):
         name = name_of(model, "This")
         raise InputError(f"{name} is a model of images, which only score, adapt and info can use.")

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from centile.api.model import Model, kept, submodels_of
+from centile.api.model import Model, kept, opened, submodels_of
 from centile.api.signatures import function, variadic
 from centile.api.tables import saved, selected
 from centile.errors import InputError
@@ -22,7 +22,7 @@ from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
 from centile.io.writing import table_format, write
 from centile.methods.without_lumps import SIDES
-from centile.model.file import StoredBlocks, read_model
+from centile.model.file import StoredBlocks
 from centile.model.fitting import fit_plans
 from centile.model.harmonizing import prepared_table, with_typed_ages, without_heavy_ties
 from centile.model.planning import plan_fit
@@ -115,8 +115,11 @@ def harmonize(options: Harmonize) -> pd.DataFrame:
 
 
 def load(path: File) -> Model:
-    """Open a saved model, from a path or an open file. One of images is an `ImageModel`."""
-    found = read_model(path)
+    """Open a saved model, from a path or an open file; or ready norms, such as "open", by name.
+
+    A model of images is an `ImageModel`.
+    """
+    found = opened(path)
     if not isinstance(found, VoxelLayout):
         return Model(found)
     from centile.api.images import ImageModel

@@ -49,6 +49,8 @@ def report(options: Report) -> list[Path]:
     located = cells_of(submodels, selection, options, options.measures, filter(None, [group]))
     located = in_table_order(located, submodels)
     dataset = located[0].dataset
+    if not wanted and len(np.unique(dataset.person)) == 1:
+        wanted = [EVERY_VALUE]
     visits = _visits(dataset, wanted) if wanted else []
     if dataset.undated and any(np.isnan(dataset.ages[rows]).any() for rows in visits):
         raise InputError(dataset.undated)

@@ -16,7 +16,7 @@ from centile.api.models import cv_scores, fit
 from centile.arrays import Array
 from centile.data.cells import label
 from centile.errors import InputError, counted
-from centile.model.sites import unseen_sites
+from centile.model.sites import SITE_ADJUSTMENT, unseen_sites
 from centile.notes import muted, warn
 from centile.options import PathLike, Schema
 from centile.terms.variables import SEX, levels_of
@@ -90,7 +90,7 @@ class ZScorer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         scores = self.model_.score(
             X, measures=measures, wide=True, new_sites=new_sites, guards=guards, **options
         )
-        return scores.iloc[:, 2:]
+        return scores.iloc[:, 2:].drop(columns=SITE_ADJUSTMENT, errors="ignore")
 
     def transform(self, X: pd.DataFrame) -> Array:
         check_is_fitted(self)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from textwrap import fill
 from typing import Annotated, Any
 
 import centile
@@ -10,7 +11,7 @@ from centile.cli.derive import Command
 from centile.errors import InputError, counted, listing
 from centile.notes import inform
 
-ModelFile = Annotated[Path, "A file from `centile fit`, `adapt`, `import` or `combine`."]
+ModelFile = Annotated[Path, "A model's file, or a name from `centile norms`, such as open."]
 
 COMMANDS: dict[str, tuple[type[options.Options], Command]] = {}
 
@@ -35,8 +36,28 @@ def _maps_beside(model: Path) -> Path:
 @command(options.Demo)
 def demo(**given: Any) -> None:
     """Fit a synthetic cohort, score its patients, and write the reports."""
-    for path in centile.demo(**given):
+    paths = centile.demo(**given)
+    for path in paths:
         _wrote(path)
+    inform("wrote", f"Start with one patient's report: open {paths[-1]} in a browser.")
+
+
+@command(options.Norms)
+def norms(**given: Any) -> None:
+    """List the ready norms, which need no cohort of your own."""
+    for each in centile.norms(**given).itertuples():
+        place = "at hand" if each.at_hand else "downloaded on first use"
+        print(
+            f"{each.name} ({place})",
+            f"People: up to {each.people:,}, scored from age {each.age_low:.3g} to "
+            f"{each.age_high:.3g}",
+            f"Measures: {each.measures}, from {each.software}",
+            f"Licence: {each.licence}",
+            fill(each.about, 98, subsequent_indent="  "),
+            sep="\n  ",
+            end="\n\n",
+        )
+    print("A name stands for a model's file, as in: centile info open")
 
 
 @command(options.Collect)
@@ -166,8 +187,10 @@ def _show(result: object, output: Path) -> None:
 def evaluate(data: list[Path], /, *, output: Path, **given: Any) -> None:
     """Say whether a model fits healthy people that it has not seen."""
     from centile.io.archive import is_archive
+    from centile.norms.catalogue import norms_name
 
-    if "model" not in given and data[1:] and is_archive(data[0]):
+    named = norms_name(data[0]) and not data[0].exists()
+    if "model" not in given and data[1:] and (named or is_archive(data[0])):
         given["model"], *data = data
     _show(centile.evaluate(data, output=output, **given), output)
 
@@ -193,7 +216,9 @@ def predict(scores: list[Path], /, *, output: Path, **given: Any) -> None:
 
 
 @command(options.Report)
-def report(model: Path, data: list[Path] | None = None, /, *, output: Path, **given: Any) -> None:
+def report(
+    model: ModelFile, data: list[Path] | None = None, /, *, output: Path, **given: Any
+) -> None:
     """Write an HTML page about a model, a cohort or a person."""
     paths = centile.report(model, data or None, output=output, **given)
     inform("wrote", f"Wrote {counted(len(paths), 'report')} to {output}")

@@ -263,3 +263,8 @@ def _match_numeric(dataset: Dataset, column: Column, variable: Numeric) -> tuple
         )
     status = np.select([outside, np.isnan(values)], [CODES["out_of_range"], CODES["missing"]])
     return np.where(status == 0, values, variable.typical), status
+
+
+def row_adjustments(located: Sequence[Cells]) -> Array:
+    """One for each row. Where a model's parts differ, it is the one that knows the site least."""
+    return np.asarray(np.max([cells.site_adjustment for cells in located], axis=0))

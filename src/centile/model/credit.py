@@ -12,3 +12,12 @@ class Credit:
     """What measured the reference."""
     licence: str
     citations: tuple[str, ...]
+
+    def lines(self) -> list[str]:
+        return [
+            f"The norms '{self.name}'. {self.about}",
+            f"Measured with: {self.software}",
+            f"Licence: {self.licence}",
+            "Please cite:",
+            *(f"  {citation}" for citation in self.citations),
+        ]

@@ -49,7 +49,7 @@ _TAGS: dict[str, tuple[type, str]] = {
         Submodel,
         """measures variables=reference_variables preparation by strata averaged method people
         headers coding description demographics assumed adaptation note software pooled_sites
-        site_ages is_fold bounds joint follows courses credit""",
+        site_ages is_fold bounds joint follows courses credit any_site""",
     ),
     "credit": (Credit, "name about software licence citations"),
     "coding": (Coding, "sex_codes age_unit disputed named"),

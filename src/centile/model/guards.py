@@ -13,6 +13,7 @@ from centile.errors import InputError, listing
 from centile.io.images import Stack
 from centile.model.cells import Cells, Match, locate, without_implausible
 from centile.model.plausibility import AGREEMENT, CLEAR_OF_ZERO, implausible, unit_words
+from centile.model.population import announce_population
 from centile.model.sex_codes import check_sex_codes
 from centile.model.statuses import CODES
 from centile.options import Scoring
@@ -23,7 +24,10 @@ def all_guarded(matches: Sequence[Match], dataset: Dataset, options: Scoring) ->
     """Measures of one table that were split by kind are one table, so the first speaks for it."""
     split = [k for k, match in enumerate(matches) if match.submodel.follows]
     same = {k for k in split[1:] if matches[k].submodel.coding == matches[split[0]].submodel.coding}
-    return [guarded(match, dataset, options, k not in same) for k, match in enumerate(matches)]
+    located = [guarded(match, dataset, options, k not in same) for k, match in enumerate(matches)]
+    if options.new_sites is None:
+        announce_population(located)
+    return located
 
 
 def guarded(match: Match, dataset: Dataset, options: Scoring, first: bool = True) -> Cells:

@@ -16,7 +16,7 @@ from centile.data.sexes import decoded
 from centile.distributions.base import INTERVAL_Z, PredictiveDistribution
 from centile.distributions.bounded import Bounded
 from centile.errors import InputError, listing
-from centile.model.cells import Cells, sex_codes
+from centile.model.cells import Cells, row_adjustments, sex_codes
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
 from centile.model.statuses import status_names
 from centile.model.submodel import Submodel, measure_order
@@ -182,4 +182,8 @@ def wide_scores(
     names = pd.DataFrame({"measure": [name for cells in located for name in cells.names]})
     table = pd.concat([pd.DataFrame({"row": dataset.rows, "id": dataset.ids}), *z], axis=1)
     ordered = in_order(names, submodels)
-    return table if ordered is names else table[["row", "id", *ordered["measure"]]]
+    table = table if ordered is names else table[["row", "id", *ordered["measure"]]]
+    if not any(cells.submodel.any_site for cells in located):
+        return table
+    rules = pd.DataFrame({SITE_ADJUSTMENT: adjustment_names(row_adjustments(located))})
+    return pd.concat([table, rules], axis=1)

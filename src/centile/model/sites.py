@@ -30,6 +30,18 @@ def site_codes(
     submodel: Submodel, column: Column | None, dataset: Dataset, new_sites: str | None
 ) -> tuple[Array, Array]:
     """Each row's code and status."""
+    codes, status = _site_codes(submodel, column, dataset, new_sites)
+    if submodel.any_site and submodel.adaptation.sites:
+        # Controls who had none of these measures must not cost their site its scores.
+        known = np.any([offsets.known for offsets in submodel.adaptation.offsets], axis=(0, 1))
+        unknown = np.flatnonzero(~known) + len(submodel.reference_sites)
+        codes[np.isin(codes, unknown)] = NEW_SITE_CODES[new_sites or "population"]
+    return codes, status
+
+
+def _site_codes(
+    submodel: Submodel, column: Column | None, dataset: Dataset, new_sites: str | None
+) -> tuple[Array, Array]:
     chosen, levels = _new_site_code(submodel, new_sites), levels_of(submodel.variables, SITE)
     status = np.zeros(len(dataset), dtype=np.int8)
     if column is None:
@@ -42,7 +54,8 @@ def site_codes(
         # Where no site was wanted in the model, any will do.
         unknown &= pooled is not None and not blank.all()
     codes = np.where((codes < 0) | (codes >= len(levels)), AVERAGE, codes)
-    if chosen is not None:
+    if chosen is not None or submodel.any_site:
+        chosen = POPULATION if chosen is None else chosen
         return np.where(unknown | (not levels and pooled is None), chosen, codes), status
     if (new := unknown & ~blank).any():
         warn(
@@ -62,7 +75,7 @@ def site_codes(
 def _assumed(submodel: Submodel, dataset: Dataset) -> int:
     """For a table with no site column."""
     levels, adapted = levels_of(submodel.variables, SITE), submodel.adaptation.sites
-    code = submodel.assumed.get(SITE) if levels else AVERAGE
+    code = submodel.assumed.get(SITE, AVERAGE if submodel.any_site else None) if levels else AVERAGE
     declined = (dataset.schema.site or "").lower() == NO_COLUMN
     if code is None or (code == AVERAGE and adapted and not declined):
         known = (
@@ -78,6 +91,8 @@ def _assumed(submodel: Submodel, dataset: Dataset) -> int:
             + f" {_SAME_SCANNER}"
             * (not submodel.reference_sites)
         )
+    if code == AVERAGE and submodel.any_site:
+        return POPULATION
     if code == AVERAGE and submodel.reference_sites:
         warn(
             "assumed",

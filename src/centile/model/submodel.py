@@ -1,7 +1,7 @@
 """Measures that were fitted together. A model, and its file, is one or more of these."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -122,6 +122,8 @@ class Submodel:
     """Whether its new sites were only held out from the same cohort."""
     credit: Credit | None = None
     """Of norms that others made, or that come with centile."""
+    any_site: bool = False
+    """Whether an unknown site is the usual case, and so is scored as the population unasked."""
 
     def predict(
         self,
@@ -306,6 +308,10 @@ def measure_order(submodels: Sequence[Submodel]) -> list[str]:
         while name := after.pop(name, ""):
             names.append(name)
     return names
+
+
+def credits_of(submodels: Iterable[Submodel]) -> list[Credit]:
+    return list(dict.fromkeys(each.credit for each in submodels if each.credit))
 
 
 def first_failure(fits: Sequence[Array]) -> Array:

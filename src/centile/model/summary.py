@@ -18,7 +18,7 @@ from centile.families import PARAMETERS
 from centile.methods.base import Stratum
 from centile.methods.screening import STATUS_MEANINGS
 from centile.methods.self_check import CHECKS
-from centile.model.submodel import Submodel
+from centile.model.submodel import Submodel, credits_of
 from centile.terms.variables import AGE, Factor, levels_of
 
 MAX_LEVELS = 30
@@ -26,7 +26,8 @@ MOST_PEOPLE = 0.9
 
 
 def describe(submodels: Sequence[Submodel]) -> str:
-    return "\n\n".join(map(_card, fits(submodels)))
+    credits = ("\n".join(credit.lines()) for credit in credits_of(submodels))
+    return "\n\n".join([*credits, *map(_card, fits(submodels))])
 
 
 def fits(submodels: Sequence[Submodel]) -> list[list[Submodel]]:

@@ -269,4 +269,4 @@ def _submodel(names: list[str], fits: list[_Fit], sites: tuple[str, ...], path: 
     )
     fitted = tuple(names), variables, Preparation(), None, (stratum,), (SITE,), "pcn"
     described = fullest.people, {name: name for name in variables}, Coding({}, None), lines
-    return Submodel(*fitted, *described, assumed={SITE: AVERAGE}, credit=CREDIT)
+    return Submodel(*fitted, *described, assumed={SITE: AVERAGE}, credit=CREDIT, any_site=True)

@@ -17,9 +17,10 @@ from centile.errors import InputError, counted, listing
 from centile.model.cells import Cells
 from centile.model.curves import Grid, curves, settings
 from centile.model.joint import KINDS
+from centile.model.population import population_words
 from centile.model.scoring import in_order, threshold_z
 from centile.model.statuses import STATUSES
-from centile.model.submodel import Submodel, measure_order, select
+from centile.model.submodel import Submodel, credits_of, measure_order, select
 from centile.model.summary import describe, summary_table
 from centile.options import GroupLabels, Threshold
 from centile.parallel import Workers
@@ -128,7 +129,7 @@ def cohort_page(
         for status, count in zip(STATUSES[1:], statuses[1:], strict=False)
         if count
     ]
-    page.add("list", items=lines)
+    page.add("list", items=list(filter(None, [*lines, population_words(located)])))
     page.heading("Distributions")
     shifts = np.nan_to_num([table["mean_z"].abs() for table in regions]).max(axis=0)
     shown = np.argsort(-shifts)[:MAX_PANELS].tolist()
@@ -164,6 +165,7 @@ def cohort_page(
     }
     ordered = pd.DataFrame(people).iloc[np.lexsort((-lows, ~found))]
     page.table(ordered.dropna(axis=1, how="all"))
+    page.credit(credits_of(cells.submodel for cells in located))
     return page
 
 

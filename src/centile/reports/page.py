@@ -20,6 +20,7 @@ from centile.data.plain_names import plain_names
 from centile.errors import InputError, counted, listing, number
 from centile.io.files import file_names, name_of, written
 from centile.io.writing import write
+from centile.model.credit import Credit
 from centile.notes import Note
 from centile.options import File, PathLike
 from centile.reports.drawings import draw_brains, draw_sketch
@@ -96,6 +97,11 @@ class Page(Document):
 
     def text(self, text: str) -> None:
         self.add("text", text=text)
+
+    def credit(self, credits: Sequence[Credit]) -> None:
+        if credits:
+            self.heading("The norms")
+            self.add("plain", text="\n\n".join("\n".join(each.lines()) for each in credits))
 
     def figure(self, figure: Figure, description: str) -> None:
         image = io.BytesIO()

@@ -10,7 +10,10 @@ from centile.data.plain_names import structure_name, unit_of
 from centile.data.regions import ICV, STIV, region
 from centile.errors import counted, listing, number
 from centile.model.cells import Cells
+from centile.model.credit import Credit
+from centile.model.population import as_population, gain_words
 from centile.model.sites import ADJUSTMENTS
+from centile.model.submodel import credits_of
 from centile.model.summary import people_behind
 from centile.reports.figures import SEX_WORDS
 from centile.reports.readings import Reading
@@ -21,7 +24,6 @@ SCANNER = {
     "none": "Not allowed for. If it is not the reference's, every score may be shifted.",
     "fitted": "In the reference, and allowed for.",
     "adapted": "The norms were adapted to it, on {controls} from there.",
-    "population": "It has no controls, so the normal ranges are widened to cover most scanners.",
     "average": "Taken to be average. If it is not, every score is shifted.",
 }
 
@@ -33,6 +35,7 @@ class Facts(NamedTuple):
     scanner: list[str]
     thin: bool
     """Whether the reference has few people of this age."""
+    credits: list[Credit]
 
 
 def facts_of(parts: Sequence[Cells], readings: Sequence[Reading]) -> Facts:
@@ -53,8 +56,11 @@ def facts_of(parts: Sequence[Cells], readings: Sequence[Reading]) -> Facts:
         for first, last in thin_stretches(cells.submodel, k)
     )
     reference = _reference(used or parts, np.array([each.people for each in scored or readings]))
-    scanner = list(dict.fromkeys(map(_scanner, used)))
-    return Facts(list(filter(None, person)), reference, site, scanner, thin)
+    latest = [cells.take(np.array([len(ages) - 1])) for cells in used]
+    scanner = list(dict.fromkeys(_scanner(cells) for cells in latest if not as_population(cells)))
+    scanner += filter(None, [gain_words(latest)])
+    credits = credits_of(cells.submodel for cells in used or parts)
+    return Facts(list(filter(None, person)), reference, site, scanner, thin, credits)
 
 
 def _age(years: float) -> str:
@@ -99,7 +105,11 @@ def _reference(parts: Sequence[Cells], sizes: np.ndarray) -> list[str]:
     )
     *some, final = dict.fromkeys(names)
     allowed = f"{', '.join(some)} and {final}" if some else final
-    return [f"Norms from {source}", f"Aged {_age(first)} to {_age(last)}, allowing for {allowed}"]
+    named = "".join(f"'{credit.name}', " for credit in credits_of(submodels))
+    return [
+        f"Norms {named}from {source}",
+        f"Aged {_age(first)} to {_age(last)}, allowing for {allowed}",
+    ]
 
 
 def _scanner(cells: Cells) -> str:

@@ -1,0 +1,17 @@
+"""The list of ready norms."""
+
+import pandas as pd
+
+from centile.api.signatures import function
+from centile.api.tables import saved
+from centile.norms.catalogue import catalogue
+from centile.options import Norms
+
+
+@function(Norms)
+def norms(options: Norms) -> pd.DataFrame:
+    """One row for each of the ready norms, whose name stands wherever a model's path does.
+
+    Those that are not `at_hand` are downloaded when they are first used, and not by this.
+    """
+    return saved(catalogue(), options.output)
