@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 from centile.api.signatures import function
+from centile.arrays import number_list
+from centile.data.headers import meaning
 from centile.errors import InputError, listing
 from centile.notes import warn
 from centile.options import PlotBrain
@@ -21,7 +23,7 @@ def plot_brain(options: PlotBrain) -> Figure:
     if not hasattr(options.values, "items") or isinstance(options.values, pd.DataFrame):
         raise InputError("plot_brain takes a mapping or a Series, from region names to numbers.")
     given = pd.Series({str(name): value for name, value in options.values.items()}, dtype=object)
-    if len(given) < len(options.values):
+    if len({*map(meaning, given.index)}) < len(options.values):
         raise InputError("A region is named more than once. Give one number for each.")
     numbers = pd.to_numeric(given, errors="coerce").astype(float)
     if len(bad := given.index[given.notna() & ~np.isfinite(numbers)]):
@@ -36,10 +38,12 @@ def plot_brain(options: PlotBrain) -> Figure:
         )
     if len(undrawn := given.index.delete(shown)):
         warn("skipped", f"These have no shape of their own on the maps: {listing(undrawn)}.")
-    low, high = options.limits or _limits(values[shown])
-    if not -np.inf < low < high < np.inf:
+    limits = _limits(values[shown]) if options.limits is None else options.limits
+    ends = number_list(limits, "limits")
+    if len(ends) != 2 or ends[0] >= ends[1]:
         raise InputError(f"limits must be two numbers, the lower first, not {options.limits}.")
-    scale = colour_scale((low, high), options.cmap)
+    scale = colour_scale((ends[0], ends[1]), options.cmap)
+    scale.set_array(values[shown])
     figure = draw_brains(maps, fills_of(scale, values), scale, options.title, options.label)
     if options.output is not None:
         save_for_print(figure, options.output)

@@ -49,6 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return INPUT_FAULT
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # As when the output goes to `head`, which has had enough.
+        return 141
     finally:
         log.removeHandler(handler)
         log.setLevel(level)

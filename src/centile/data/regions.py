@@ -45,6 +45,7 @@ _SIDES = {"left": "left", "right": "right", "lh": "left", "rh": "right", "l": "l
 _KINDS = {
     **dict.fromkeys(["thickness", "thickavg", "thick"], "thickness"),
     **dict.fromkeys(["area", "surfavg", "surfarea"], "area"),
+    "gmvol": "volume",
     **dict.fromkeys(["volume", "grayvol", "vol", "mm3", "volumemm3"], "volume"),
 }
 OTHER_BOUNDARIES = ("DKT", "pial")

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from centile.arrays import Array, centile_list, number_list, round_numbers
 from centile.data.cells import label, labels
-from centile.data.headers import Headers
+from centile.data.headers import Headers, usual_role
 from centile.data.selection import Column
 from centile.data.sexes import decoded
 from centile.data.where import pairs
@@ -31,7 +31,7 @@ from centile.terms.variables import AGE, AVERAGE, SEX, SITE, Factor, levels_of, 
 GRID_POINTS = 200
 MAX_EXTRA_AGES = 2_000
 LOG_AGE_RATIO = 20
-LOG_AGE_TICKS = (0, 1, 2, 5, 10, 20, 40, 80)
+LOG_AGE_TICKS = (-0.25, 0, 1, 2, 5, 10, 20, 40, 80)
 
 
 def on_log_age(low: float, high: float) -> bool:
@@ -265,9 +265,8 @@ def _chart(
             average = f"an average {SITE if name == SITE else header}"
             conditions.append(average if value == AVERAGE else f"{header} {level}")
     step = 0.0 if submodel.bounds is None else float(submodel.bounds.step[measure])
-    return Chart(
-        submodel.measures[measure], submodel.age_label, ", ".join(conditions), table, points, step
-    )
+    age_label = "age in years" if usual_role(submodel.headers[AGE]) == AGE else submodel.age_label
+    return Chart(submodel.measures[measure], age_label, ", ".join(conditions), table, points, step)
 
 
 def _adjusted(

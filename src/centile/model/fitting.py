@@ -36,7 +36,7 @@ from centile.terms.variables import AGE, SEX, SITE
 from centile.terms.weights import EQUAL, Clustered
 
 LEFT_OUT_COLUMNS = ("row", "id", "column", "value", "reason")
-LUMP_LINE = "The fit leaves out "
+LUMP_LINE, GROSS_LINE = "The fit leaves out ", "Left out before the fit: "
 _EXPLANATIONS = {
     "gross_covariate": ("row", "with a covariate far from everyone else's"),
     "implausible": ("value", "that cannot be real, or would fit only in another unit"),
@@ -104,6 +104,11 @@ def fit_submodel(
     description = [f"Preparation: {'; '.join(words)}"] if (words := steps.summary()) else []
     description += [f"A model of its own for each {headers[plan.by]}"] if plan.by else []
     description += _weighting_summary(dataset, reference)
+    description += [
+        f"{GROSS_LINE}{counted(len(rows), 'scan')} whose {headers[name]} was far from all others"
+        for name, rows in reference.gross.items()
+        if len(rows)
+    ]
     lumps_found = lump_summary(fitted.left_out, dataset.measures, reference.weights)
     description += [LUMP_LINE + words for words, _ in lumps_found]
     unit, named = (

@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 
+from centile.arrays import Array
 from centile.distributions.regression import Regression
 from centile.errors import counted
 from centile.methods.screening import STATUS_MEANINGS
-from centile.model.submodel import Submodel
+from centile.model.credit import Credit
+from centile.model.fitting import GROSS_LINE, LUMP_LINE
+from centile.model.submodel import Submodel, credits_of
 from centile.model.summary import fits, people_behind, scored_though_poor
 from centile.terms.variables import SEX, SITE, Factor
+from centile.version import __version__
 
 REFERENCES = {
     "Bethlehem et al., 2022": "Bethlehem RAI, Seidlitz J, White SR, et al. (2022). Brain charts for"
@@ -70,7 +75,8 @@ _SENTENCES = {
     "Visits: ": "The fit used {}.",
     "Sampling weights: ": "Sampling weights were applied, and {}.",
     "Relatives: ": "Some people were related, so {}.",
-    "The fit leaves out ": "The fit left out {}.",
+    LUMP_LINE: "The fit left out {}.",
+    GROSS_LINE: "Before the fit, the software left out {}.",
     "Centiles: ": "The centiles were those {}.",
     "Floor: ": "The share of values at the floor had a probit model with the location's terms.",
     "Distribution: ": "The distribution was {}.",
@@ -79,7 +85,10 @@ _SENTENCES = {
 _CITED = {
     r"combat-gam": "ComBat-GAM (Johnson et al., 2007; Pomponio et al., 2020)",
     r"\bcombat\b": "ComBat (Johnson et al., 2007)",
-    r"sinh-arcsinh": "sinh-arcsinh (Jones and Pewsey, 2009)",
+    r"sinh-arcsinh( \(SHASH\w*\))?": "sinh-arcsinh (Jones and Pewsey, 2009)",
+    r"\(residual\)": "by regression",
+    r"\(residual-within-site\)": "by regression within each site",
+    r"\(proportion\)": "by division",
 }
 _PARAMETER = re.compile(r"(\w+ \((?:mu|sigma|nu|tau)\)): (.*)")
 _SEXES = {"F": "female", "M": "male"}
@@ -88,9 +97,28 @@ MAX_NAMED = 4
 
 def methods_text(submodels: Sequence[Submodel], voxels: int | None = None) -> str:
     """A paragraph for each fit, and then the references. Of images, the first block is enough."""
-    text = "\n\n".join(" ".join(_paragraph(parts, voxels)) for parts in fits(submodels))
+    credits = credits_of(submodels)
+    paragraphs = [_ready(c, [each for each in submodels if each.credit == c]) for c in credits]
+    paragraphs += [_paragraph(parts, voxels) for parts in fits(submodels) if not parts[0].credit]
+    text = "\n\n".join(map(" ".join, paragraphs))
     cited = [entry for key, entry in REFERENCES.items() if key in text]
+    cited = list(dict.fromkeys([*cited, *(each for c in credits for each in c.citations)]))
     return "\n\n".join([text, *["References"] * bool(cited), *cited])
+
+
+def _ready(credit: Credit, parts: Sequence[Submodel]) -> list[str]:
+    first, what = parts[0], _named([name for part in parts for name in part.measures])
+    source = _IMPORTED.get(first.method, f"the norms '{credit.name}' that come with the software")
+    sentences = [
+        f"Norms for {what} were taken from {source}, with centile {__version__}.",
+        credit.about,
+        f"Their reference was measured with {credit.software}.",
+    ]
+    if first.method not in _IMPORTED:
+        sentences.append(f"Each measure was modelled by {_GAMLSS}.")
+    if first.any_site:
+        sentences.append("At a scanner with no controls, scores allowed for the spread of sites.")
+    return [*sentences, *_adapted(parts)]
 
 
 def _paragraph(parts: Sequence[Submodel], voxels: int | None) -> list[str]:
@@ -98,7 +126,7 @@ def _paragraph(parts: Sequence[Submodel], voxels: int | None) -> list[str]:
     what = counted(voxels, "voxel") if voxels else _named(names)
     software = f"centile {first.software}"
     if source := _IMPORTED.get(first.method):
-        return [f"Norms for {what} were taken from {source}, with {software}.", *_adapted(first)]
+        return [f"Norms for {what} were taken from {source}, with {software}.", *_adapted(parts)]
     sentences = [f"Normative models of {what} were fitted with {software}.", _people(first)]
     own = [_model(part) for part in parts]
     shared = [sentence for sentence in own[0] if all(sentence in others for others in own)]
@@ -109,7 +137,7 @@ def _paragraph(parts: Sequence[Submodel], voxels: int | None) -> list[str]:
     if not voxels:
         sentences += [*_scales(parts), *_exclusions(parts)]
     scores = "Each z-score is the standard normal quantile of the person's centile."
-    return [*sentences, *_adapted(first), scores]
+    return [*sentences, *_adapted(parts), scores]
 
 
 def _joined(items: Iterable[str]) -> str:
@@ -128,7 +156,7 @@ def _people(submodel: Submodel) -> str:
     if isinstance(sex, Factor) and demographics:
         counts = zip(sex.levels, demographics.levels[SEX], strict=True)
         text += f" ({', '.join(f'{n:,} ' + _SEXES.get(s, f'of sex {s}') for s, n in counts)})"
-    text += f", aged {round(age.minimum, 2):.3g} to {age.maximum:.3g} years"
+    text += f", aged about {round(age.minimum, 2):.3g} to {age.maximum:.3g} years"
     sites = submodel.reference_sites or submodel.pooled_sites
     return text + (f", from {counted(len(sites), SITE)}." if sites else ".")
 
@@ -184,7 +212,8 @@ def _exclusions(parts: Sequence[Submodel]) -> list[str]:
     sizes = np.hstack([part.sizes[part.usable] for part in parts])
     if len(sizes) and sizes.min() < parts[0].people:
         sentences.append(
-            f"Some values were missing or impossible, so a measure had {people_behind(sizes)}."
+            f"Some values were missing or impossible, which left {people_behind(sizes)} for each "
+            "measure."
         )
     left_out = int(sum(each.left_out.sum() for each in records))
     used = sum((each.scans if each.scans.size else each.n).sum() for each in records)
@@ -194,23 +223,33 @@ def _exclusions(parts: Sequence[Submodel]) -> list[str]:
             f"({100 * left_out / (used + left_out):.2g}%) as outlying."
         )
     else:
-        sentences.append("The fit itself excluded no value as outlying.")
+        sentences.append("No single value of a measure was excluded as outlying.")
     for status, meaning in STATUS_MEANINGS.items():
         failed = [
             part.measures[k] for part in parts for k in np.flatnonzero(part.statuses == status)
         ]
         if failed:
-            sentences.append(f"No model was kept for {_named(failed)}, because {meaning}.")
+            sentences.append(f"No model was kept for {_named(failed)} ({meaning}).")
     if poor := [p.measures[k] for p in parts for k in np.flatnonzero(scored_though_poor(p))]:
         sentences.append(f"The centiles of {_named(poor)} failed a check of their calibration.")
     return sentences
 
 
-def _adapted(submodel: Submodel) -> list[str]:
-    if not (sites := submodel.adaptation.sites):
+def _adapted(parts: Sequence[Submodel]) -> list[str]:
+    adaptation = max((part.adaptation for part in parts), key=lambda each: sum(each.controls))
+    if not adaptation.sites:
         return []
-    controls = counted(sum(submodel.adaptation.controls), "local control")
-    return [
-        f"The norms were adapted to {counted(len(sites), 'new site')} with {controls}, by "
-        "estimating each site's shift and scale as random effects."
+    controls = counted(sum(adaptation.controls), "local control")
+    lacking = [name for part in parts for name in compress(part.measures, _unadapted(part))]
+    sentences = [
+        f"The norms were adapted to {counted(len(adaptation.sites), 'new site')} with {controls}, "
+        "by estimating each site's shift and scale as random effects."
     ]
+    if lacking:
+        sentences.append(f"That leaves out {_named(lacking)}, of which they had no usable values.")
+    return sentences
+
+
+def _unadapted(part: Submodel) -> Array:
+    known = [offsets.known.any(axis=1) for offsets in part.adaptation.offsets]
+    return np.asarray(part.usable & ~np.any(known, axis=0))

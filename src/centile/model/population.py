@@ -1,6 +1,6 @@
 """What is lost by scoring a scanner as the population, and what a few controls would win back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -58,7 +58,7 @@ def population_words(located: Sequence[Cells]) -> str:
         return ""
     rows = np.flatnonzero(np.any(list(map(as_population, located)), axis=0))
     dataset, column = located[0].dataset, located[0].columns.get(SITE)
-    sites = dataset.labels(column).take(rows).text() if column else []
+    sites: Iterable[str] = dataset.labels(column).take(rows).text() if column else []
     place = f" ({named})" if (named := listing(dict.fromkeys(filter(None, sites)))) else ""
     return f"The norms do not know the scanner of {counted(len(rows), 'scan')}{place}. {words}"
 

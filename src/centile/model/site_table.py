@@ -41,7 +41,9 @@ def _table(
     submodel: Submodel, sites: Sequence[str], people: Sequence[float], effects: Array, kind: str
 ) -> pd.DataFrame:
     count, (shift, error, log_scale) = len(submodel.measures), effects.mT.reshape(3, -1)
-    names = np.repeat(sites, count), submodel.measures * len(sites), np.repeat(people, count)
+    # Nobody at the site had a measure that has no shift.
+    controls = np.repeat(people, count) * ~np.isnan(shift)
+    names = np.repeat(sites, count), submodel.measures * len(sites), controls
     cells = *names, shift, error, np.exp(log_scale), "", kind
     return pd.DataFrame(dict(zip(COLUMNS, cells, strict=True)))
 

@@ -78,8 +78,8 @@ def _converted(name: str) -> Path:
 
     download, credit = PUBLISHED[name][0], _credits()[name]
     if missing := download.missing():
-        files = counted(len(missing), "file")
-        inform("download", f"Fetching '{name}' into {download.folder}, this once ({files}).")
+        count = counted(len(missing), "file")
+        inform("download", f"Fetching '{name}' into {download.folder}, this once ({count}).")
     files = download.fetched()
     inform("licence", "\n".join(credit.lines()))
     write_submodels(file, combined(imported(files, Import())))

@@ -56,7 +56,8 @@ def draw_chart(chart: Chart) -> Figure:
         ]
         names = [as_text(group, 16) for group in styles]
         figure.legend(keys, names, loc="outside right center", frameon=False, handletextpad=0)
-    caption = "Centiles with 95% bands" + (f", for {chart.conditions}" if chart.conditions else "")
+    caption = "Centiles" + " with 95% bands" * bool(curves["low"].notna().any())
+    caption += f", for {chart.conditions}" if chart.conditions else ""
     if points is not None and chart.conditions:
         caption += ". Points are adjusted to match"
     caption = ". ".join([caption, *point_notes(points)]) + course_caption(chart)

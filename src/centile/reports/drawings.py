@@ -14,6 +14,13 @@ if TYPE_CHECKING:
 NO_VALUE = "#d9d9d9"
 INCHES_A_UNIT = 0.007
 """Of an outline's coordinates."""
+_ARROWS = {
+    (False, False): "neither",
+    (True, False): "min",
+    (False, True): "max",
+    (True, True): "both",
+}
+"""On a colour bar, by whether any value is under its range, and over it."""
 
 
 def _patch(axes: Axes, data: str, **style: Any) -> None:
@@ -61,7 +68,11 @@ def draw_brains(
         place: Any = "outside lower center"
         figure.legend(handles=patches, loc=place, ncols=4, fontsize=7, frameon=False)
     else:
-        bar = figure.colorbar(key, ax=list(rows), location="bottom", shrink=0.4, aspect=25)
+        shares: Any = key.norm(np.ma.masked_invalid(np.asarray(key.get_array())))
+        extend = _ARROWS[bool(shares.min() < 0), bool(shares.max() > 1)]
+        bar = figure.colorbar(
+            key, ax=list(rows), location="bottom", shrink=0.4, aspect=25, extend=extend
+        )
         bar.set_label(as_text(label or ""), fontsize=9)
         bar.ax.tick_params(labelsize=8)
     if title:

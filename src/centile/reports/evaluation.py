@@ -93,6 +93,7 @@ class EvaluationReport(Evaluation, Paged):
             page.figure(draw_small_charts(drawn), "Centile charts")
         stability_section(page, self.stability.assign(model=""))
         gross_section(page, self.left_out)
+        page.credit(self.credits)
         return page
 
 

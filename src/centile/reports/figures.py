@@ -164,6 +164,8 @@ def boxes(
 def row_panels(rows: int, columns: int = 3) -> tuple[Figure, Array]:
     """Panels side by side that share named rows."""
     figure, (row,) = panels(1, columns, 3, 0.8 + 0.26 * rows, extra_width=1.2, sharey=True)
+    for axes in row:
+        axes.locator_params(axis="x", nbins=4)
     return figure, row
 
 

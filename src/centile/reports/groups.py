@@ -81,7 +81,7 @@ class GroupsReport(GroupComparison, Paged):
         add_distributions(page, scores.ends, self.groups, scores.measures, shown)
         add_heat_map(page, scores.ends, self.groups, scores.measures, scores.dataset.ids.tolist())
 
-        page.heading("Overlap: the percent of each group that is extreme")
+        page.heading("The percent of each group that is extreme")
         page.text("The p-values are exact tests against controls of the same sites and like ages.")
         top = float(5 * np.ceil(np.nanmax([5, *self.extremes.filter(like="percent").max()]) / 5))
         for name in names[:MAX_GROUPS]:

@@ -18,7 +18,7 @@ import pandas as pd
 from centile.checkpoints import Checkpoints
 from centile.data.plain_names import plain_names
 from centile.errors import InputError, counted, listing, number
-from centile.io.files import file_names, name_of, written
+from centile.io.files import failing_as, file_names, is_path, name_of, written
 from centile.io.writing import write
 from centile.model.credit import Credit
 from centile.notes import Note
@@ -45,15 +45,36 @@ class Cell(NamedTuple):
     """The measure's own name, where the text is its plain one."""
 
 
+_IN_WORDS = str.maketrans({"%": "percent", "+": " plus "})
 Drawing = tuple[str, Callable[[], Figure]]
 """What a figure shows, and how to draw it."""
 
 
-def save_drawings(drawings: Sequence[Drawing], folder: PathLike, suffix: str) -> None:
-    """Each is named after what it shows."""
-    words = (re.findall(r"\w+", text.lower().replace("%", "percent")) for text, _ in drawings)
-    for name, (_, draw) in zip(file_names(map("-".join, words)), drawings, strict=True):
-        save_for_print(draw(), Path(folder, f"{name}.{suffix}"))
+def save_drawings(drawings: Sequence[Drawing], folder: PathLike, suffix: str | None) -> None:
+    """Each is named after what it shows. With no `suffix`, none is written.
+
+    An earlier run's figures must not pass for this one's, so those that are as it left them go.
+    """
+    record = Path(folder, ".centile-figures")
+    with failing_as(f"write to {folder}"):
+        earlier = record.read_text().split() if record.is_file() else []
+        for file in Path(folder).iterdir() if earlier else ():
+            if file.is_file() and _digest(file) in earlier:
+                file.unlink()
+        if suffix is None:
+            return
+        texts = (text.lower().translate(_IN_WORDS) for text, _ in drawings)
+        names = file_names("-".join(re.findall(r"\w+", text)) for text in texts)
+        files = [Path(folder, f"{name}.{suffix}") for name in names]
+        for file, (_, draw) in zip(files, drawings, strict=True):
+            save_for_print(draw(), file)
+        if files:
+            record.write_text("\n".join(map(_digest, files)))
+
+
+def _digest(file: Path) -> str:
+    """Of the name too, so that a figure that was renamed is kept."""
+    return hashlib.sha256(file.name.encode() + file.read_bytes()).hexdigest()
 
 
 class Document(ABC):
@@ -76,9 +97,9 @@ class Document(ABC):
         content = _pdf(text) if is_pdf(file) else text.encode()
         with written(file) as stream:
             stream.write(content)
-        if figures is not None:
-            path = name_of(file)
-            save_drawings(list(self.drawings()), path.with_name(f"{path.stem}-figures"), figures)
+        if figures is not None or is_path(file):
+            path, drawings = name_of(file), list(self.drawings()) if figures else []
+            save_drawings(drawings, path.with_name(f"{path.stem}-figures"), figures)
 
 
 class Page(Document):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from centile.analysis.clinical.predict import BASELINE, Prediction
-from centile.errors import counted
+from centile.errors import counted, listing
 from centile.options import Predict
 from centile.reports.figures import GUIDE, Figure, as_text, legend, line_style, panels
 from centile.reports.page import Page, Paged
@@ -20,12 +20,13 @@ class PredictionReport(Prediction, Paged):
             f"{counted(protocol.permutations, 'shuffle')} of the target. A higher AUC is better, "
             "and so is a lower MAE."
         )
-        page.text(
-            "Like is compared with like. Site, age and sex are taken out of the z-scores and of "
-            "the raw values, patients and controls are weighted to be alike in them, and each "
-            "shuffle keeps their link with the target. Each q is its p, corrected for the number "
-            "of tests in its column."
-        )
+        if self.allowed_for:
+            page.text(
+                f"Like is compared with like in: {listing(self.allowed_for)}. That is taken out of "
+                "the z-scores and of the raw values, patients and controls are weighted to be "
+                "alike in it, and each shuffle keeps its link with the target."
+            )
+        page.text("Each q is its p, corrected for the number of tests in its column.")
         if (self.results["features"] == BASELINE).any():
             page.text(
                 f"The baseline, “{BASELINE}”, uses no brain measure and is not tested. Its AUC is "
@@ -62,5 +63,6 @@ def _figure(result: Prediction, target: str) -> Figure:
     if metric == "auc":
         row[0].axline((0, 0), slope=1, **GUIDE)
         row[0].set(xlabel="false positives", ylabel="sensitivity", title="ROC")
+    figure.suptitle(as_text(target), fontweight="bold")
     legend(figure, row[-1], "lower center", 3)
     return figure

@@ -143,6 +143,7 @@ def add_maps(
 ) -> None:
     """Values on the brain, for the atlases that can be drawn."""
     scale, marks = colour_scale(limits), np.linspace(*limits, 5)
+    scale.set_array(values)
     tips = [
         f"{plain_name(name)}: {number(value)}" for name, value in zip(measures, values, strict=True)
     ]

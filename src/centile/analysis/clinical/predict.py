@@ -202,9 +202,18 @@ class Prediction:
         features: Mapping[str, Array],
         protocol: Resampling,
         workers: Workers,
+        people: Demographics,
     ) -> None:
         self.protocol = protocol
         self.warnings: list[str] = []
+        known = {"site": people.site >= 0, "age": people.age > -np.inf, "sex": people.sex >= 0}
+        self.allowed_for = [role for role, has in known.items() if has.any()]
+        for role in (role for role in known if role not in self.allowed_for):
+            self._warn(
+                "confounded",
+                f"The scores have no {role} column, so a difference in {role} could pass for a "
+                "prediction.",
+            )
         cases = [_cases(question, features) for question in questions]
         jobs = [{name: protocol.jobs(*case) for name, case in own.items()} for own in cases]
         queue = [job for own in jobs for some in own.values() for job in some]
@@ -343,4 +352,4 @@ def run_prediction(options: Predict) -> Prediction:
     }
     if np.isfinite(raw := people.dataset.block()).any():
         features[RAW] = np.where(np.isnan(people.z), np.nan, raw)
-    return Prediction(questions, features, protocol, Workers.of(options))
+    return Prediction(questions, features, protocol, Workers.of(options), everyone)

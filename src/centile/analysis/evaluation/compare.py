@@ -104,7 +104,10 @@ class Comparison:
                 | dict(table.loc[shared, list(SHOWN)].mean())
                 | dict(differences.iloc[-1].rename(lambda name: name.replace("mae", "mae_percent")))
             )
-        self.ranking = pd.DataFrame([{"rank": k + 1} | rows[j] for k, j in enumerate(order)])
+        unsuited = np.ravel(declined.any(axis=1) & ~fitted.any(axis=1))
+        self.unsuited = [model.name for model in compress(models, unsuited)]
+        ranks = enumerate(order[~unsuited[order]], start=1)
+        self.ranking = pd.DataFrame([{"rank": rank} | rows[k] for rank, k in ranks])
 
         def each(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
             return labelled([(m.labels, part) for m, part in zip(models, parts, strict=True)])
@@ -126,13 +129,12 @@ class Comparison:
 
     @property
     def headline(self) -> str:
+        unranked = listing([*self.unranked, *self.unsuited])
         return (
             f"{counted(len(self.sample.measures), 'measure')} of "
             f"{counted(len(self.sample), 'row')}, ranked by {self.rank_by.replace('-', ' ')} "
-            f"on the {self.share_ranked:.1%} of cells that every model scored."
-        ) + f" Not ranked, as only auto can fit their ties: {listing(self.unranked)}." * bool(
-            self.unranked
-        )
+            f"on the {self.share_ranked:.1%} of cells that every ranked model scored."
+        ) + f" Not ranked, as only auto can fit tied values: {unranked}." * bool(unranked)
 
     def __repr__(self) -> str:
         columns = ["rank", "model", "failed", "log_density", "log_density_diff", "tail_error"]

@@ -36,7 +36,8 @@ from centile.model.curves import Chart, charts
 from centile.model.matching import cells_of, select_for
 from centile.model.plan import FitPlan
 from centile.model.planning import plan_fit, plan_terms
-from centile.model.submodel import Submodel
+from centile.model.population import population_words
+from centile.model.submodel import Submodel, credits_of
 from centile.notes import muted
 from centile.options import Evaluate, ModelSpec, as_list
 from centile.parallel import Workers
@@ -58,8 +59,14 @@ class Evaluation:
         how: str,
         located: Callable[[Sequence[str]], Sequence[Cells]],
         show: Sequence[str],
+        saved: Sequence[Cells] = (),
     ) -> None:
-        """`located` gives at least these measures' cells, under a model of all the people."""
+        """`located` gives at least these measures' cells, under a model of all the people.
+
+        `saved` are all of the cells, if the model was given and not fitted here.
+        """
+        self.credits = credits_of(cells.submodel for cells in saved)
+        self._scanners = population_words(saved)
         self.sample, self.how, self._located = sample, how, located
         scored, everyone = result.scored, np.arange(len(sample))
         gross = np.abs(scored.z) > GROSS_Z
@@ -91,6 +98,7 @@ class Evaluation:
             f"{low:.1f}% of scores are under the 2.5th centile, and {high:.1f}% over the 97.5th.",
             f"{counted(len(self.left_out), 'value')} left out as gross errors.",
             *[f"For these checks, ties are broken at random in {tied}."] * bool(tied),
+            *filter(None, [self._scanners]),
         ]
 
     def __repr__(self) -> str:
@@ -168,7 +176,9 @@ def on_new_controls(submodels: Sequence[Submodel], table: Table, options: Evalua
     people = max(s.people for s in submodels)
     inflation = shared_error(sample, outcome.standard_error, people or 10**9)
     how, show = "scored by a saved model", as_list(options.show)
-    return Evaluation(sample, outcome, baseline, inflation, how, partial(_same, located), show)
+    return Evaluation(
+        sample, outcome, baseline, inflation, how, partial(_same, located), show, located
+    )
 
 
 def _same(located: Sequence[Cells], names: Sequence[str]) -> Sequence[Cells]:
