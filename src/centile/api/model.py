@@ -22,7 +22,7 @@ from centile.io.files import is_path, name_of
 from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
 from centile.io.writing import table_format, write
-from centile.model.curves import Grid, charts, curves, only_fitted, parameters, settings
+from centile.model.curves import Grid, charts, curves, only_fitted, own_part, parameters, settings
 from centile.model.file import StoredBlocks, read_model, write_submodels
 from centile.model.fitting import all_left_out
 from centile.model.harmonizing import prepared_table
@@ -308,8 +308,13 @@ class Model:
     def _peaks(self, options: Curves | Peaks) -> pd.DataFrame:
         from centile.model.milestones import peaks
 
+        return self._in_order([peaks(*each) for each in self._held(options)])
+
+    def _held(
+        self, options: Curves | Parameters | Peaks
+    ) -> list[tuple[Submodel, dict[str, float], Array]]:
         chosen = only_fitted(self._select(options.measures))
-        return self._in_order([peaks(s, settings(s, options.at), some) for s, some in chosen])
+        return [(s, settings(s, own_part(options.at, s, chosen)), some) for s, some in chosen]
 
     def _in_order(self, tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
         submodels = self.submodels if isinstance(self.submodels, list | tuple) else ()
@@ -328,8 +333,7 @@ class Model:
         return select(self.submodels, measures)
 
     def _grids(self, options: Curves | Parameters) -> list[Grid]:
-        chosen = only_fitted(self._select(options.measures))
-        return [Grid(each, options.ages, settings(each, options.at), some) for each, some in chosen]
+        return [Grid(each, options.ages, held, some) for each, held, some in self._held(options)]
 
     def _figures(
         self, chosen: Sequence[tuple[Submodel, int]], options: Curves | Plot, centiles: ArrayLike

@@ -14,7 +14,7 @@ from centile.model.change import change_scores, next_interval
 from centile.model.course import Course
 from centile.model.course_choice import by_kept_courses, controls_course
 from centile.model.course_scores import thrive_step
-from centile.model.curves import Chart, level_values, settings
+from centile.model.curves import Chart, level_values, own_part, settings
 from centile.model.statuses import CODES, cell_status
 from centile.model.submodel import Submodel
 from centile.model.visits import visit_rows, visits_of
@@ -46,7 +46,7 @@ def with_courses(
                 )
             yield chart
             continue
-        held = settings(submodel, options.at)
+        held = settings(submodel, own_part(options.at, submodel, chosen))
         site = (
             levels_of(submodel.variables, SITE)[int(held[SITE])] if held.get(SITE, -1) >= 0 else ""
         )

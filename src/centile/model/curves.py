@@ -1,7 +1,8 @@
 """Centile curves with their bands, a family's parameters, and the numbers behind a chart."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,19 @@ def settings(submodel: Submodel, at: Where | None, only_given: bool = False) -> 
             raise InputError(f"at= cannot fix '{key}'. The model's covariates beside age: {known}.")
         held[names[header]] = _setting(submodel, names[header], value)
     return held
+
+
+def own_part(at: Where | None, submodel: Submodel, chosen: Sequence[tuple[Submodel, Any]]) -> Where:
+    """Without the covariates that only other parts have, as head size is to a thickness."""
+
+    def has(each: Submodel, key: str) -> bool:
+        return key in each.variables or bool(Headers(each.headers.values()).find(key))
+
+    return {
+        key: value
+        for key, value in pairs(at, "--at").items()
+        if has(submodel, key) or not any(has(each, key) for each, _ in chosen)
+    }
 
 
 def _setting(submodel: Submodel, name: str, value: object) -> float:
@@ -305,7 +319,7 @@ def _adjusted(
 
 
 def charts(
-    chosen: Iterable[tuple[Submodel, int]],
+    chosen: Sequence[tuple[Submodel, int]],
     located: Sequence[Cells],
     centiles: ArrayLike = CHART_CENTILES,
     at: Where | None = None,
@@ -315,4 +329,6 @@ def charts(
     for submodel, measure in chosen:
         found = (cells for cells in located if cells.submodel is submodel)
         shown = (cells.of_measure(measure) for cells in found if measure in cells.measures)
-        yield _chart(next(shown, None), submodel, measure, centiles, at, hue)
+        yield _chart(
+            next(shown, None), submodel, measure, centiles, own_part(at, submodel, chosen), hue
+        )
