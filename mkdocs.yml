@@ -29,6 +29,7 @@ nav:
       - papers.md
   - Reference:
       - reference.md
+      - open.md
       - methods.md
       - mathematics.md
       - measurements.md

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from importlib.resources import files
 
 import pandas as pd
 from harness import FCON1000, abide
@@ -14,7 +13,6 @@ from centile.data.sides import is_derived
 from centile.model.scanners import kind_of
 
 CONTROLS, LARGER_SITE, DRAWS = 25, 28, 5
-OPEN = files("centile.norms") / "open.centile"
 KINDS = dict.fromkeys(["subcortical volume", "ventricle", "whole-brain volume"], "aseg volume")
 
 
@@ -101,8 +99,8 @@ def accuracy(name: str, model: centile.Model, people: pd.DataFrame) -> None:
 
 def main() -> None:
     logging.disable()
-    accuracy("open on fcon1000", centile.load(OPEN), fcon1000())
-    accuracy("open on ABIDE", centile.load(OPEN), abide_controls())
+    accuracy("open on fcon1000", centile.load("open"), fcon1000())
+    accuracy("open on ABIDE", centile.load("open"), abide_controls())
 
 
 if __name__ == "__main__":
