@@ -12,6 +12,7 @@ nav:
   - index.md
   - tutorial.md
   - How to:
+      - norms.md
       - reading.md
       - fitting.md
       - bounds.md

@@ -1,4 +1,5 @@
 import signal
+import socket
 from pathlib import Path
 
 import pandas as pd
@@ -44,3 +45,14 @@ def abide_controls(shared):
 def interruptible():
     """A shell's background job ignores Ctrl-C, which some tests send."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def offline(tmp_path_factory):
+    """No test may fetch from the real host, or touch the user's own cache."""
+    with socket.socket() as closed, pytest.MonkeyPatch.context() as patch:
+        closed.bind(("127.0.0.1", 0))
+        patch.setenv("CENTILE_MIRROR", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        patch.setenv("CENTILE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("no_proxy", "127.0.0.1")
+        yield

@@ -146,7 +146,7 @@ def test_plot_brain_refuses_what_it_cannot_draw(values):
 def test_each_figure_of_a_page_becomes_a_file(model, people, tmp_path):
     page = tmp_path / "one.html"
     centile.report(model, people[:1].assign(id="x"), person="x", output=page, figures="pdf")
-    files = list((tmp_path / "one-figures").iterdir())
+    files = list((tmp_path / "one-figures").glob("*.pdf"))
     assert len(files) == page.read_text("utf-8").count("<figure") > 1
     assert all(file.read_bytes().startswith(b"%PDF") for file in files)
 
@@ -174,3 +174,43 @@ def test_the_age_axis_is_logged_only_if_infancy_would_be_squeezed(model, people)
         first, second, third = axes.transData.transform([(1, 0), (3, 0), (7, 0)])[:, 0]
         assert (third - second) / (second - first) == pytest.approx(1 if logged else 2)
         assert ("log scale" in axes.get_xlabel()) == logged
+
+
+def test_a_rate_is_covered_at_the_oldest_ages_where_smoothing_biases_it():
+    rng = np.random.default_rng(3)
+    age = rng.uniform(20, 80, 600)
+    truth = 100 - 0.012 * (age - 45) ** 2
+    table = pd.DataFrame(truth[:, None] + rng.normal(0, 7, (600, 60))).add_prefix("y")
+    rates = fit(table.assign(age=age), "y*").rates(77)
+    assert rates.rate.mean() > -0.024 * 32 + 0.1
+    assert ((rates.low <= -0.024 * 32) & (rates.high >= -0.024 * 32)).mean() > 0.75
+
+
+def test_the_methods_tell_of_a_row_left_out_and_of_a_measure_not_adapted(people):
+    odd = people.assign(icv=people.icv.mask(people.index == 3, 9e6))
+    model = fit(odd, ["Left-Hippocampus", "falling"], covariates="icv")
+    adapted = model.adapt(people[:20].drop(columns="falling").assign(site="new"))
+    text = adapted.info(methods=True)
+    assert "left out 1 scan whose icv was far from all others" in text
+    assert "That leaves out falling" in text
+    assert adapted.sites.query("site == 'new'").controls.tolist() == [20, 0]
+
+
+def test_an_earlier_runs_figures_go_but_the_users_own_stay(model, tmp_path):
+    page, folder = tmp_path / "page.html", tmp_path / "page-figures"
+    centile.report(model, output=page, measures="falling", figures="svg")
+    edited, _ = sorted(folder.glob("*.svg"))
+    edited.write_text("edited by the user")
+    centile.report(model, output=page, measures="Left*")
+    assert list(folder.glob("*.svg")) == [edited]
+
+
+def test_plot_brain_marks_values_beyond_its_limits():
+    values = {"lh_insula_thickness": -3, "L_insula_gmvol": 0.5}
+    figure = centile.plot_brain(values, limits=(-1, 1))
+    assert (figure.axes[-1]._colorbar.extend, centile.notes_of(figure)) == ("min", ())
+    for limits in (2, (None, 1)):
+        with pytest.raises(centile.InputError, match="limits"):
+            centile.plot_brain(values, limits=limits)
+    with pytest.raises(centile.InputError, match="more than once"):
+        centile.plot_brain(values | {"L_insula_thickavg": 1})
