@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Literal, NamedTuple, TypeVar
@@ -22,30 +22,36 @@ class Note(NamedTuple):
     text: str
 
 
+class _Notes(list[Note]):
+    def __init__(self) -> None:
+        self.subjects: set[Hashable] = set()
+
+
 log = logging.getLogger("centile")
-_collectors: ContextVar[tuple[list[Note], ...] | None] = ContextVar("collectors", default=())
+_collectors: ContextVar[tuple[_Notes, ...] | None] = ContextVar("collectors", default=())
 
 
 def inform(kind: str, text: str) -> None:
     _record(Note(kind, "info", text))
 
 
-def warn(kind: str, text: str) -> None:
-    """Warnings reach standard error with no set-up."""
-    _record(Note(kind, "warning", text))
+def warn(kind: str, text: str, subject: Hashable = None) -> None:
+    """Warnings reach standard error with no set-up. Only the first on a `subject` is given."""
+    _record(Note(kind, "warning", text), subject)
 
 
-def _record(note: Note) -> None:
-    collectors = _collectors.get()
+def _record(note: Note, subject: Hashable = None) -> None:
+    collectors, subject = _collectors.get(), subject or note
     # The parts of one model would each say the same of a table.
-    if collectors is not None and not (collectors and note in collectors[0][-200:]):
+    if collectors is not None and not (collectors and subject in collectors[0].subjects):
         for notes in collectors:
             notes.append(note)
+            notes.subjects.add(subject)
         getattr(log, note.level)(note.text, extra={"kind": note.kind})
 
 
 @contextmanager
-def _sent_to(collectors: tuple[list[Note], ...] | None) -> Iterator[None]:
+def _sent_to(collectors: tuple[_Notes, ...] | None) -> Iterator[None]:
     token = _collectors.set(collectors)
     try:
         yield
@@ -56,8 +62,7 @@ def _sent_to(collectors: tuple[list[Note], ...] | None) -> Iterator[None]:
 @contextmanager
 def collecting() -> Iterator[list[Note]]:
     """The notes that are made inside, and not those of other threads."""
-    notes: list[Note] = []
-    outer = _collectors.get()
+    notes, outer = _Notes(), _collectors.get()
     with _sent_to(None if outer is None else (*outer, notes)):
         yield notes
 

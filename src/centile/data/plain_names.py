@@ -20,7 +20,10 @@ _TABLE = {
         cerebrum without ventricles; SupraTentorialVolNotVentVox 1050 cerebrum without ventricles,
         from voxels; MaskVol 1600 brain mask; BrainSegVol-to-eTIV brain's share of intracranial
         volume; MaskVol-to-eTIV brain mask's share of intracranial volume; MeanThickness mean
-        cortical thickness; WhiteSurfArea cortical surface area""",
+        cortical thickness; WhiteSurfArea cortical surface area; GMV 500 grey matter (GMV); WMV 480
+        white matter (WMV); sGMV 60 subcortical grey matter (sGMV); TCV 1000 total cerebrum (TCV);
+        meanCT2 mean thickness of the regions (meanCT2); totalSA2 total cortical area;
+        DK_mean_thickness mean thickness of the regions; avg_thickness average thickness""",
     "Frontal lobe": """
         superiorfrontal superior frontal gyrus; rostralmiddlefrontal rostral middle frontal gyrus;
         caudalmiddlefrontal caudal middle frontal gyrus; parsopercularis pars opercularis;
@@ -140,7 +143,7 @@ _TABLE = {
         third ventricle; 4th-Ventricle 1.8 fourth ventricle; 5th-Ventricle cavum of the septum
         pellucidum; VentVol 22 all ventricles; VentricleChoroid 22 ventricles and choroid plexus;
         choroid-plexus 0.7 choroid plexus; csf 300 cerebrospinal fluid around the brain; CSF 1
-        cerebrospinal fluid (aseg label)""",
+        cerebrospinal fluid (aseg label); Ventricles 20 ventricles""",
     "Other": "vessel vessels of the basal ganglia; non-WM-hypointensities other hypointensities",
 }
 GROUPS = tuple(_TABLE)
@@ -149,6 +152,16 @@ UNITS = {"thickness": ("mm", 0.5, 6), "area": ("mm²", 20, 1e6), "volume": ("mm�
 """Each kind's usual unit, and the typical values that are believable in it."""
 DESTRIEUX = " (Destrieux)"
 _CORTICAL = ("DK", "Destrieux", *OTHER_BOUNDARIES)
+_TOTALS = {
+    name: Region(name, None, kind, "global")
+    for kind, names in {
+        "volume": "GMV WMV sGMV TCV Ventricles",
+        "thickness": "meanCT2 DK_mean_thickness avg_thickness",
+        "area": "totalSA2",
+    }.items()
+    for name in names.split()
+}
+"""Those of published charts. They are not in the vocabulary, as tools differ on what they hold."""
 _LEAST_CORTEX = 100
 """No region of the cortex has fewer mm³, or as many ml."""
 
@@ -172,7 +185,7 @@ def _entries() -> dict[str, _Entry]:
 def _region(measure: str) -> Region | None:
     """LI(x) and Sum(x) have the region of x, with no side."""
     if not (derived := derivation(measure)):
-        return region(measure)
+        return region(measure) or _TOTALS.get(measure)
     known = region(f"Left-{derived[1]}")
     return known and known._replace(side=None)
 
@@ -198,7 +211,7 @@ def plain_name(measure: str) -> str:
     """As in 'Left superior frontal gyrus, thickness'. An unknown name stays as it is."""
     if derived := derivation(measure):
         return f"{pair_name(derived[1])}, {'asymmetry' if derived[0] == INDEX else 'left + right'}"
-    return _named(known) if (known := region(measure)) else measure
+    return _named(known) if (known := _region(measure)) else measure
 
 
 def pair_name(pair: str) -> str:

@@ -111,6 +111,14 @@ def is_brain_measure(name: str) -> bool:
     return known not in (ICV, STIV) and bool(known or _LOOKS_LIKE.search(name.casefold()))
 
 
+def is_paired(name: str) -> bool:
+    """A region of which each hemisphere has one, named without a side."""
+    known = region(name)
+    if known is None or known.side or known.atlas not in ("DK", "aseg"):
+        return False
+    return known.structure not in atlases.MIDLINE.split()
+
+
 def is_lesion(name: str) -> bool:
     """Something that a healthy brain may lack altogether."""
     return bool(_LESION.search(name))

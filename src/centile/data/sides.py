@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from centile.arrays import Array
 from centile.data.headers import meaning
 from centile.data.regions import is_anatomy, region
 from centile.data.table import Table
@@ -73,6 +74,10 @@ def derivation(name: str) -> tuple[str, str] | None:
     return (match[1], match[2]) if (match := _DERIVED.fullmatch(name)) else None
 
 
+def lopsided(left: Array, right: Array) -> Array:
+    return np.asarray(np.maximum(left, right) > LOPSIDED * np.minimum(left, right))
+
+
 @np.errstate(all="ignore")
 def with_derived(table: Table, names: Iterable[str]) -> Table:
     """Adds those of the names like LI(Thalamus) that the table lacks, but has both sides of."""
@@ -88,9 +93,7 @@ def with_derived(table: Table, names: Iterable[str]) -> Table:
             # What is made from a side that cannot be real would look like disease.
             signed = np.count_nonzero(np.minimum(left, right) < 0) > max(len(left) / 3, 2)
             if is_anatomy(pair.left) and not signed:
-                left = np.where(
-                    np.maximum(left, right) > LOPSIDED * np.minimum(left, right), np.nan, left
-                )
+                left = np.where(lopsided(left, right), np.nan, left)
             index = np.where(left + right > 0, (left - right) / (left + right), np.nan)
             columns[match[0]] = index if match[1] == INDEX else left + right
     return table.changed(pd.DataFrame(columns)) if columns else table

@@ -156,8 +156,7 @@ class NewSiteControls:
         The sites in `keep` stay. By default, they are those that had a usable control.
         """
         results = [(each, *estimate(each, each.counted, workers)) for each in self.controls]
-        for controls, _, used in results:
-            _note_gross(controls, used)
+        _note_gross(results)
         done = {id(controls.cells.submodel): submodel for controls, submodel, _ in results}
         submodels = [
             _filled_in(done.get(id(submodel)) or self._unknown(submodel), before)
@@ -214,13 +213,17 @@ def _noting_codes(submodel: Submodel, dataset: Dataset) -> Submodel:
     return replace(submodel, coding=submodel.coding.disputing(disputed))
 
 
-def _note_gross(controls: Controls, used: Array) -> None:
-    cells = controls.cells
-    rows, columns = np.nonzero((cells.status == 0) & controls.counted[:, None] & ~used)
-    if len(rows):
-        places = zip(columns[:6].tolist(), cells.dataset.row_names(rows[:6]), strict=False)
-        named = listing((f"{cells.names[k]} in {row}" for k, row in places), total=len(rows))
-        warn("left_out", f"Left out {counted(len(rows), 'value')} as gross errors: {named}.")
+def _note_gross(results: Sequence[tuple[Controls, Submodel, Array]]) -> None:
+    places, count = [], 0
+    for controls, _, used in results:
+        cells = controls.cells
+        rows, columns = np.nonzero((cells.status == 0) & controls.counted[:, None] & ~used)
+        first = zip(columns.tolist(), cells.dataset.row_names(rows[:6]), strict=False)
+        places += [f"{cells.names[k]} in {row}" for k, row in first]
+        count += len(rows)
+    if count:
+        named = listing(places, total=count)
+        warn("left_out", f"Left out {counted(count, 'value')} as gross errors: {named}.")
 
 
 def estimate(controls: Controls, marked: Array, workers: Workers) -> tuple[Submodel, Array]:

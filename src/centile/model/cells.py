@@ -150,28 +150,38 @@ def _announce_gaps(cells: Cells, wanted: Array) -> None:
 
 
 def without_implausible(cells: Cells) -> Cells:
-    """Those values get their status, and are named."""
-    judged = cells.status == 0
-    if cells.submodel.bounds is not None:
-        judged |= cells.status == CODES["out_of_support"]
-    wrong, powers = implausible(
-        cells.submodel, cells.measures, cells.covariates, cells.values, judged
-    )
-    if not wrong.any():
-        return cells
-    wrong = with_their_kind(cells.submodel, cells.measures, wrong, judged)
-    rows, columns = np.nonzero(wrong)
-    places = zip(columns[:6], rows[:6], cells.dataset.row_names(rows[:6]), strict=True)
-    named = (f"{cells.names[k]} = {cells.values[row, k]:g} in {name}" for k, row, name in places)
-    usual = int(np.sort(powers)[len(powers) // 2])
-    unit = f" Most are {unit_words(usual)}." * bool(usual and np.mean(powers == usual) > 0.5)
-    warn(
-        "implausible",
-        f"No scores for {counted(len(rows), 'value')} that cannot be real, or would fit only in "
-        f"another unit: {listing(named, total=len(rows))}.{unit} If they are right as they "
-        "are, use --no-guards (guards=False in Python).",
-    )
-    return replace(cells, status=np.where(wrong, CODES["implausible"], cells.status))
+    return all_without_implausible([cells])[0]
+
+
+def all_without_implausible(located: Sequence[Cells]) -> list[Cells]:
+    """Those values get their status, and are named in one note."""
+    marked, named, count, powers = [], [], 0, []
+    for cells in located:
+        judged = cells.status == 0
+        if cells.submodel.bounds is not None:
+            judged |= cells.status == CODES["out_of_support"]
+        wrong, found = implausible(
+            cells.submodel, cells.measures, cells.covariates, cells.values, judged
+        )
+        if wrong.any():
+            wrong = with_their_kind(cells.submodel, cells.measures, wrong, judged)
+            rows, columns = np.nonzero(wrong)
+            for k, row, name in zip(columns, rows, cells.dataset.row_names(rows[:6]), strict=False):
+                named.append(f"{cells.names[k]} = {cells.values[row, k]:g} in {name}")
+            count, powers = count + len(rows), [*powers, found]
+            cells = replace(cells, status=np.where(wrong, CODES["implausible"], cells.status))
+        marked.append(cells)
+    if count:
+        ordered = np.sort(np.concatenate(powers))
+        usual = int(ordered[len(ordered) // 2])
+        unit = f" Most are {unit_words(usual)}." * bool(usual and np.mean(ordered == usual) > 0.5)
+        warn(
+            "implausible",
+            f"No scores for {counted(count, 'value')} that cannot be real, or would fit only in "
+            f"another unit: {listing(named, total=count)}.{unit} If they are right as they "
+            "are, use --no-guards (guards=False in Python).",
+        )
+    return marked
 
 
 def sex_codes(submodel: Submodel, dataset: Dataset) -> dict[str, str]:
@@ -239,6 +249,7 @@ def _match_factor(
                 "assumed",
                 f"The model has no {name} {unseen}, only {listing(variable.levels, 12)}. Those "
                 "rows are scored at the average of them.",
+                subject=(name, unseen),
             )
         return np.where(codes < 0, AVERAGE, codes), np.zeros(len(codes), dtype=np.int8)
     if new.any():
@@ -260,6 +271,7 @@ def _match_numeric(dataset: Dataset, column: Column, variable: Numeric) -> tuple
             f"No scores for {counted(int(outside.sum()), 'row')} with '{header}' outside "
             f"{variable.low:.4g} to {variable.high:.4g}{' years' * (column.kind == 'age')}: "
             f"{dataset.naming(np.flatnonzero(outside))}.",
+            subject=(header, dataset.rows[outside].tobytes()),
         )
     status = np.select([outside, np.isnan(values)], [CODES["out_of_range"], CODES["missing"]])
     return np.where(status == 0, values, variable.typical), status

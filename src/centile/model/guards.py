@@ -1,5 +1,6 @@
 """Stop a table whose units or sex codes differ from the model's, before it gets wrong scores."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from centile.data.headers import PER_YEAR
 from centile.data.sexes import check_undisputed, decoded, in_words, parse_codes
 from centile.errors import InputError, listing
 from centile.io.images import Stack
-from centile.model.cells import Cells, Match, locate, without_implausible
+from centile.model.cells import Cells, Match, all_without_implausible, locate
 from centile.model.plausibility import AGREEMENT, CLEAR_OF_ZERO, implausible, unit_words
 from centile.model.sex_codes import check_sex_codes
 from centile.model.statuses import CODES
@@ -20,16 +21,35 @@ from centile.terms.variables import AGE, SEX, Numeric, take
 
 
 def all_guarded(matches: Sequence[Match], dataset: Dataset, options: Scoring) -> list[Cells]:
-    """Measures of one table that were split by kind are one table, so the first speaks for it."""
-    split = [k for k, match in enumerate(matches) if match.submodel.follows]
-    same = {k for k in split[1:] if matches[k].submodel.coding == matches[split[0]].submodel.coding}
-    return [guarded(match, dataset, options, k not in same) for k, match in enumerate(matches)]
-
-
-def guarded(match: Match, dataset: Dataset, options: Scoring, first: bool = True) -> Cells:
     """As `locate`, for a table that the user gave."""
     if not options.guards:
-        return locate(match, dataset, options.new_sites)
+        return [locate(match, dataset, options.new_sites) for match in matches]
+    # Measures of one table that were split by kind are one table, so the first speaks for it.
+    split = [k for k, match in enumerate(matches) if match.submodel.follows]
+    same = {k for k in split[1:] if matches[k].submodel.coding == matches[split[0]].submodel.coding}
+    located = [_located(match, dataset, options) for match in matches]
+    # Published charts come a measure at a time, and one odd measure is not a table's unit.
+    wholes: dict[object, list[Cells]] = defaultdict(list)
+    for k, cells in enumerate(located):
+        if k not in same or cells.submodel.credit:
+            wholes[cells.submodel.credit or k].append(cells)
+    for parts in wholes.values():
+        check_measure_units(parts)
+    # Images are judged whole, since disease may well empty a voxel.
+    if not isinstance(dataset.values, Stack):
+        located = all_without_implausible(located)
+    for k, cells in enumerate(located):
+        sex = cells.columns.get(SEX) if k not in same and dataset.schema.sex_codes is None else None
+        if sex and not in_words(dataset.labels(sex)):
+            check_sex_codes(cells, sex.header)
+    return located
+
+
+def guarded(match: Match, dataset: Dataset, options: Scoring) -> Cells:
+    return all_guarded([match], dataset, options)[0]
+
+
+def _located(match: Match, dataset: Dataset, options: Scoring) -> Cells:
     submodel, declared = match.submodel, dataset.schema.sex_codes
     sex = match.columns.get(SEX) if SEX in submodel.variables else None
     if sex and (doubts := {*submodel.coding.disputed} - {*parse_codes(declared)}):
@@ -37,14 +57,7 @@ def guarded(match: Match, dataset: Dataset, options: Scoring, first: bool = True
     for name, variable in submodel.variables.items():
         if isinstance(variable, Numeric) and (column := match.columns.get(name)):
             check_covariate_unit(name, column.header, variable, dataset.numbers(column))
-    cells = locate(match, dataset, options.new_sites)
-    if first:
-        check_measure_units(cells)
-    # Images are judged whole, since disease may well empty a voxel.
-    cells = cells if isinstance(dataset.values, Stack) else without_implausible(cells)
-    if first and sex and declared is None and not in_words(dataset.labels(sex)):
-        check_sex_codes(cells, sex.header)
-    return cells
+    return locate(match, dataset, options.new_sites)
 
 
 def _unit_error(names: Sequence[str], power: int) -> InputError:
@@ -86,20 +99,25 @@ def check_covariate_unit(name: str, header: str, variable: Numeric, values: Arra
             raise _unit_error([header], power)
 
 
-def check_measure_units(cells: Cells) -> None:
+def check_measure_units(parts: Sequence[Cells]) -> None:
     """A whole table in another unit stops the run. Anything less is implausible, cell by cell."""
-    judged = (cells.status == 0) | (cells.status == CODES["out_of_support"])
-    rows = spaced(np.flatnonzero(judged.any(axis=1)), 51)
-    # A zero is the same in every unit.
-    y, people = cells.values[rows], take(cells.covariates, rows)
-    judged = judged[rows] & (y != 0)
-    wrong, powers = implausible(cells.submodel, cells.measures, people, y, judged)
+    found, names, telling = [], [], 0
+    for cells in parts:
+        judged = (cells.status == 0) | (cells.status == CODES["out_of_support"])
+        rows = spaced(np.flatnonzero(judged.any(axis=1)), 51)
+        # A zero is the same in every unit.
+        y, people = cells.values[rows], take(cells.covariates, rows)
+        judged = judged[rows] & (y != 0)
+        wrong, powers = implausible(cells.submodel, cells.measures, people, y, judged)
+        clear = cells.submodel.floors[cells.measures] >= CLEAR_OF_ZERO
+        found.append(powers)
+        names += [cells.names[k] for k in np.flatnonzero(wrong.any(axis=0)).tolist()]
+        telling += int(np.count_nonzero(judged & clear | wrong))
+    powers = np.concatenate(found)
     # One person's one odd value may as well be a slip or a failed scan.
     powers = powers[(powers != 0) & ((np.abs(powers) >= 3) | (len(powers) >= 3))]
-    telling = judged & (cells.submodel.floors[cells.measures] >= CLEAR_OF_ZERO) | wrong
-    if len(powers) and len(powers) >= AGREEMENT * np.count_nonzero(telling):
-        names = [cells.names[k] for k in np.flatnonzero(wrong.any(axis=0)).tolist()]
-        images = isinstance(cells.dataset.values, Stack)
+    if len(powers) and len(powers) >= AGREEMENT * telling:
+        images = isinstance(parts[0].dataset.values, Stack)
         raise _unit_error(
             ["the images"] if images else names, int(np.sort(powers)[len(powers) // 2])
         )

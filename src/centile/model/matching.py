@@ -10,17 +10,22 @@ from centile.data.ages import age_unit_of
 from centile.data.dataset import Dataset, make_dataset
 from centile.data.headers import usual_role
 from centile.data.namesakes import clearer_names
+from centile.data.regions import region
 from centile.data.roles import ROLES, find_roles, named_roles
 from centile.data.selection import Column, Selection, role_columns, select_table
 from centile.data.sides import with_derived
 from centile.data.table import Table
+from centile.data.totals import OLD_SUBCORTEX, SUBCORTEX, with_totals, without_old_subcortex
 from centile.errors import InputError, counted, listing
 from centile.model.cells import Cells, Match
 from centile.model.guards import all_guarded
 from centile.model.submodel import Submodel, select
-from centile.notes import warn
+from centile.notes import inform, warn
 from centile.options import Schema, Scoring, Where
 from centile.terms.variables import AGE, SEX, Factor
+
+CHARTS = ("lifespan", "pcn")
+"""The methods of imported charts, whose totals have known definitions."""
 
 
 def select_for(
@@ -52,7 +57,8 @@ def match_table(
     """A match for each submodel that has measures in the table."""
     chosen = select(submodels, measures)
     wanted = [submodel.measures[k] for submodel, positions in chosen for k in positions]
-    selection = replace(selection, table=(table := with_derived(selection.table, wanted)))
+    table = with_derived(_as_expected(selection.table, chosen), wanted)
+    selection = replace(selection, table=table)
     found = [(submodel, _match_measures(submodel, table, some)) for submodel, some in chosen]
     present = {submodel.measures[k] for submodel, headers in found for k in headers}
     absent = [name for name in wanted if name not in present]
@@ -61,7 +67,10 @@ def match_table(
             f"The table has none of the model's measures ({listing(absent, 3)}). "
             f"It has {listing(table.names)}."
         )
-    if absent:
+    if absent and measures is None and all(submodel.credit for submodel in submodels):
+        # Ready-made norms cover more atlases and kinds of measure than most tables do.
+        inform("not_scored", f"The table has {len(present):,} of the {len(wanted):,} measures.")
+    elif absent:
         warn("not_scored", f"The table lacks {counted(len(absent), 'measure')}: {listing(absent)}.")
     matches = [
         Match(each, np.array([*headers]), [*headers.values()], match_columns(each, selection))
@@ -72,6 +81,21 @@ def match_table(
     columns = [*(column for match in matches for column in match.columns.values()), *covariates]
     modelled = [name for submodel in submodels for name in submodel.measures]
     return make_dataset(selection, list(names), columns, hold_back=modelled), matches
+
+
+def _as_expected(table: Table, chosen: Sequence[tuple[Submodel, Array]]) -> Table:
+    """With the totals of published charts, and without an older measure of the same name."""
+    charts = [each.measures[k] for each, some in chosen if each.method in CHARTS for k in some]
+    subcortex = (
+        each.typical[k, 0]
+        for each, some in chosen
+        for k in some
+        if "subcort" in each.measures[k].casefold()
+        and region(each.measures[k]) == region(SUBCORTEX)
+    )
+    if "sGMV" in charts or any(typical < OLD_SUBCORTEX[0] for typical in subcortex):
+        table = without_old_subcortex(table)
+    return with_totals(table, charts)
 
 
 def cells_of(

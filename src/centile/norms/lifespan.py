@@ -7,7 +7,7 @@ import numpy as np
 
 from centile.arrays import Array
 from centile.data.reference import Coding
-from centile.data.regions import region
+from centile.data.regions import is_paired, region
 from centile.distributions.regression import Estimates, Regression
 from centile.errors import InputError, listing
 from centile.io.rds import Value, read_rds
@@ -150,8 +150,8 @@ def _predictor(fixed: Value, youngest: float, versions: int) -> tuple[Predictor,
 def _names(name: str) -> list[str]:
     """A regional chart is of one hemisphere, so it serves for each, and for their mean."""
     prefix = next(prefix for prefix in _KINDS if name.startswith(prefix))
-    known = region(name.removeprefix(prefix))
-    if known is None or known.atlas == "global" or known.side:
+    known = region(stem := name.removeprefix(prefix))
+    if known is None or not is_paired(stem):
         return [name]
     if known.atlas == "aseg":
         return [f"{side}{known.structure}" for side in ("Left-", "Right-", "")]

@@ -16,8 +16,9 @@ from scipy.special import ndtri
 
 from centile.arrays import Array
 from centile.data.reference import Coding
-from centile.data.regions import region
+from centile.data.regions import is_lesion, region
 from centile.data.table import THICKEST
+from centile.data.totals import DK_MEAN
 from centile.distributions.regression import Estimates, Regression
 from centile.errors import InputError, counted, listing
 from centile.io.files import as_utf8
@@ -62,8 +63,8 @@ _POWERS = np.linalg.lstsq(
     SPLINE.basis(np.linspace(0, 1, len(_AGES))).matrix().toarray(), np.vander(_AGES, 3, True)
 )[0]
 """(splines, 3): the coefficients that make 1, age and its square."""
-_OF_REGIONS = {"Mean_Thickness": "DK_mean_thickness", "Median_Thickness": "DK_median_thickness"}
-"""These are over the 68 regions. The first would pass for FreeSurfer's mean over the surface."""
+_RENAMED = {"Mean_Thickness": DK_MEAN}
+"""It is the mean of the 68 regions, and would pass for FreeSurfer's mean over the surface."""
 
 
 class _Fit(NamedTuple):
@@ -169,13 +170,15 @@ def _name(file: PurePosixPath, mean: float) -> str:
     known, of_areas = region(name), "sa" in re.split(r"[\W_]", " ".join(folders).lower())
     kind = "area" if of_areas else "thickness" if mean < THICKEST else None
     if known is None or known.kind or not known.side or not kind:
-        return _OF_REGIONS.get(name, name)
+        return _RENAMED.get(name, name)
     return f"{known.side[0]}h_{known.structure}_{kind}"
 
 
 @np.errstate(all="ignore")
-def _status(fit: _Fit) -> str:
+def _status(name: str, fit: _Fit) -> str:
     """A fit that went astray no longer gives back the mean and SD of its own people."""
+    if is_lesion(name):  # The fit left out the people with none, who would score a z of -4.
+        return "not_positive"
     if (
         not all(np.isfinite(part).all() for part in fit)
         or np.linalg.eigvalsh(fit.precision)[0] <= 0
@@ -230,7 +233,7 @@ def _fill(estimates: Estimates, k: int, fit: _Fit) -> None:
 
 
 def _submodel(names: list[str], fits: list[_Fit], sites: tuple[str, ...], path: Path) -> Submodel:
-    status = np.array(list(map(_status, fits)))
+    status = np.array(list(map(_status, names, fits)))
     sound = {k: fit for k, fit in enumerate(fits) if status[k] == "ok"}
     if not sound:
         raise InputError(

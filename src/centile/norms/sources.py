@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, TypeAlias, cast
 
 import pandas as pd
 
@@ -17,7 +17,7 @@ from centile.norms.lms import lms_submodels
 from centile.norms.pcn import SITE_LISTS, is_pcn, pcn_charts, site_list
 from centile.options import Import, Schema, Source
 
-_Content = bytes | pd.DataFrame
+_Content: TypeAlias = bytes | pd.DataFrame
 
 
 def imported(sources: Sequence[Source], options: Import) -> list[Submodel]:
