@@ -19,6 +19,7 @@ nav:
       - scoring.md
       - findings.md
       - new-sites.md
+      - published.md
       - visits.md
       - evaluation.md
       - clinical.md

@@ -346,7 +346,8 @@ def site_table(controls: Controls, submodel: Submodel, used: Array) -> pd.DataFr
         here = rows[controls.sites[rows] == k]
         weights = controls.weights(here)
         drawn = here[weights.drawn(np.ones((len(here), 1), dtype=bool))[:, 0]]
-        faults = _faults(submodel, take(cells.covariates, drawn), z[drawn], len(shift.T))
+        checks = len(shift.T) * len(cells.dataset.measures)  # Those of other submodels count too.
+        faults = _faults(submodel, take(cells.covariates, drawn), z[drawn], checks)
         faults[(faults == "") & (np.abs(unusual[:, k]) > UNUSUAL_SHIFT)] = "an unusual shift"
         table = {
             "site": name,
@@ -361,7 +362,7 @@ def site_table(controls: Controls, submodel: Submodel, used: Array) -> pd.DataFr
     return pd.concat(tables, ignore_index=True)
 
 
-def _faults(submodel: Submodel, covariates: dict[str, Array], z: Array, sites: int) -> Array:
+def _faults(submodel: Submodel, covariates: dict[str, Array], z: Array, checks: int) -> Array:
     """For each measure, what its z still shows, allowing for the number of tests."""
     if len(z) < MIN_TO_CHECK:
         return np.full(z.shape[1], "", dtype=object)
@@ -376,7 +377,7 @@ def _faults(submodel: Submodel, covariates: dict[str, Array], z: Array, sites: i
             )
             tests[f"a different effect of {name}"] = dependence(z, predictor).p(inflation)
     tests["a different skew"] = shape_p(z, inflation)[0]
-    p = np.nan_to_num(list(tests.values()), nan=1) * len(tests) * z.shape[1] * sites
+    p = np.nan_to_num(list(tests.values()), nan=1) * len(tests) * checks
     return np.where(
         p.min(axis=0) < FALSE_ALARMS, np.array(list(tests), object)[p.argmin(axis=0)], ""
     )

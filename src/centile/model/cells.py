@@ -155,7 +155,8 @@ def without_implausible(cells: Cells) -> Cells:
 
 def all_without_implausible(located: Sequence[Cells]) -> list[Cells]:
     """Those values get their status, and are named in one note."""
-    marked, named, count, powers = [], [], 0, []
+    marked, named, count = [], [], 0
+    powers: list[Array] = []
     for cells in located:
         judged = cells.status == 0
         if cells.submodel.bounds is not None:
@@ -166,7 +167,8 @@ def all_without_implausible(located: Sequence[Cells]) -> list[Cells]:
         if wrong.any():
             wrong = with_their_kind(cells.submodel, cells.measures, wrong, judged)
             rows, columns = np.nonzero(wrong)
-            for k, row, name in zip(columns, rows, cells.dataset.row_names(rows[:6]), strict=False):
+            names = cells.dataset.row_names(rows[:6])
+            for k, row, name in zip(columns[:6].tolist(), rows[:6], names, strict=True):
                 named.append(f"{cells.names[k]} = {cells.values[row, k]:g} in {name}")
             count, powers = count + len(rows), [*powers, found]
             cells = replace(cells, status=np.where(wrong, CODES["implausible"], cells.status))

@@ -26,7 +26,7 @@ DAYS_TO_BIRTH, DAYS_A_YEAR = 280, 365.25
 BEFORE_BIRTH = {"GMV": -0.45, "WMV": -0.45, "sGMV": -0.45, "Ventricles": -0.45, "TCV": -0.45}
 CREDIT = Credit(
     name="lifespan",
-    about="The lifespan brain charts describe up to about 100,000 people in over 100 studies, from "
+    about="The lifespan brain charts describe up to 77,000 people in up to 100 studies, from "
     "before birth to the age of 100. They do not allow for head size.",
     software="FreeSurfer, mostly versions 5.3 and 6, and other tools for infants",
     licence="CC BY-NC-ND 4.0",
@@ -77,7 +77,7 @@ def _submodel(param: Value, name: str | None, version: str | None) -> Submodel:
     random = {k: part for k, part in enumerate(parameters) if "ranef" in part}
     structure = Structure(variables, predictors, SITE, tuple((k, None) for k in random))
     effects = [[part["ranef"].named()[study] for study in studies] for part in random.values()]
-    names = [name] if name else _names(own_name)
+    names = [name] if name else measure_names(own_name)
     estimates = Estimates.blank(structure, len(names))
     estimates.coefficients[:] = np.concatenate([*dense, *np.nan_to_num(effects)])
     estimates.scale.spread[:] = UNIT
@@ -147,7 +147,7 @@ def _predictor(fixed: Value, youngest: float, versions: int) -> tuple[Predictor,
     return Predictor(tuple(terms), np.eye(len(coefficients))), np.array(coefficients, dtype=float)
 
 
-def _names(name: str) -> list[str]:
+def measure_names(name: str) -> list[str]:
     """A regional chart is of one hemisphere, so it serves for each, and for their mean."""
     prefix = next(prefix for prefix in _KINDS if name.startswith(prefix))
     known = region(stem := name.removeprefix(prefix))

@@ -66,7 +66,7 @@ def _submodels(
         if is_rds(content, path):
             return [lifespan_chart(content, path, options.name, options.fs_version)]
         if is_pcn(content, path):
-            beside = () if lists else sorted(path.parent.glob(SITE_LISTS))
+            beside = sorted(path.parent.glob(SITE_LISTS)) if path.is_file() and not lists else []
             found = {file: site_list(read_bytes(file), file) for file in beside}
             return [pcn_charts(content, path, lists or found)]
         table = io.BytesIO(content)
