@@ -1,3 +1,4 @@
+import gc
 import signal
 import socket
 from pathlib import Path
@@ -10,6 +11,7 @@ import centile
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # By default, collecting takes a fifteenth of the suite's time.
 
 
 @pytest.fixture(scope="session")

@@ -156,6 +156,10 @@ def demo(output, **options):
     centile.write(cohort, f"{output}/synthetic-cohort.csv")
 
 
+def norms(output):
+    centile.norms(output=output)
+
+
 def collect(*data, output, **options):
     centile.write(centile.collect(*data, **options), output)
 
@@ -355,6 +359,7 @@ IN_PLACE_OF_SLOW_DEFAULTS = {"methods": "mfp", "repeats": 3, "permutations": 4, 
 
 CASES = [
     Case(demo, "demo", "demo", seed=1),
+    Case(norms, "norms", "norms.csv"),
     Case(collect, f"collect {FILES}", "all.csv", **AWKWARD, where={"arm": "a"}),
     Case(check, f"check {FILES}", "check", **AWKWARD, **CHOSEN),
     Case(fit, f"fit {FILES}", "model", {"method": "ols"}, **AWKWARD, **CHOSEN),
