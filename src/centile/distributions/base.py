@@ -60,30 +60,43 @@ class PredictiveDistribution(ABC):
 
 
 @dataclass(frozen=True)
-class Rescaled(PredictiveDistribution):
-    """The distribution of prepared values, seen in the original units."""
+class Transformed(PredictiveDistribution):
+    """The distribution of a rising function of what `inner` describes."""
 
     inner: PredictiveDistribution
-    rescaling: Rescaling
 
-    def fitted_z(self, y: Array) -> Array:
-        return self.inner.fitted_z(self.rescaling.forward(y))
-
-    def z(self, y: Array) -> Array:
-        return self.inner.z(self.rescaling.forward(y))
+    @abstractmethod
+    def seen(self, inner: Array) -> Array:
+        """The function."""
 
     def fitted_quantile(self, z: Array) -> Array:
-        return self.rescaling.backward(self.inner.fitted_quantile(z))
+        return self.seen(self.inner.fitted_quantile(z))
 
     def quantile(self, z: Array) -> Array:
-        return self.rescaling.backward(self.inner.quantile(z))
+        return self.seen(self.inner.quantile(z))
 
     def standard_error(self, z: Array) -> Array:
         return self.inner.standard_error(z)
 
     def band(self, z: Array) -> tuple[Array, Array]:
         low, high = self.inner.band(z)
-        return self.rescaling.backward(low), self.rescaling.backward(high)
+        return self.seen(low), self.seen(high)
+
+
+@dataclass(frozen=True)
+class Rescaled(Transformed):
+    """The distribution of prepared values, seen in the original units."""
+
+    rescaling: Rescaling
+
+    def seen(self, inner: Array) -> Array:
+        return self.rescaling.backward(inner)
+
+    def fitted_z(self, y: Array) -> Array:
+        return self.inner.fitted_z(self.rescaling.forward(y))
+
+    def z(self, y: Array) -> Array:
+        return self.inner.z(self.rescaling.forward(y))
 
     def evaluate(self, y: Array) -> Evaluated:
         placed = self.inner.evaluate(prepared := self.rescaling.forward(y))

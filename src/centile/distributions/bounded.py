@@ -7,7 +7,13 @@ import numpy as np
 from scipy.special import expit, log_ndtr, ndtri_exp
 
 from centile.arrays import Array, PerMeasure
-from centile.distributions.base import Evaluated, PredictiveDistribution, Predicts, Tiles
+from centile.distributions.base import (
+    Evaluated,
+    PredictiveDistribution,
+    Predicts,
+    Tiles,
+    Transformed,
+)
 from centile.terms.variables import Covariates
 
 
@@ -95,11 +101,9 @@ def between(low: Array, high: Array, share: Array | float = 0.5) -> tuple[Array,
 
 
 @dataclass(frozen=True)
-class Bounded(PredictiveDistribution):
+class Bounded(Transformed):
     """A tied value's z is at the middle of the probability that it shares with its like."""
 
-    inner: PredictiveDistribution
-    """Of the latent value."""
     bounds: Bounds
 
     def sides(self, y: Array) -> tuple[Evaluated, Evaluated]:
@@ -137,18 +141,8 @@ class Bounded(PredictiveDistribution):
         parts = (np.exp((fitted_z**2 - end.fitted_z**2) / 2) * end.standard_error for end in (a, b))
         return Evaluated(z, log_density, fitted_z, np.maximum(sum(parts) / 2, 1e-150))
 
-    def fitted_quantile(self, z: Array) -> Array:
-        return self.bounds.value(self.inner.fitted_quantile(z))
-
-    def quantile(self, z: Array) -> Array:
-        return self.bounds.value(self.inner.quantile(z))
-
-    def standard_error(self, z: Array) -> Array:
-        return self.inner.standard_error(z)
-
-    def band(self, z: Array) -> tuple[Array, Array]:
-        low, high = self.inner.band(z)
-        return self.bounds.value(low), self.bounds.value(high)
+    def seen(self, inner: Array) -> Array:
+        return self.bounds.value(inner)
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 from scipy.special import stdtr, stdtrit
 
 from centile.analysis.clinical.contrast import TINY, Contrast, Estimate
 from centile.analysis.clinical.score_set import ScoreSet
-from centile.analysis.clinical.statistics import Columns, stratified_exact_p
+from centile.analysis.clinical.statistics import Columns, natural_spline, stratified_exact_p
 from centile.arrays import Array, column_means
 from centile.data.cells import Labels
 from centile.data.headers import usual_role
@@ -71,11 +70,7 @@ class Comparison:
         knots = np.unique(
             np.quantile(self.ages[known], shares, weights=weights, method="inverted_cdf")
         )
-        if len(knots) < 2:
-            return self.ages[:, None]
-        return np.asarray(
-            CubicSpline(knots, np.eye(len(knots))[:, 1:], bc_type="natural")(self.ages)
-        )
+        return natural_spline(self.ages, knots)
 
     def _filled(self, columns: Array) -> Array:
         """Those who lack a covariate get their own mean. If a whole group does, it is unused."""

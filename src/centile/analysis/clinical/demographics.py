@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from centile.analysis.clinical.statistics import natural_spline
 from centile.arrays import Array, column_means
 from centile.data.dataset import Dataset
 
@@ -67,14 +68,12 @@ def _in_shared_ages(age: Array, cases: Array) -> Array:
 
 def _age_curve(age: Array) -> Array:
     """A natural cubic spline, in columns of unit variance. An unknown age gets the mean."""
-    from scipy.interpolate import CubicSpline
-
     known = ~np.isnan(age)
     if len(np.unique(age[known])) < 2:
         return np.zeros((len(age), 0))
     count = np.clip(known.sum() // PEOPLE_A_KNOT, 2, MAX_KNOTS)
     knots = np.unique(np.quantile(age[known], np.linspace(0, 1, count), method="nearest"))
-    basis = CubicSpline(knots, np.eye(len(knots))[:, 1:], bc_type="natural")(age)
+    basis = natural_spline(age, knots)
     return np.linalg.qr(np.nan_to_num(basis - column_means(basis)))[0] * np.sqrt(len(age))
 
 

@@ -118,3 +118,12 @@ def site_imbalance(sites: Labels, groups: Labels) -> list[str]:
             )
             warn("confounded", warnings[-1])
     return warnings
+
+
+def natural_spline(x: Array, knots: Array) -> Array:
+    """A basis with no constant, which is x itself if there is only one knot."""
+    from scipy.interpolate import CubicSpline
+
+    if len(knots) < 2:
+        return x[:, None]
+    return np.asarray(CubicSpline(knots, np.eye(len(knots))[:, 1:], bc_type="natural")(x))
