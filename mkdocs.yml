@@ -12,6 +12,7 @@ nav:
   - index.md
   - tutorial.md
   - How to:
+      - norms.md
       - reading.md
       - fitting.md
       - bounds.md
@@ -19,6 +20,7 @@ nav:
       - scoring.md
       - findings.md
       - new-sites.md
+      - published.md
       - visits.md
       - evaluation.md
       - clinical.md

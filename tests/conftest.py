@@ -1,4 +1,6 @@
+import gc
 import signal
+import socket
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +11,7 @@ import centile
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # By default, collecting takes a fifteenth of the suite's time.
 
 
 @pytest.fixture(scope="session")
@@ -44,3 +47,14 @@ def abide_controls(shared):
 def interruptible():
     """A shell's background job ignores Ctrl-C, which some tests send."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def offline(tmp_path_factory):
+    """No test may fetch from the real host, or touch the user's own cache."""
+    with socket.socket() as closed, pytest.MonkeyPatch.context() as patch:
+        closed.bind(("127.0.0.1", 0))
+        patch.setenv("CENTILE_MIRROR", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        patch.setenv("CENTILE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("no_proxy", "127.0.0.1")
+        yield
