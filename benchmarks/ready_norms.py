@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 
 import pandas as pd
-from harness import FCON1000, abide
+from harness import FCON1000, SHARED, abide
 from new_sites import described
 
 import centile
@@ -30,6 +30,14 @@ def abide_controls() -> pd.DataFrame:
         "sex": table.SEX.map({1: "M", 2: "F"}),
     }
     return pd.DataFrame(people).join(table[list(filter(centile.region, table))])
+
+
+def qtim() -> pd.DataFrame:
+    folder = SHARED / "data/cohorts/qtim"
+    table = centile.read(folder / "fs5.3_ses-01.tsv", folder / "participants.tsv")
+    # Its ages are rounded down, and its two protocols count as sites.
+    people = {"id": table.participant_id, "site": table.ses01_T1w_acq, "age": table.age + 0.5}
+    return pd.DataFrame(people).join(table[["sex", *filter(centile.region, table)]])
 
 
 def kind(measure: str) -> str:
