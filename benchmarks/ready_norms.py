@@ -109,6 +109,7 @@ def main() -> None:
     logging.disable()
     accuracy("open on fcon1000", centile.load("open"), fcon1000())
     accuracy("open on ABIDE", centile.load("open"), abide_controls())
+    accuracy("pcn on QTIM", centile.import_model(SHARED / "data/published_models/pcn"), qtim())
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import centile
-from centile.norms import catalogue, downloads
+from centile.published import catalogue, downloads
 
 # Synthetic tables of L, M and S stand in for the published files.
 FILES = {

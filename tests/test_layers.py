@@ -8,7 +8,7 @@ import centile
 
 ROOT = Path(centile.__file__).parent
 LAYERS = """
-    families terms solver distributions data io methods model norms analysis reports api cli
+    families terms solver distributions data io methods model published analysis reports api cli
 """.split()
 ARRAYS_ONLY = {"families", "terms", "solver", "distributions", "methods"}
 MODULES = {

@@ -9,7 +9,7 @@ import pytest
 
 import centile
 
-FILE = files("centile.norms") / "open.centile"
+FILE = files("centile.published") / "open.centile"
 UNKNOWN = {"new_sites": "population"}
 HIPPOCAMPUS, DK, DESTRIEUX = "Left-Hippocampus", "lh_cuneus_thickness", "lh_G_cuneus_thickness"
 
@@ -59,7 +59,9 @@ def test_each_measure_refuses_the_ages_that_it_cannot_support(model, median, age
 
 def test_thickness_and_asymmetry_need_no_head_size(model, median):
     table = median.drop(columns="eTIV")
-    assert (statuses(model, table, measures=["*_thickness", "LI(*"]) == "ok").sum() == 228
+    assert (statuses(model, table) == "ok").sum() == 228
+    with pytest.raises(centile.InputError, match="eTIV"):
+        model.score(table, measures=HIPPOCAMPUS)
 
 
 def test_a_shrunken_hippocampus_is_a_finding(model, median):

@@ -11,8 +11,8 @@ import centile
 from centile.api.model import Model
 from centile.data import atlases
 from centile.data.headers import meaning
-from centile.norms.lifespan import CREDIT, measure_names
 from centile.notes import collecting
+from centile.published.lifespan import CREDIT, measure_names
 
 DK = [word.split("/")[0] for word in atlases.DK.split()]
 

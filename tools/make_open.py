@@ -1,4 +1,4 @@
-"""Fit src/centile/norms/open.centile, the model that comes with centile.
+"""Fit src/centile/published/open.centile, the model that comes with centile.
 
     python tools/make_open.py FOLDER
 
@@ -21,7 +21,7 @@ from centile.io.reading import as_table
 from centile.model.credit import Credit
 from centile.model.joint import can_join, learn_joint
 
-TARGET = Path(__file__).parents[1] / "src/centile/norms/open.centile"
+TARGET = Path(__file__).parents[1] / "src/centile/published/open.centile"
 FACTS = ["id", "visit", "age", "sex", "site", "family"]
 ASYMMETRIES = [
     f"LI({name})"

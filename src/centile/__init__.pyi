@@ -15,6 +15,7 @@ from .api.models import fit as fit
 from .api.models import harmonize as harmonize
 from .api.models import import_model as import_model
 from .api.models import load as load
+from .api.norms import norms as norms
 from .api.report import report as report
 from .api.signatures import notes_of as notes_of
 from .api.simulation import power as power

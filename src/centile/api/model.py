@@ -31,7 +31,6 @@ from centile.model.scoring import in_order, score, wide_scores, with_carried
 from centile.model.sites import SITE_ADJUSTMENT
 from centile.model.submodel import Submodel, measure_order, select
 from centile.model.summary import describe, summary_table
-from centile.norms.catalogue import NAMES, named_submodels, norms_name
 from centile.notes import Note, inform
 from centile.options import (
     CHART_CENTILES,
@@ -56,6 +55,7 @@ from centile.options import (
     Scoring,
 )
 from centile.parallel import Workers
+from centile.published.catalogue import NAMES, named_submodels, norms_name
 from centile.reports.figures import Figure, save_figures
 
 

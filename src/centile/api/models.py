@@ -153,7 +153,7 @@ def import_model(options: Import, *sources: Source) -> Model:
     The sources are the lifespan charts' FIT files, the PCN charts' zip files and lists of sites,
     folders of those, or tables.
     """
-    from centile.norms.sources import imported
+    from centile.published.sources import imported
 
     check_model_output(options.output)
     submodels = [each.with_note(options.note) for each in imported(sources, options)]

@@ -4,8 +4,8 @@ import pandas as pd
 
 from centile.api.signatures import function
 from centile.api.tables import saved
-from centile.norms.catalogue import catalogue
 from centile.options import Norms
+from centile.published.catalogue import catalogue
 
 
 @function(Norms)

@@ -187,7 +187,7 @@ def _show(result: object, output: Path) -> None:
 def evaluate(data: list[Path], /, *, output: Path, **given: Any) -> None:
     """Say whether a model fits healthy people that it has not seen."""
     from centile.io.archive import is_archive
-    from centile.norms.catalogue import norms_name
+    from centile.published.catalogue import norms_name
 
     named = norms_name(data[0]) and not data[0].exists()
     if "model" not in given and data[1:] and (named or is_archive(data[0])):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from centile.arrays import Array
 from centile.data.ages import age_unit_of
@@ -72,15 +73,40 @@ def match_table(
         inform("not_scored", f"The table has {len(present):,} of the {len(wanted):,} measures.")
     elif absent:
         warn("not_scored", f"The table lacks {counted(len(absent), 'measure')}: {listing(absent)}.")
+    found = [(each, headers) for each, headers in found if headers]
+    selection = replace(selection, table=_with_blank_covariates(table, [each for each, _ in found]))
     matches = [
         Match(each, np.array([*headers]), [*headers.values()], match_columns(each, selection))
         for each, headers in found
-        if headers
     ]
     names = dict.fromkeys(name for match in matches for name in match.names)
     columns = [*(column for match in matches for column in match.columns.values()), *covariates]
     modelled = [name for submodel in submodels for name in submodel.measures]
     return make_dataset(selection, list(names), columns, hold_back=modelled), matches
+
+
+def _with_blank_covariates(table: Table, submodels: Sequence[Submodel]) -> Table:
+    """A covariate that the table lacks costs only the measures that need it, unless all do."""
+    lacking = [_lacking(each, table) for each in submodels]
+    if all(lacking) or not any(lacking):
+        return table
+    headers = list(dict.fromkeys(header for gap in lacking for header in gap))
+    warn(
+        "not_scored",
+        f"The table lacks {listing(headers)}, so the measures that allow for that have no scores.",
+    )
+    return table.changed(pd.DataFrame(np.nan, range(len(table.everyone())), headers))
+
+
+def _lacking(submodel: Submodel, table: Table) -> list[str]:
+    absent = []
+    for name in submodel.variables:
+        if name not in ROLES and name not in submodel.assumed:
+            try:
+                table.require(submodel.headers[name], "a covariate of the model")
+            except InputError:
+                absent.append(submodel.headers[name])
+    return [header for header in absent if header not in table]
 
 
 def _as_expected(table: Table, chosen: Sequence[tuple[Submodel, Array]]) -> Table:

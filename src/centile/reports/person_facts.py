@@ -20,6 +20,8 @@ from centile.reports.readings import Reading
 from centile.reports.sketch import thin_stretches
 from centile.terms.variables import AGE, SEX, SITE, levels_of
 
+THIN_SHARE = 0.25
+"""Of the measures, which must have few people of an age for the page to warn of it."""
 SCANNER = {
     "none": "Not allowed for. If it is not the reference's, every score may be shifted.",
     "fitted": "In the reference, and allowed for.",
@@ -42,19 +44,19 @@ def facts_of(parts: Sequence[Cells], readings: Sequence[Reading]) -> Facts:
     scored = [each for each in readings if each.scored]
     used = [cells for cells in parts if (cells.status[-1] == 0).any()]
     given = {
-        name: _value(cells, name) for cells in reversed(used or parts) for name in cells.columns
+        name: _value(cells, name) for cells in reversed([*used, *parts]) for name in cells.columns
     }
     site, ages = given.pop(SITE, ""), parts[0].ages
     first = ", ".join(filter(None, [given.pop(SEX, ""), given.pop(AGE)]))
     person = [first[:1].upper() + first[1:], *given.values()]
     if len(ages) > 1:
         person.append(f"Earlier visits: at age {listing(map(_age, ages[:-1]), 6)}")
-    thin = any(
-        first <= cells.ages[-1] <= last
+    sparse = [
+        any(first <= cells.ages[-1] <= last for first, last in thin_stretches(cells.submodel, k))
         for cells in used
         for k in cells.measures[cells.status[-1] == 0]
-        for first, last in thin_stretches(cells.submodel, k)
-    )
+    ]
+    thin = sum(sparse) > THIN_SHARE * len(sparse)
     reference = _reference(used or parts, np.array([each.people for each in scored or readings]))
     latest = [cells.take(np.array([len(ages) - 1])) for cells in used]
     scanner = list(dict.fromkeys(_scanner(cells) for cells in latest if not as_population(cells)))

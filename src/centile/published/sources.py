@@ -12,10 +12,10 @@ from centile.io.files import is_path, name_of, read_bytes
 from centile.io.rds import is_rds
 from centile.io.reading import as_table
 from centile.model.submodel import Submodel
-from centile.norms.lifespan import lifespan_chart
-from centile.norms.lms import lms_submodels
-from centile.norms.pcn import SITE_LISTS, is_pcn, pcn_charts, site_list
 from centile.options import Import, Schema, Source
+from centile.published.lifespan import lifespan_chart
+from centile.published.lms import lms_submodels
+from centile.published.pcn import SITE_LISTS, is_pcn, pcn_charts, site_list
 
 _Content: TypeAlias = bytes | pd.DataFrame
 

@@ -14,7 +14,7 @@ from centile.io.rds import Value, read_rds
 from centile.methods.preparation import Preparation
 from centile.model.credit import Credit
 from centile.model.submodel import Submodel
-from centile.norms import STUDY_PREFIX, given_stratum
+from centile.published import STUDY_PREFIX, given_stratum
 from centile.terms.shapes import Levels, Powers, PowersOfLog
 from centile.terms.structure import Predictor, Structure
 from centile.terms.term import Term

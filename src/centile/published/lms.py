@@ -17,9 +17,9 @@ from centile.distributions.tabulated import LmsTable, LmsValues
 from centile.errors import InputError
 from centile.methods.preparation import Preparation
 from centile.model.submodel import Submodel
-from centile.norms import given_stratum
 from centile.notes import inform
 from centile.options import Schema
+from centile.published import given_stratum
 from centile.terms.variables import AGE, SEX, Factor, Numeric, Variable
 
 MAX_ROWS = 2_000_000

@@ -13,9 +13,9 @@ from centile.io.files import is_path
 from centile.model.credit import Credit
 from centile.model.file import read_model, write_submodels
 from centile.model.submodel import Submodel, combined
-from centile.norms.downloads import Download, cache_folder
 from centile.notes import inform
 from centile.options import Import
+from centile.published.downloads import Download, cache_folder
 from centile.version import __version__
 
 OPEN = "open"
@@ -74,7 +74,7 @@ def _model_file(name: str) -> Path:
 def _converted(name: str) -> Path:
     if is_archive(file := _model_file(name)):
         return file
-    from centile.norms.sources import imported
+    from centile.published.sources import imported
 
     download, credit = PUBLISHED[name][0], _credits()[name]
     if missing := download.missing():
@@ -87,7 +87,7 @@ def _converted(name: str) -> Path:
 
 
 def _credits() -> dict[str, Credit]:
-    from centile.norms import lifespan, pcn
+    from centile.published import lifespan, pcn
 
     return {credit.name: credit for credit in (pcn.CREDIT, lifespan.CREDIT)}
 

@@ -27,8 +27,8 @@ from centile.methods.preparation import Preparation
 from centile.model.credit import Credit
 from centile.model.submodel import Submodel
 from centile.model.summary import failure_notes
-from centile.norms import STUDY_PREFIX, given_stratum
 from centile.notes import warn
+from centile.published import STUDY_PREFIX, given_stratum
 from centile.terms.shapes import Levels, Spline
 from centile.terms.structure import Predictor, Structure
 from centile.terms.term import Term
