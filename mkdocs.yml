@@ -12,6 +12,7 @@ nav:
   - index.md
   - tutorial.md
   - How to:
+      - norms.md
       - reading.md
       - fitting.md
       - bounds.md
@@ -19,6 +20,7 @@ nav:
       - scoring.md
       - findings.md
       - new-sites.md
+      - published.md
       - visits.md
       - evaluation.md
       - clinical.md
@@ -29,6 +31,7 @@ nav:
       - papers.md
   - Reference:
       - reference.md
+      - open.md
       - methods.md
       - mathematics.md
       - measurements.md

@@ -5,6 +5,7 @@ What only some calls need is imported where it is used, so that each command sta
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, cast
 
 import pandas as pd
@@ -21,7 +22,7 @@ from centile.io.files import is_path, name_of
 from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
 from centile.io.writing import table_format, write
-from centile.model.curves import Grid, charts, curves, only_fitted, parameters, settings
+from centile.model.curves import Grid, charts, curves, only_fitted, own_part, parameters, settings
 from centile.model.file import StoredBlocks, read_model, write_submodels
 from centile.model.fitting import all_left_out
 from centile.model.harmonizing import prepared_table
@@ -54,6 +55,7 @@ from centile.options import (
     Scoring,
 )
 from centile.parallel import Workers
+from centile.published.catalogue import NAMES, named_submodels, norms_name
 from centile.reports.figures import Figure, save_figures
 
 
@@ -306,8 +308,13 @@ class Model:
     def _peaks(self, options: Curves | Peaks) -> pd.DataFrame:
         from centile.model.milestones import peaks
 
+        return self._in_order([peaks(*each) for each in self._held(options)])
+
+    def _held(
+        self, options: Curves | Parameters | Peaks
+    ) -> list[tuple[Submodel, dict[str, float], Array]]:
         chosen = only_fitted(self._select(options.measures))
-        return self._in_order([peaks(s, settings(s, options.at), some) for s, some in chosen])
+        return [(s, settings(s, own_part(options.at, s, chosen)), some) for s, some in chosen]
 
     def _in_order(self, tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
         submodels = self.submodels if isinstance(self.submodels, list | tuple) else ()
@@ -326,8 +333,7 @@ class Model:
         return select(self.submodels, measures)
 
     def _grids(self, options: Curves | Parameters) -> list[Grid]:
-        chosen = only_fitted(self._select(options.measures))
-        return [Grid(each, options.ages, settings(each, options.at), some) for each, some in chosen]
+        return [Grid(each, options.ages, held, some) for each, held, some in self._held(options)]
 
     def _figures(
         self, chosen: Sequence[tuple[Submodel, int]], options: Curves | Plot, centiles: ArrayLike
@@ -355,11 +361,22 @@ class Model:
         return map(draw_chart, with_courses(plain, chosen, located, controls, options))
 
 
+def opened(file: File) -> Sequence[Submodel] | VoxelLayout:
+    """From a model's file, or from the name of ready norms."""
+    if name := norms_name(file):
+        return named_submodels(name)
+    if is_path(file) and not Path(file).suffix and not Path(file).exists():
+        raise InputError(
+            f"There is no model file {file}, and the ready norms are {listing(NAMES)}."
+        )
+    return read_model(file)
+
+
 def submodels_of(model: ModelLike) -> Sequence[Submodel]:
     """Those of a model of a table's columns, which is opened if it is a file."""
     if not (isinstance(model, Model) or is_path(model) or hasattr(model, "read")):
         raise InputError(f"This takes a model, or its file; not {model!r}.")
-    found = model.submodels if isinstance(model, Model) else read_model(cast("File", model))
+    found = model.submodels if isinstance(model, Model) else opened(cast("File", model))
     if isinstance(found, VoxelLayout | StoredBlocks):
         name = name_of(model, "This")
         raise InputError(f"{name} is a model of images, which only score, adapt and info can use.")

@@ -45,6 +45,7 @@ _SIDES = {"left": "left", "right": "right", "lh": "left", "rh": "right", "l": "l
 _KINDS = {
     **dict.fromkeys(["thickness", "thickavg", "thick"], "thickness"),
     **dict.fromkeys(["area", "surfavg", "surfarea"], "area"),
+    "gmvol": "volume",
     **dict.fromkeys(["volume", "grayvol", "vol", "mm3", "volumemm3"], "volume"),
 }
 OTHER_BOUNDARIES = ("DKT", "pial")
@@ -109,6 +110,14 @@ def is_brain_measure(name: str) -> bool:
     """A known region other than head size, or a name with a side or a kind in it."""
     known = region(name)
     return known not in (ICV, STIV) and bool(known or _LOOKS_LIKE.search(name.casefold()))
+
+
+def is_paired(name: str) -> bool:
+    """A region of which each hemisphere has one, named without a side."""
+    known = region(name)
+    if known is None or known.side or known.atlas not in ("DK", "aseg"):
+        return False
+    return known.structure not in atlases.MIDLINE.split()
 
 
 def is_lesion(name: str) -> bool:

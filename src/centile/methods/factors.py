@@ -1,17 +1,22 @@
 """A factor model of z-scores, and what it says of each measure given a person's others."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from centile.arrays import Array
+from centile.arrays import Array, zero_filled
 from centile.parallel import slices
+from centile.terms.groups import Groups
 
 FARTHEST = 4.0
 """A z is held here when it informs on others, so that one failed region does not spread."""
 LEAST_UNIQUE, LEAST_PAIRS = 0.04, 10
 POWER_STEPS, EM_STEPS = 3, 10
 BATCH_CELLS = 4_000_000
+LEAST_OVERLAP = 0.5
+"""If under this share of people have some pair of measures, the pairs' correlations are of
+different people. They can then contradict one another, so the factors are fitted to the rows."""
 
 
 class Factors(NamedTuple):
@@ -32,12 +37,16 @@ def product_sums(z: Array) -> Array:
     """(2, measures, measures): the sums of products, and their numbers of terms."""
     held = np.clip(z, -FARTHEST, FARTHEST, dtype=np.float32, casting="same_kind")
     absent = np.isnan(held)
-    held[absent], counts = 0, (~absent).astype(np.float32)
-    return np.array([held.T @ held, counts.T @ counts])
+    held[absent], whole = 0, ~absent.any(axis=1)
+    partial = (~absent[~whole]).astype(np.float32)
+    return np.array([held.T @ held, partial.T @ partial + np.count_nonzero(whole)], np.float32)
 
 
-def fit_factors(sums: Array, count: int) -> Factors:
-    """By maximum likelihood, with the EM algorithm started from the principal components."""
+def fit_factors(z: Array, sums: Array, count: int) -> Factors:
+    """By maximum likelihood, with the EM algorithm started from the principal components.
+
+    `sums` are the `product_sums` of `z`.
+    """
     products = sums[0] / np.maximum(sums[1], 1)
     if (apart := sums[1] < LEAST_PAIRS).any():
         # Measures that few people have together are taken to share one factor, not to be unrelated.
@@ -58,40 +67,78 @@ def fit_factors(sums: Array, count: int) -> Factors:
         basis = np.linalg.qr(correlated(basis))[0]
     variances, turn = np.linalg.eigh(basis.T @ correlated(basis))
     loadings = basis @ turn * np.sqrt(np.maximum(variances, 0) * 0.8)
-    unique, identity = np.maximum(1 - np.vecdot(loadings, loadings), 0.1), np.eye(count)
-    for _ in range(EM_STEPS):
+
+    def step(loadings: Array, unique: Array) -> Factors:
         scaled = loadings / unique[:, None]
-        left = np.linalg.inv(identity + loadings.T @ scaled)
+        left = np.linalg.inv(np.eye(count) + loadings.T @ scaled)
         cross = correlated(weights := scaled @ left)
         loadings = cross @ np.linalg.inv(left + weights.T @ cross)
-        unique = np.maximum(1 - np.vecdot(loadings, cross), LEAST_UNIQUE)
+        return Factors(loadings, np.maximum(1 - np.vecdot(loadings, cross), LEAST_UNIQUE))
+
+    unique = np.maximum(1 - np.vecdot(loadings, loadings), 0.1)
+    gaps = sums[1].min() < LEAST_OVERLAP * len(z)
+    improved = _step_with_gaps(np.clip(z, -FARTHEST, FARTHEST) / sd.T) if gaps else step
+    for _ in range(EM_STEPS):
+        loadings, unique = improved(loadings, unique)
     total = np.vecdot(loadings, loadings) + unique
     return Factors(loadings / np.sqrt(total)[:, None], unique / total)
 
 
+def _step_with_gaps(z: Array) -> Callable[[Array, Array], Factors]:
+    """A step of EM in which each person informs on just the measures that they have."""
+    (present, pattern), held = patterns(z), zero_filled(z)
+    kept, people = present.astype(float), np.maximum(np.count_nonzero(~np.isnan(z), axis=0), 1)
+
+    def step(loadings: Array, unique: Array) -> Factors:
+        scaled, identity = loadings / unique[:, None], np.eye(loadings.shape[1])
+        left = np.linalg.inv(
+            identity + np.tensordot(kept, scaled[..., None] * loadings[:, None], 1)
+        )
+        scores = left[pattern] @ (held @ scaled)[..., None]
+        moments = Groups(pattern, len(kept)).sums(
+            (left[pattern] + scores * scores.mT).reshape(len(z), -1)
+        )
+        moments = (kept.T @ moments).reshape(-1, *identity.shape)
+        cross = held.T @ scores[..., 0]
+        loadings = np.linalg.solve(moments + 1e-6 * identity, cross[..., None])[..., 0]
+        unique = 1 - np.vecdot(loadings, cross) / people
+        # Scaling the factors to their own spread saves most of the steps.
+        spread = left[pattern].mean(axis=0) + scores[..., 0].T @ scores[..., 0] / len(z)
+        return Factors(loadings @ np.linalg.cholesky(spread), np.maximum(unique, LEAST_UNIQUE))
+
+    return step
+
+
+def patterns(z: Array) -> tuple[Array, Array]:
+    """The distinct sets of measures that rows have, and which is each row's."""
+    present = ~np.isnan(z)
+    packed = np.ascontiguousarray(np.packbits(present, axis=1))
+    _, first, pattern = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
+    return present[first], pattern
+
+
 def conditional(factors: Factors, z: Array) -> Conditional:
     """Missing measures are dropped exactly, once for each pattern of them."""
-    (loadings, unique), present = factors, ~np.isnan(z)
-    focal, distance = np.empty(z.shape), np.empty(len(z))
-    _, first, pattern = np.unique(
-        np.packbits(present, axis=1).view(f"V{-(-z.shape[1] // 8)}").ravel(), True, True
-    )
-    held = np.clip(np.nan_to_num(z), -FARTHEST, FARTHEST)
-    beyond, scaled = np.nan_to_num(z) - held, loadings / unique[:, None]
-    for batch in slices(len(first), max(BATCH_CELLS // loadings.size, 1)):
+    (loadings, unique), (present, pattern) = factors, patterns(z)
+    focal, distance = np.empty_like(z), np.empty(len(z))
+    held = np.clip(filled := zero_filled(z), -FARTHEST, FARTHEST)
+    beyond, scaled = filled - held, loadings / unique[:, None]
+    toward, inverse = scaled.astype(z.dtype), (1 / unique).astype(z.dtype)
+    for batch in slices(len(present), max(BATCH_CELLS // loadings.size, 1)):
         # Woodbury's identity gives the precision of the measures that are present.
-        kept = present[first[batch], :, None] * scaled
+        kept = present[batch, :, None] * scaled
         left = np.linalg.inv(np.eye(loadings.shape[1]) + kept.mT @ loadings)
-        diagonal = 1 / unique - np.vecdot(scaled @ left, scaled)
+        diagonal = np.abs(1 / unique - np.vecdot(scaled @ left, scaled)).astype(z.dtype)
         inside = np.flatnonzero((pattern >= batch.start) & (pattern < batch.stop))
         for rows in (inside[part] for part in slices(len(inside), BATCH_CELLS // left[0].size)):
-            own = pattern[rows] - batch.start
-            scores = (left[own] @ (held[rows] @ scaled)[..., None])[..., 0]
-            pull, precision = held[rows] / unique - scores @ scaled.T, np.abs(diagonal[own])
-            focal[rows] = (pull + precision * beyond[rows]) / np.sqrt(precision)
-            extra = beyond[rows] * (2 * pull + precision * beyond[rows])
-            distance[rows] = np.sum(pull * held[rows] + extra, axis=1)
-    return Conditional(np.where(present, focal, np.nan), distance)
+            own, near, far = pattern[rows] - batch.start, held[rows], beyond[rows]
+            scores = (left[own] @ (near @ toward)[..., None])[..., 0].astype(z.dtype)
+            pull, precision = near * inverse - scores @ toward.T, diagonal[own]
+            whole = pull + precision * far
+            focal[rows] = whole / np.sqrt(precision)
+            distance[rows] = np.vecdot(pull, near) + np.vecdot(far, pull + whole)
+    focal[np.isnan(z)] = np.nan
+    return Conditional(focal, distance)
 
 
 def sum_variance(factors: Factors, weights: Array) -> Array:

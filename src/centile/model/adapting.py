@@ -156,8 +156,7 @@ class NewSiteControls:
         The sites in `keep` stay. By default, they are those that had a usable control.
         """
         results = [(each, *estimate(each, each.counted, workers)) for each in self.controls]
-        for controls, _, used in results:
-            _note_gross(controls, used)
+        _note_gross(results)
         done = {id(controls.cells.submodel): submodel for controls, submodel, _ in results}
         submodels = [
             _filled_in(done.get(id(submodel)) or self._unknown(submodel), before)
@@ -214,13 +213,17 @@ def _noting_codes(submodel: Submodel, dataset: Dataset) -> Submodel:
     return replace(submodel, coding=submodel.coding.disputing(disputed))
 
 
-def _note_gross(controls: Controls, used: Array) -> None:
-    cells = controls.cells
-    rows, columns = np.nonzero((cells.status == 0) & controls.counted[:, None] & ~used)
-    if len(rows):
-        places = zip(columns[:6].tolist(), cells.dataset.row_names(rows[:6]), strict=False)
-        named = listing((f"{cells.names[k]} in {row}" for k, row in places), total=len(rows))
-        warn("left_out", f"Left out {counted(len(rows), 'value')} as gross errors: {named}.")
+def _note_gross(results: Sequence[tuple[Controls, Submodel, Array]]) -> None:
+    places, count = [], 0
+    for controls, _, used in results:
+        cells = controls.cells
+        rows, columns = np.nonzero((cells.status == 0) & controls.counted[:, None] & ~used)
+        first = zip(columns.tolist(), cells.dataset.row_names(rows[:6]), strict=False)
+        places += [f"{cells.names[k]} in {row}" for k, row in first]
+        count += len(rows)
+    if count:
+        named = listing(places, total=count)
+        warn("left_out", f"Left out {counted(count, 'value')} as gross errors: {named}.")
 
 
 def estimate(controls: Controls, marked: Array, workers: Workers) -> tuple[Submodel, Array]:
@@ -343,7 +346,8 @@ def site_table(controls: Controls, submodel: Submodel, used: Array) -> pd.DataFr
         here = rows[controls.sites[rows] == k]
         weights = controls.weights(here)
         drawn = here[weights.drawn(np.ones((len(here), 1), dtype=bool))[:, 0]]
-        faults = _faults(submodel, take(cells.covariates, drawn), z[drawn], len(shift.T))
+        checks = len(shift.T) * len(cells.dataset.measures)  # Those of other submodels count too.
+        faults = _faults(submodel, take(cells.covariates, drawn), z[drawn], checks)
         faults[(faults == "") & (np.abs(unusual[:, k]) > UNUSUAL_SHIFT)] = "an unusual shift"
         table = {
             "site": name,
@@ -358,7 +362,7 @@ def site_table(controls: Controls, submodel: Submodel, used: Array) -> pd.DataFr
     return pd.concat(tables, ignore_index=True)
 
 
-def _faults(submodel: Submodel, covariates: dict[str, Array], z: Array, sites: int) -> Array:
+def _faults(submodel: Submodel, covariates: dict[str, Array], z: Array, checks: int) -> Array:
     """For each measure, what its z still shows, allowing for the number of tests."""
     if len(z) < MIN_TO_CHECK:
         return np.full(z.shape[1], "", dtype=object)
@@ -373,7 +377,7 @@ def _faults(submodel: Submodel, covariates: dict[str, Array], z: Array, sites: i
             )
             tests[f"a different effect of {name}"] = dependence(z, predictor).p(inflation)
     tests["a different skew"] = shape_p(z, inflation)[0]
-    p = np.nan_to_num(list(tests.values()), nan=1) * len(tests) * z.shape[1] * sites
+    p = np.nan_to_num(list(tests.values()), nan=1) * len(tests) * checks
     return np.where(
         p.min(axis=0) < FALSE_ALARMS, np.array(list(tests), object)[p.argmin(axis=0)], ""
     )

@@ -1,7 +1,8 @@
 """Centile curves with their bands, a family's parameters, and the numbers behind a chart."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from centile.arrays import Array, centile_list, number_list, round_numbers
 from centile.data.cells import label, labels
-from centile.data.headers import Headers
+from centile.data.headers import Headers, usual_role
 from centile.data.selection import Column
 from centile.data.sexes import decoded
 from centile.data.where import pairs
@@ -31,7 +32,7 @@ from centile.terms.variables import AGE, AVERAGE, SEX, SITE, Factor, levels_of, 
 GRID_POINTS = 200
 MAX_EXTRA_AGES = 2_000
 LOG_AGE_RATIO = 20
-LOG_AGE_TICKS = (0, 1, 2, 5, 10, 20, 40, 80)
+LOG_AGE_TICKS = (-0.25, 0, 1, 2, 5, 10, 20, 40, 80)
 
 
 def on_log_age(low: float, high: float) -> bool:
@@ -64,6 +65,19 @@ def settings(submodel: Submodel, at: Where | None, only_given: bool = False) -> 
             raise InputError(f"at= cannot fix '{key}'. The model's covariates beside age: {known}.")
         held[names[header]] = _setting(submodel, names[header], value)
     return held
+
+
+def own_part(at: Where | None, submodel: Submodel, chosen: Sequence[tuple[Submodel, Any]]) -> Where:
+    """Without the covariates that only other parts have, as head size is to a thickness."""
+
+    def has(each: Submodel, key: str) -> bool:
+        return key in each.variables or bool(Headers(each.headers.values()).find(key))
+
+    return {
+        key: value
+        for key, value in pairs(at, "--at").items()
+        if has(submodel, key) or not any(has(each, key) for each, _ in chosen)
+    }
 
 
 def _setting(submodel: Submodel, name: str, value: object) -> float:
@@ -265,9 +279,8 @@ def _chart(
             average = f"an average {SITE if name == SITE else header}"
             conditions.append(average if value == AVERAGE else f"{header} {level}")
     step = 0.0 if submodel.bounds is None else float(submodel.bounds.step[measure])
-    return Chart(
-        submodel.measures[measure], submodel.age_label, ", ".join(conditions), table, points, step
-    )
+    age_label = "age in years" if usual_role(submodel.headers[AGE]) == AGE else submodel.age_label
+    return Chart(submodel.measures[measure], age_label, ", ".join(conditions), table, points, step)
 
 
 def _adjusted(
@@ -306,7 +319,7 @@ def _adjusted(
 
 
 def charts(
-    chosen: Iterable[tuple[Submodel, int]],
+    chosen: Sequence[tuple[Submodel, int]],
     located: Sequence[Cells],
     centiles: ArrayLike = CHART_CENTILES,
     at: Where | None = None,
@@ -316,4 +329,6 @@ def charts(
     for submodel, measure in chosen:
         found = (cells for cells in located if cells.submodel is submodel)
         shown = (cells.of_measure(measure) for cells in found if measure in cells.measures)
-        yield _chart(next(shown, None), submodel, measure, centiles, at, hue)
+        yield _chart(
+            next(shown, None), submodel, measure, centiles, own_part(at, submodel, chosen), hue
+        )

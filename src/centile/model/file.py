@@ -49,7 +49,7 @@ _TAGS: dict[str, tuple[type, str]] = {
         Submodel,
         """measures variables=reference_variables preparation by strata averaged method people
         headers coding description demographics assumed adaptation note software pooled_sites
-        site_ages is_fold bounds joint follows courses credit""",
+        site_ages is_fold bounds joint follows courses credit any_site""",
     ),
     "credit": (Credit, "name about software licence citations"),
     "coding": (Coding, "sex_codes age_unit disputed named"),
@@ -76,7 +76,7 @@ _TAGS: dict[str, tuple[type, str]] = {
         "measures loadings unique focal_scale global_scale rises global_rise distances",
     ),
     "hurdle": (Hurdle, "share size"),
-    "estimates": (Estimates, "scale coefficients covariance group_sd"),
+    "estimates": (Estimates, "scale coefficients covariance group_sd precision"),
     "scale": (Scale, "centre spread bend"),
     "covariance": (Covariance, "dense coupling conditional"),
     "structure": (Structure, "variables predictors group grouped"),
