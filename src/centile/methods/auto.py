@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
+from scipy.special import ndtri
 
 from centile.arrays import Array
 from centile.distributions.regression import Estimates, Scale, Widening, predict_panels
@@ -12,7 +14,7 @@ from centile.methods.base import Measures
 from centile.methods.regression import Problem, RegressionMethod, Solved
 from centile.methods.screening import MeasureSummary
 from centile.solver.design import Design
-from centile.solver.likelihood import fit_likelihood
+from centile.solver.likelihood import MANY_VALUES, fit_likelihood
 from centile.solver.newton import Solution, Start
 from centile.solver.pilot import Pilot, Trend
 from centile.terms.term import Prior, TermSpec
@@ -92,6 +94,11 @@ class Auto(RegressionMethod):
         standard = scale.forward(y)
         used = eligible & (np.abs(trend.residuals) < SUSPECT_RESIDUAL * trend.spread)
         start = trend.coefficients / trend.spread[:, None]
+        many = np.flatnonzero(np.count_nonzero(used, axis=0) >= MANY_VALUES)
+        if len(many):
+            _, sigma, _, tau, _ = problem.structure.starts
+            residuals = (trend.residuals / trend.spread).take(many, axis=1)
+            start[many, sigma], start[many, tau] = tail_start(residuals, used.take(many, axis=1))
         log_variance = np.tile(problem.smoothing.centre, (len(start), 1))
         likelihood = self.likelihood(problem, standard, weights.cells(used), restricted=True)
         solution = fit_likelihood(likelihood, Start(start, log_variance))
@@ -99,9 +106,9 @@ class Auto(RegressionMethod):
         # Judge every value by the fit, and refit the measures whose verdicts changed.
         moving = np.arange(len(start))
         for _ in range(MAX_ROUNDS):
-            gross = self._gross(problem, y[:, moving], scale[moving], solution[moving])
-            wanted = eligible[:, moving] & ~gross
-            changed = (wanted != used[:, moving]).any(axis=0)
+            wanted = eligible.take(moving, axis=1)
+            wanted &= ~self._gross(problem, standard.take(moving, axis=1), solution[moving])
+            changed = (wanted != used.take(moving, axis=1)).any(axis=0)
             moving = moving[changed]
             if not len(moving):
                 break
@@ -111,20 +118,51 @@ class Auto(RegressionMethod):
             solution[moving] = fit_likelihood(likelihood.of(moving), reached)
         return Solved(scale, solution, used)
 
-    def _gross(self, problem: Problem, y: Array, scale: Scale, solution: Solution) -> Array:
+    def _gross(self, problem: Problem, standard: Array, solution: Solution) -> Array:
+        zero = np.zeros(solution.count)
         estimates = Estimates(
-            scale, solution.coefficients, solution.covariance, solution.log_variance[:, :0]
+            Scale(zero, zero + 1, zero), solution.coefficients, solution.covariance, zero
         )
-        gross = np.empty(y.shape, dtype=bool)
+        gross, ends = np.empty(standard.shape, dtype=bool), np.array([-GROSS_Z, GROSS_Z])
         for rows, tile in predict_panels(self.family, problem.design, estimates, "none", False):
-            gross[rows] = np.abs(tile.fitted_z(y[rows])) > GROSS_Z
-        # Widening only shrinks z, so it is needed on these few rows alone.
-        far = np.flatnonzero(gross.any(axis=1))
+            # All rows share a shape, so two quantiles are far quicker than each cell's z.
+            low, high = self.family.quantile(ends[:, None, None], tile.eta)
+            gross[rows] = (standard[rows] < low) | (standard[rows] > high)
+        # Widening only shrinks z, so it is needed on these few rows and measures alone.
+        far, some = (np.flatnonzero(gross.any(axis=axis)) for axis in (1, 0))
         if len(far):
             few = Design(problem.design.structure, take(problem.covariates, far))
-            for rows, tile in predict_panels(self.family, few, estimates, "full", uncertain=True):
-                gross[far[rows]] = np.abs(tile.z(y[far[rows]])) > GROSS_Z
+            for rows, tile in predict_panels(self.family, few, estimates[some], "full", True):
+                cells = np.ix_(far[rows], some)
+                gross[cells] = np.abs(tile.z(standard[cells])) > GROSS_Z
         return gross
+
+
+def tail_start(residuals: Array, used: Array) -> tuple[Array, Array]:
+    """The log sigma and log tau that give the used residuals' variance and kurtosis.
+
+    From normal tails, Newton's method would take about four passes to reach heavy ones.
+    """
+    variance, kurtosis = _moments(residuals, used)
+    log_tau, variances, kurtoses = _tail_table()
+    usual = np.interp(kurtosis, kurtoses, variances)
+    return np.log(variance / usual) / 2, np.interp(kurtosis, kurtoses, log_tau)
+
+
+@cache
+def _tail_table() -> tuple[Array, Array, Array]:
+    """Ever heavier tails, and their moments without the values that would be suspect."""
+    log_tau, zero = np.linspace(0, -1.5, 16), np.zeros(())
+    z = ndtri((np.arange(2_000) + 0.5) / 2_000)[:, None]
+    values = Auto.family.quantile(z, [zero, zero, zero, log_tau])
+    robust_sd = np.median(np.abs(values), axis=0) / ndtri(0.75)
+    return log_tau, *_moments(values, np.abs(values) < SUSPECT_RESIDUAL * robust_sd)
+
+
+def _moments(residuals: Array, used: Array) -> tuple[Array, Array]:
+    squares, n = np.where(used, residuals * residuals, 0), np.count_nonzero(used, axis=0)
+    variance = np.ones(len(squares)) @ squares / n
+    return variance, np.einsum("ij,ij->j", squares, squares) / n / variance**2
 
 
 def choose_scale(

@@ -51,7 +51,8 @@ class Problem(Setup):
         self.covariates, self.design = covariates, Design(structure, covariates)
         self.groups = self.design.groups
         self._sandwich: Sandwich | None = None
-        self.min_values, self.block_size = int(smoothing.free.sum()) + 2, self.design.block_size
+        self.min_values = int(smoothing.free.sum()) + 2
+        self.block_size = self.design.fitting_block_size
         self.work = self.design.rows + structure.size**2 // 4
         terms = [term for predictor in structure.predictors for term in predictor.terms]
         counts = [t.shape.count for t in terms if t.column == SITE and isinstance(t.shape, Levels)]

@@ -1,5 +1,6 @@
 """A structure evaluated on some rows: the link between coefficients and per-row quantities."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +18,7 @@ from centile.terms.variables import AVERAGE, Covariates, Numeric, row_count, tak
 
 PANEL_ROWS = 3_000
 BLOCK_CELLS = 48_000
+FITTING_CELLS = 800_000
 MAX_PRODUCTS = 400_000_000
 
 
@@ -42,6 +44,12 @@ class Design:
         """How many measures' working arrays stay in the cache."""
         per_measure = max(min(self.rows, PANEL_ROWS), self.grid_shape[0] * self.grid_shape[1] // 4)
         return int(np.clip(BLOCK_CELLS // per_measure, 4, 256))
+
+    @property
+    def fitting_block_size(self) -> int:
+        """Larger, since a compiled pass takes 8 measures at a time, and they finish unevenly."""
+        per_measure = max(self.rows, math.prod(self.grid_shape))
+        return max(8 * int(np.clip(FITTING_CELLS // (8 * per_measure), 1, 8)), self.block_size)
 
     @cached_property
     def groups(self) -> Groups | None:
@@ -156,18 +164,18 @@ class Design:
         blocks = grid[:, columns:, columns:].reshape(m, r, structure.groups, r).swapaxes(2, 3)
         return Arrow(dense + dense.mT, half[:, columns:], blocks + blocks.swapaxes(1, 2))
 
-    def covariance_grid(self, covariance: Covariance) -> Array:
+    def covariance_grid(self, covariance: Covariance, only_mu: bool = False) -> Array:
         """A covariance of coefficients, laid out for `Panel.quadratic_parts`."""
-        transform, columns = self.structure.transform, self._columns
-        m, r, _, g = covariance.conditional.shape
-        cross = covariance.coupling @ covariance.dense
-        shape = (m, r, g, transform.shape[1])
-        within = np.einsum(
-            "magp,mbgp->magb", cross.reshape(shape), covariance.coupling.reshape(shape)
-        )
-        within += covariance.conditional.swapaxes(2, 3)
-        grid = np.zeros((m, *self.grid_shape))
-        grid[:, :columns, :columns] = transform @ covariance.dense @ transform.T
-        grid[:, columns:, :columns] = cross @ -transform.T
-        grid[:, columns:, columns:] = within.reshape(m, r * g, r)
+        structure, columns = self.structure, self._columns
+        transform = structure.predictors[0].transform if only_mu else structure.transform
+        r = sum(parameter == 0 or not only_mu for parameter, _ in structure.grouped)
+        (c, p), g, m = transform.shape, structure.groups, covariance.count
+        coupling = covariance.coupling[:, : r * g]
+        cross, shape = coupling @ covariance.dense, (m, r, g, structure.dense_size)
+        within = np.einsum("magp,mbgp->magb", cross.reshape(shape), coupling.reshape(shape))
+        within += covariance.conditional[:, :r, :r].swapaxes(2, 3)
+        grid = np.zeros((m, columns + r * g, self.grid_shape[1]))
+        grid[:, :c, :c] = transform @ covariance.dense[:, :p, :p] @ transform.T
+        grid[:, columns:, :c] = cross[..., :p] @ -transform.T
+        grid[:, columns:, columns : columns + r] = within.reshape(m, r * g, r)
         return grid.reshape(m, -1).T

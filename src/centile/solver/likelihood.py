@@ -16,6 +16,10 @@ from centile.solver.tracing import Program, trace
 
 RESTRICTED_PASSES = 25
 MAX_ROWS_FOR_SCORING = 3_000
+MANY_VALUES = 2_000
+"""With fewer, passes are cheap, and a short cut to the maximum would move z by over 0.002."""
+LEEWAY = 0.002
+"""How far z may move with no pass over the data, as a root mean square."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,11 @@ class Likelihood:
     def data(self) -> Array:
         return np.stack([self.y, self.weights], dtype=float)
 
+    @cached_property
+    def size(self) -> Array:
+        """What each measure's values are worth together."""
+        return np.ones(len(self.y)) @ self.weights
+
     def __call__(
         self, measures: Array, coefficients: Array, covariance: Covariance | None
     ) -> Expansion:
@@ -53,7 +62,8 @@ def fit_likelihood(likelihood: Likelihood, start: Start) -> Solution:
     # REML's correction comes in at the second pass.
     solve = partial(maximise, min_passes=1 + likelihood.restricted)
     patience = RESTRICTED_PASSES if likelihood.restricted and few_rows else None
-    solution = solve(likelihood, prior, start, max_passes=patience)
+    leeway = LEEWAY * np.sqrt(likelihood.size) * (likelihood.size >= MANY_VALUES)
+    solution = solve(likelihood, prior, start, max_passes=patience, leeway=leeway)
     # With few people for many terms, observed curvature is too erratic to set the smoothing by.
     if few_rows and len(failed := np.flatnonzero(~solution.converged)):
         expected = replace(likelihood.of(failed), expected=True)
@@ -76,7 +86,9 @@ def loglik_derivatives(
     df_parameters = tuple(sorted({one.parameter for one in smoothing.penalties if one.df}))
     sweep, weights = Sweep(design, df_parameters), design.column_weights(coefficients)
     covariance = covariance if likelihood.restricted else None
-    variances = design.covariance_grid(covariance) if covariance else None
+    variances = design.covariance_grid(covariance, only_mu=True) if covariance else None
+    if variances is not None:
+        variances[design.diagonal[design.diagonal < len(variances)]] /= 2
     if not likelihood.expected and (program := _program(family, df_parameters)):
         sums = sweep.fused(program, likelihood.data, measures, weights, variances)
     else:

@@ -19,6 +19,10 @@ TOLERANCE = 1e-4
 """On the Newton decrement: the step left to take is then under 0.01 standard errors."""
 LONGEST_STEP = 1.0
 """In any coefficient of sigma, nu or tau, whose quadratic approximation holds only so far."""
+SHORT_STEP = 0.05
+"""No longer step, in any coefficient, is taken without checking it against the data."""
+NEARLY = 1e-3
+"""A Newton decrement under this shows that the quadratic approximation foretold the last pass."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,18 @@ class _Search(PerMeasure):
     """The share of each proposed change of log variance that is taken."""
     pace: Array
     """The share of each Fisher scoring step that is taken."""
+    drift: Array
+    """How far the coefficients have moved since the last pass, in standard errors."""
+    leeway: Array
+
+
+@dataclass(frozen=True)
+class _Newton(PerMeasure):
+    covariance: Covariance
+    step: Array
+    decrement: Array
+    definite: Array
+    """Whether the Hessian needed no repair."""
 
 
 @np.errstate(all="ignore")
@@ -89,11 +105,13 @@ def maximise(
     min_passes: int = 1,
     max_passes: int | None = None,
     fisher_scoring: bool = False,
+    leeway: Array | float = 0.0,
 ) -> Solution:
     """The solver holds no data, and knows them only through `evaluate`.
 
     `fisher_scoring` says that its curvature is the expected information, and not the observed.
-    Steps that overflow are simply rejected.
+    Steps that overflow are simply rejected. While only the smoothing is still settling, each
+    measure may move by its `leeway`, in standard errors, with no pass over the data.
     """
     coefficients, log_variance = start
     measures, max_passes = len(coefficients), min(max_passes or MAX_PASSES, MAX_PASSES)
@@ -106,61 +124,96 @@ def maximise(
         last_change=np.zeros_like(log_variance),
         reach=np.ones_like(log_variance),
         pace=np.ones(measures),
+        drift=np.zeros(measures),
+        leeway=np.broadcast_to(leeway, measures),
     )
     solutions, order = [], []
+    newton = _newton_step(search.at, prior, search.log_variance)
     for passes in range(1, max_passes + 1):
         at = search.at
-        covariance, step, decrement, definite = _newton_step(at, prior, search.log_variance)
-        proposal = prior.propose(
-            search.log_variance, at.coefficients + step, covariance, at.df_target
+        change, curvature, settled = prior.propose(
+            search.log_variance, at.coefficients + newton.step, newton.covariance, at.df_target
         )
-        converged = definite & proposal.settled & (decrement < TOLERANCE) & (passes >= min_passes)
+        sound = newton.definite & (passes >= min_passes)
+        converged = sound & settled & (newton.decrement < TOLERANCE)
         done = converged | ~np.isfinite(at.log_likelihood) | (passes == max_passes)
-        change = proposal.change
         if done.any():
             order.append(search.index[done])
-            state = search[done], covariance[done], step[done], proposal.curvature[done]
-            solutions.append(_finish(prior, *state, converged[done], passes))
+            state = search[done], newton[done], curvature[done], converged[done]
+            solutions.append(_finish(prior, *state, passes))
             if done.all():
                 break
-            search, covariance = search[~done], covariance[~done]
-            step, change, definite = step[~done], change[~done], definite[~done]
+            search, newton, change, sound = (x[~done] for x in (search, newton, change, sound))
 
-        step = _resmooth(search, prior, change, step, search.fresh & definite)
-        longest = np.abs(step[:, prior.beyond_mu]).max(axis=1, keepdims=True)
-        step *= LONGEST_STEP / np.maximum(longest, LONGEST_STEP)
-        if fisher_scoring:
-            # Expected curvature can be far below the observed, and full steps then swing for ever.
-            back = np.vecdot(step, search.step) < -0.3 * np.vecdot(search.step, search.step)
-            search.pace[search.fresh] *= np.where(back, 0.5, 1.15)[search.fresh]
-            step *= np.minimum(search.pace, 1, out=search.pace)[:, None]
-        step = np.where(search.fresh[:, None], step, search.step / 3)
-        reached = search.at.coefficients + step
-        trial = evaluate(search.index, reached, covariance)
-        penalty = prior.precision(search.log_variance) * (reached - step / 2)
-        gain = trial.log_likelihood - search.at.log_likelihood
-        accepted = gain + np.vecdot(search.at.reml_gradient - penalty, step) > -1e-7
-        if fisher_scoring and passes > 1:
-            # Leverage lags a pass behind, and can swing with sigma unless it is damped.
-            trial.reml_gradient[...] = (trial.reml_gradient + search.at.reml_gradient) / 2
-        if not accepted.all():
-            trial[~accepted] = search.at[~accepted]
-        search = replace(search, at=trial, step=step, fresh=accepted)
+        ahead = _resmooth(search, prior, change, newton)
+        _choose_step(search, prior, ahead.step, fisher_scoring)
+        drift = search.drift + np.sqrt(ahead.decrement)
+        near = sound & search.fresh & (newton.decrement < NEARLY) & (drift < search.leeway)
+        near &= np.abs(search.step).max(axis=1) < SHORT_STEP
+        damped = fisher_scoring and passes > 1
+        if near.any():
+            _extrapolate(search, prior, ahead, near)
+            if not near.all():
+                far = _after_pass(evaluate, prior, search[~near], newton.covariance[~near], damped)
+                search.at[~near], search.fresh[~near] = far.at, far.fresh
+                ahead[~near] = _newton_step(far.at, prior, far.log_variance)
+            newton = ahead
+        else:
+            search = _after_pass(evaluate, prior, search, newton.covariance, damped)
+            newton = _newton_step(search.at, prior, search.log_variance)
+        search.drift[:] = np.where(near, drift, 0)
     return Solution.concatenate(solutions)[np.argsort(np.concatenate(order))]
 
 
-def _newton_step(
-    at: Expansion, prior: Smoothing, log_variance: Array
-) -> tuple[Covariance, Array, Array, Array]:
-    """The covariance, the step, its decrement, and where the Hessian needed no repair."""
+def _choose_step(search: _Search, prior: Smoothing, step: Array, fisher_scoring: bool) -> None:
+    """In place: Newton's step within its limits, or a third of a step that was rejected."""
+    longest = np.abs(step[:, prior.beyond_mu]).max(axis=1, keepdims=True)
+    step = step * (LONGEST_STEP / np.maximum(longest, LONGEST_STEP))
+    if fisher_scoring:
+        # Expected curvature can be far below the observed, and full steps then swing for ever.
+        back = np.vecdot(step, search.step) < -0.3 * np.vecdot(search.step, search.step)
+        search.pace[search.fresh] *= np.where(back, 0.5, 1.15)[search.fresh]
+        step *= np.minimum(search.pace, 1, out=search.pace)[:, None]
+    search.step[:] = np.where(search.fresh[:, None], step, search.step / 3)
+
+
+def _extrapolate(search: _Search, prior: Smoothing, newton: _Newton, near: Array) -> None:
+    """Take the step on the quadratic approximation, in place. It ends at that one's maximum."""
+    at, step = search.at, search.step[near]
+    at.coefficients[near] += step
+    score = (prior.precision(search.log_variance) * at.coefficients - at.reml_gradient)[near]
+    at.log_likelihood[near] += np.vecdot(step, at.score[near] + score) / 2
+    at.score[near], newton.step[near], newton.decrement[near] = score, 0, 0
+
+
+def _after_pass(
+    evaluate: Evaluate, prior: Smoothing, search: _Search, covariance: Covariance, damped: bool
+) -> _Search:
+    """Try the step on the data, and take it where it gains."""
+    at, step = search.at, search.step
+    reached = at.coefficients + step
+    trial = evaluate(search.index, reached, covariance)
+    penalty = prior.precision(search.log_variance) * (reached - step / 2)
+    gain = trial.log_likelihood - at.log_likelihood + np.vecdot(at.reml_gradient - penalty, step)
+    # An extrapolated likelihood is too rough to judge so small a gain by.
+    accepted = gain > np.where(search.drift > 0, -NEARLY, -1e-7)
+    if damped:
+        # Leverage lags a pass behind, and can swing with sigma unless it is damped.
+        trial.reml_gradient[...] = (trial.reml_gradient + at.reml_gradient) / 2
+    if not accepted.all():
+        trial[~accepted] = at[~accepted]
+    return replace(search, at=trial, fresh=accepted)
+
+
+def _newton_step(at: Expansion, prior: Smoothing, log_variance: Array, repair: bool = True) -> _Newton:
     precision = prior.precision(log_variance)
     covariance, definite = _inverse(at.information, precision)
     broken = ~definite & np.isfinite(at.log_likelihood)
-    if broken.any():
+    if repair and broken.any():
         covariance[broken] = _damped_inverse(at.information[broken], precision[broken])
     slope = at.score + at.reml_gradient - precision * at.coefficients
     step = covariance.times(slope)
-    return covariance, step, np.vecdot(step, slope), definite
+    return _Newton(covariance, step, np.vecdot(step, slope), definite)
 
 
 def _inverse(information: Arrow, ridge: Array) -> tuple[Covariance, Array]:
@@ -173,45 +226,47 @@ def _damped_inverse(information: Arrow, precision: Array) -> Covariance:
     """Levenberg-Marquardt: inflate the diagonal until the matrix is safely positive definite."""
     scale = np.abs(information.diagonal()) + 1
     damping = np.full((len(scale), 1), 1e-3)
+    left = np.arange(len(scale))
     for _ in range(20):
-        definite = _inverse(information, precision + damping * scale)[1]
-        if definite.all():
+        left = left[~_inverse(information[left], (precision + damping * scale)[left])[1]]
+        if not len(left):
             break
-        damping[~definite] *= 5
+        damping[left] *= 5
     return _inverse(information, precision + 2 * damping * scale)[0]
 
 
-def _resmooth(
-    search: _Search, prior: Smoothing, change: Array, step: Array, allowed: Array
-) -> Array:
+def _resmooth(search: _Search, prior: Smoothing, change: Array, newton: _Newton) -> _Newton:
     """Move the variances, in place, and return the Newton step under the new ones."""
     # A variance that swings back and forth takes ever smaller steps.
     swings = change * search.last_change < -0.5 * search.last_change**2
     reach = np.where(swings, np.maximum(search.reach / 2, 0.03), np.minimum(search.reach * 1.3, 1))
+    allowed = search.fresh & newton.definite
     if not (allowed.any() and change.any()):
-        return step
+        return newton
     log_variance = search.log_variance + reach * change
-    _, new_step, _, definite = _newton_step(search.at, prior, log_variance)
-    moved = allowed & definite
+    ahead = _newton_step(search.at, prior, log_variance, repair=False)
+    moved = allowed & ahead.definite
     search.log_variance[moved], search.last_change[moved] = log_variance[moved], change[moved]
     search.reach[moved] = reach[moved]
     # A variance that would leave no maximum nearby approaches more slowly.
-    search.reach[allowed & ~definite] /= 4
-    return np.where(moved[:, None], new_step, step)
+    search.reach[allowed & ~ahead.definite] /= 4
+    if not moved.all():
+        ahead[~moved] = newton[~moved]
+    return ahead
 
 
 def _finish(
     prior: Smoothing,
     search: _Search,
-    covariance: Covariance,
-    step: Array,
+    newton: _Newton,
     curvature: Array,
     converged: Array,
     passes: int,
 ) -> Solution:
     at, precision = search.at, prior.precision(search.log_variance)
+    covariance, step = newton.covariance, newton.step
     # The last step is never checked against the data, so it is taken only where it is short.
-    step = step * (np.abs(step).max(axis=1, keepdims=True) < 0.05)
+    step = step * (np.abs(step).max(axis=1, keepdims=True) < SHORT_STEP)
     coefficients = at.coefficients + step
     gain = np.vecdot(step, at.score - at.reml_gradient + precision * coefficients) / 2
     return Solution(

@@ -107,7 +107,6 @@ class Sweep:
             starts,
             design.grid_shape[1],
             len(design.structure.predictors),
-            design.diagonal,
             np.ascontiguousarray(weights.T),
             np.ascontiguousarray(variances.T),
             sums,
@@ -163,7 +162,6 @@ def _sweep(
     starts: Annotated[Array, "uint32[::1]"],
     width: Count,
     parameters: Count,
-    diagonal: Annotated[Array, "uint32[::1]"],
     weights: Floats,
     variances: Floats,
     sums: Floats,
@@ -180,8 +178,6 @@ def _sweep(
             store(store_room, first_weight + k, gather(weights, m, k))
         for k in range(variances.shape[1]):
             store(store_room, first_variance + k, gather(variances, m, k))
-        for k in range(len(diagonal) if variances.shape[1] else 0):
-            store(store_room, first_variance + diagonal[k], 0.5 * load(store_room, first_variance + diagonal[k]))
         for start in range(first_row, last_row, TILE):
             count = min(TILE, last_row - start)
             for r in range(FIRST_PREDICTOR * TILE, (FIRST_PREDICTOR + parameters) * TILE):
