@@ -24,6 +24,7 @@ def test_scoring_loads_nothing_that_only_other_commands_need(folder):
     status, *loaded = subprocess.check_output(command, text=True).split()
     assert status == "0"
     assert not {"scipy.stats", "matplotlib", "centile.analysis", "centile.published"} & {*loaded}
+    assert not {"numba", "llvmlite"} & {*loaded}
 
 
 def test_fit_says_what_it_took_and_left(capsys, folder):

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
 
-from centile.families import FAMILIES
+from centile.families import ALL_FAMILIES, FAMILIES
+from centile.solver import cholesky, newton
 from centile.solver import design as design_module
-from centile.solver import newton
 from centile.solver.arrow import Arrow
 from centile.solver.design import Design
 from centile.solver.likelihood import Likelihood, fit_likelihood, loglik_derivatives
@@ -92,6 +92,84 @@ def test_structured_algebra_matches_dense_algebra(formulas, panel_rows, seed):
             expected = np.vecdot(matrices[j] @ inverse, matrices[k]) / (1 + (j == k))
             actual = np.concatenate([part[j, k][:, m] for part in parts])
             np.testing.assert_allclose(actual, expected, atol=1e-12)
+
+
+def dense_pass(family, y, weights, matrices, coefficients, covariance):
+    """The log likelihood of one measure, its score and information, and the REML gradient."""
+    used = weights > 0
+    y, weights, matrices = y[used], weights[used], [x[used] for x in matrices]
+    eta = [x @ coefficients for x in matrices]
+    log_density, scores, parts = family.derivatives(y, eta)
+    variance = np.vecdot(matrices[0] @ covariance, matrices[0])
+    leverage = np.clip(variance * parts[0, 0] * weights, 0, 1)
+    return (
+        log_density @ weights,
+        sum(x.T @ (score * weights) for x, score in zip(matrices, scores, strict=True)),
+        dense_information(family, y, weights, matrices, coefficients),
+        [x.T @ leverage for x in matrices],
+    )
+
+
+def as_dense(arrow, m):
+    _, r, _, g = arrow.blocks.shape
+    blocks = (arrow.blocks[m][:, :, :, None] * np.eye(g)).swapaxes(1, 2).reshape(r * g, r * g)
+    return np.block([[arrow.dense[m], arrow.cross[m].T], [arrow.cross[m], blocks]])
+
+
+@pytest.mark.parametrize(
+    ("name", "formulas"),
+    [(name, FORMULAS[0]) for name in ALL_FAMILIES] + [("shasho", f) for f in FORMULAS[1:]],
+)
+def test_a_pass_with_weights_gaps_and_leverage_matches_a_dense_one(name, formulas, monkeypatch):
+    monkeypatch.setattr(design_module, "PANEL_ROWS", 90)
+    rng, family = np.random.default_rng(4), ALL_FAMILIES[name]
+    design, smoothing, matrices, _ = problem(formulas[: len(family.links)], rng)
+    y = rng.uniform(0.4, 0.9, (160, 12))
+    weights = rng.uniform(0.2, 2, y.shape) * (rng.random(y.shape) > 0.2)
+    y[weights == 0] = 1e300
+    chosen = np.array([0, 1, 2, 4, 5, 6, 7, 9, 10, 11])  # More than fill one vector
+    coefficients = rng.normal(0, 0.01, (10, design.structure.size))
+    coefficients[:, design.structure.starts[:-1]] += [0.7, -0.5, 0.3, 0.6][: len(family.links)]
+    likelihood = Likelihood(family, design, smoothing, y, weights, restricted=True)
+    # Any covariance will do. This one is wide enough for some leverages to be clipped.
+    ridge = np.full(coefficients.shape, 3.0)
+    gram = design.location_gram[np.zeros(10, dtype=int)]
+    gram = Arrow(
+        *(
+            part * np.logspace(-2, 0, 10).reshape(-1, *[1] * (part.ndim - 1))
+            for part in vars(gram).values()
+        )
+    )
+    with np.errstate(all="ignore"):
+        at = likelihood(chosen, coefficients, gram.inverse(ridge)[0])
+    for m, k in enumerate(chosen):
+        covariance = np.linalg.inv(as_dense(gram, m) + np.diag(ridge[m]))
+        total, score, information, leverages = dense_pass(
+            family, y[:, k], weights[:, k], matrices, coefficients[m], covariance
+        )
+        shapes = [(x @ coefficients[m]).mean(keepdims=True) for x in matrices[2:]]
+        widening = [0, 1, *family.spread_gradient(shapes)]
+        reml_gradient = sum(a * b for a, b in zip(widening, leverages, strict=False))
+        assert at.log_likelihood[m] == pytest.approx(total, rel=1e-12)
+        np.testing.assert_allclose(at.score[m], score, atol=1e-8)
+        np.testing.assert_allclose(as_dense(at.information, m), information, atol=1e-4, rtol=1e-9)
+        np.testing.assert_allclose(at.reml_gradient[m], reml_gradient, atol=1e-7)
+
+
+@pytest.mark.parametrize(("p", "r", "g"), [(1, 0, 0), (6, 0, 0), (8, 1, 3), (13, 3, 4)])
+def test_the_compiled_inverse_matches_a_dense_one_and_sees_indefinite_matrices(p, r, g):
+    rng, m = np.random.default_rng(6), 11
+    x, b = rng.normal(size=(m, p, 3 * p)), rng.normal(size=(m, g, r, 9))
+    arrow = Arrow(x @ x.mT, rng.normal(0, 0.2, (m, r * g, p)), (b @ b.mT).transpose(0, 2, 3, 1))
+    ridge, vectors = rng.uniform(1, 2, (2, m, p + r * g))
+    ridge[3, 0] = ridge[9, -1] = -1e3
+    covariance, definite = cholesky.inverse(arrow, ridge)
+    assert np.flatnonzero(~definite).tolist() == [3, 9]
+    for k in np.flatnonzero(definite):
+        inverse = np.linalg.inv(as_dense(arrow, k) + np.diag(ridge[k]))
+        np.testing.assert_allclose(covariance.dense[k], inverse[:p, :p], atol=1e-13)
+        np.testing.assert_allclose(covariance.diagonal()[k], np.diag(inverse), atol=1e-13)
+        np.testing.assert_allclose(covariance.times(vectors)[k], inverse @ vectors[k], atol=1e-13)
 
 
 def solve(family, design, smoothing, y):

@@ -123,17 +123,12 @@ def location_scale(
     `pull` and `curvature` are minus the first and second derivatives of the log density in u, and
     `shape_cross` its mixed derivatives in u and each shape. The caller adds the shapes' own.
     """
-    mixed = u * curvature
-    mixed += pull
-    curvature = curvature * precision
-    curvature *= precision
-    information = {(0, 0): curvature, (0, 1): mixed * precision, (1, 1): mixed * u}
+    mixed = u * curvature + pull
+    information = {(0, 0): curvature * precision**2, (0, 1): mixed * precision, (1, 1): mixed * u}
     for k, cross in enumerate(shape_cross, start=2):
         information[0, k] = cross * precision
         information[1, k] = cross * u
-    scale_score = u * pull
-    scale_score -= 1
-    return Derivatives(log_density, [pull * precision, scale_score], information)
+    return Derivatives(log_density, [pull * precision, u * pull - 1], information)
 
 
 def standardised(y: Array, eta: Eta) -> tuple[Array, Array]:

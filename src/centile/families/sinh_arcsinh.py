@@ -59,29 +59,14 @@ class SinhArcsinh(Family):
         return np.log(self.forward(a, eta)[1] / np.cosh(a)) - eta[1]
 
     def derivatives(self, y: Array, eta: Eta) -> Derivatives:
-        # This is the solver's inner loop, so temporaries are reused in place.
         u, precision = standardised(y, eta)
-        a = np.arcsinh(u)
-        inner = self.inner_derivatives(a, eta)
-        da = np.cosh(a, out=a)
-        np.divide(1.0, da, out=da)
+        inner, da = self.inner_derivatives(np.arcsinh(u), eta), 1 / np.sqrt(1 + u * u)
         tanh = u * da
-
-        log_density = np.log(inner.slope * da)
-        log_density -= 0.5 * np.square(inner.z)
-        log_density -= eta[1] + HALF_LOG_2PI
+        log_density = np.log(inner.slope * da) - 0.5 * inner.z**2 - (eta[1] + HALF_LOG_2PI)
         pull = tanh - inner.by_a
-        curvature = pull + tanh
-        curvature *= tanh
-        curvature += inner.by_a_twice
-        np.subtract(1.0, curvature, out=curvature)
-        curvature *= da
-        curvature *= da
-        pull *= da
-        for cross in inner.by_a_and_shape:
-            cross *= da
-
-        result = location_scale(u, precision, log_density, pull, curvature, inner.by_a_and_shape)
+        curvature = (1 - tanh * (pull + tanh) - inner.by_a_twice) * da**2
+        cross = [part * da for part in inner.by_a_and_shape]
+        result = location_scale(u, precision, log_density, pull * da, curvature, cross)
         result.score.extend(inner.shape_score)
         result.information.update(inner.shape_information)
         return result
@@ -172,29 +157,19 @@ class Shasho(SinhArcsinh):
         tau = np.exp(eta[3])
         scaled = tau * a
         w = scaled - eta[2]
-        z = np.sinh(w)
-        cosh = np.cosh(w, out=w)
-        tanh = z / cosh
-        square = z * z
+        z, cosh = np.sinh(w), np.cosh(w)
+        tanh, square = z / cosh, z * z
         # Minus the first and second derivatives of log cosh(w) - sinh(w)^2 / 2.
-        first = tanh * square
-        second = np.square(tanh, out=tanh)
-        second += square
-        second += square
-        mixed = scaled * second
-        mixed += first
-        tau_score = scaled * first
-        np.subtract(1.0, tau_score, out=tau_score)
-        nu_tau = np.negative(scaled * second, out=square)
-        cosh *= tau
+        first, second = tanh * square, tanh**2 + 2 * square
+        mixed = first + scaled * second
         return InnerDerivatives(
             z=z,
-            slope=cosh,
+            slope=tau * cosh,
             by_a=first * -tau,
             by_a_twice=second * -(tau * tau),
             by_a_and_shape=(second * tau, mixed * -tau),
-            shape_score=[first, tau_score],
-            shape_information={(2, 2): second, (2, 3): nu_tau, (3, 3): scaled * mixed},
+            shape_score=[first, 1 - scaled * first],
+            shape_information={(2, 2): second, (2, 3): -scaled * second, (3, 3): scaled * mixed},
         )
 
 
@@ -295,7 +270,7 @@ class CentredShash(Family):
 
     def derivatives(self, y: Array, eta: Eta) -> Derivatives:
         u, precision = standardised(y, eta)
-        (gain, a, w), tau, tanh_nu = _inner(u, eta), np.exp(eta[3]), np.tanh(eta[2])
+        (gain, _, w), tau, tanh_nu = _inner(u, eta), np.exp(eta[3]), np.tanh(eta[2])
         x = gain * u
         v = x + np.sinh(eta[2])
         da = 1 / np.sqrt(1 + v * v)

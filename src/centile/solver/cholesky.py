@@ -11,6 +11,7 @@ from centile.solver.lanes import (
     LANES,
     Count,
     Floats,
+    Lanes,
     Vectors,
     every_lane,
     gather,
@@ -30,19 +31,21 @@ def inverse(matrix: Arrow, ridge: Array) -> tuple[Covariance, Array]:
     given = matrix.dense, matrix.cross, matrix.blocks
     found = Covariance(*(np.empty(part.shape) for part in given))
     parts = (*given, ridge, found.dense, found.coupling, found.conditional)
-    factors = vectors(2, (p + 3) * (r * g + p), filled=False)
-    flat = (np.ascontiguousarray(part).reshape(m, -1) for part in parts)
-    _invert(*flat, p, r, g, vectors(r * r * g), *factors)
+    flat = [np.ascontiguousarray(part).reshape(m, -1) for part in parts]
+    room = [vectors(r * r * g), *(vectors((p + 3) * (r * g + p)) for _ in range(2))]
+    _invert(p, r, g, *flat, *room)
     return found, np.isfinite(found.dense[:, 0, 0])
 
 
 @inlined
-def _positive(pivot):
+def _positive(pivot: Lanes) -> Lanes:
     return if_less(0.0, pivot, pivot, np.nan)
 
 
 @inlined
-def _four_dots(rows, first, step, other, start, count):
+def _four_dots(
+    rows: Array, first: int, step: int, other: Array, start: int, count: int
+) -> tuple[Lanes, ...]:
     """Of four rows that are `step` apart with one other. Four sums keep the processor busy."""
     a = b = c = d = every_lane(0.0)
     for k in range(count):
@@ -54,8 +57,30 @@ def _four_dots(rows, first, step, other, start, count):
     return a, b, c, d
 
 
+@inlined
+def _invert_block(blocks: Array, ridge: Array, m: int, p: int, r: int, g: int, group: int) -> None:
+    """By Gauss-Jordan elimination, in place. Its entries are g apart, and its rows r * g."""
+    q = r * g
+    for k in range(r):
+        at = k * q + k * g + group
+        scale = 1.0 / _positive(load(blocks, at) + gather(ridge, m, p + k * g + group))
+        store(blocks, at, every_lane(1.0))
+        for b in range(k * q + group, (k + 1) * q, g):
+            store(blocks, b, load(blocks, b) * scale)
+        for a in range(r):
+            if a != k:
+                factor = load(blocks, a * q + k * g + group)
+                store(blocks, a * q + k * g + group, every_lane(0.0))
+                for b in range(group, q, g):
+                    change = factor * load(blocks, k * q + b)
+                    store(blocks, a * q + b, load(blocks, a * q + b) - change)
+
+
 @kernel
 def _invert(
+    p: Count,
+    r: Count,
+    g: Count,
     dense: Floats,
     cross: Floats,
     blocks: Floats,
@@ -63,9 +88,6 @@ def _invert(
     covariance: Floats,
     coupling: Floats,
     conditional: Floats,
-    p: Count,
-    r: Count,
-    g: Count,
     small: Vectors,
     left: Vectors,
     right: Vectors,
@@ -78,23 +100,10 @@ def _invert(
     for k in range(p * n, (p + 3) * n):
         store(left, k, zero)
     for m in range(0, len(dense), LANES):
-        # Gauss-Jordan elimination inverts each group's block in place.
         for k in range(r * q):
             store(small, k, gather(blocks, m, k))
         for group in range(g):
-            for k in range(r):
-                at = k * q + k * g + group
-                scale = 1.0 / _positive(load(small, at) + gather(ridge, m, p + k * g + group))
-                store(small, at, every_lane(1.0))
-                for b in range(k * q + group, (k + 1) * q, g):
-                    store(small, b, load(small, b) * scale)
-                for a in range(r):
-                    if a != k:
-                        factor = load(small, a * q + k * g + group)
-                        store(small, a * q + k * g + group, zero)
-                        for b in range(group, q, g):
-                            change = factor * load(small, k * q + b)
-                            store(small, a * q + b, load(small, a * q + b) - change)
+            _invert_block(small, ridge, m, p, r, g, group)
         for k in range(r * q):
             scatter(conditional, m, k, load(small, k))
         for i in range(p):
@@ -103,8 +112,8 @@ def _invert(
             for a in range(r):
                 for group in range(g):
                     total = zero
-                    for b in range(r):
-                        total += load(small, a * q + b * g + group) * load(left, i * n + b * g + group)
+                    for b in range(group, q, g):
+                        total += load(small, a * q + b) * load(left, i * n + b)
                     store(right, i * n + a * g + group, total)
                     scatter(coupling, m, (a * g + group) * p + i, total)
 

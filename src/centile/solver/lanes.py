@@ -7,7 +7,6 @@ whatever instructions the processor has. Importing this module loads the compile
 import hashlib
 import inspect
 import json
-import math
 import operator
 import sys
 from collections.abc import Callable, Sequence
@@ -32,10 +31,9 @@ Lanes = Any
 """In a kernel: a vector. Arithmetic may mix it with plain floats."""
 Vectors = Annotated[Array, "float64[:, ::1]"]
 """(any, LANES), from `vectors`. Kernels reach it through `load` and `store`."""
-Batches = Annotated[Array, "float64[:, :, ::1]"]
-"""(batches of measures, any, LANES)"""
 Floats = Annotated[Array, "float64[:, ::1]"]
-Indices = Annotated[Array, "uint32[:, ::1]"]
+Indices = Annotated[Array, "uint32[::1]"]
+IndexTable = Annotated[Array, "uint32[:, ::1]"]
 Count = Annotated[int, "intp"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -44,14 +42,15 @@ _DOUBLES, _BITS = (ir.VectorType(kind, LANES) for kind in (ir.DoubleType(), ir.I
 _LANE = ir.IntType(32)
 _COLUMN = ir.ArrayType(_DOUBLES, TILE)
 _CACHE_LINE = 64
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+"""No checks for division by zero, and no counting of references to arrays."""
 
 
-def vectors(*shape: int, filled: bool = True) -> Array:
-    """(*shape, LANES), of zeros if `filled`. Each vector is one cache line, and straddles none."""
-    size = LANES * math.prod(shape)
-    spare = (np.zeros if filled else np.empty)(size + LANES)
+def vectors(count: int) -> Array:
+    """Empty room for so many. Each is one cache line, and straddles none."""
+    spare = np.empty((count + 1) * LANES)
     first = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
-    return spare[first : first + size].reshape(*shape, LANES)
+    return spare[first : first + count * LANES].reshape(count, LANES)
 
 
 def kernel(function: Function) -> Function:
@@ -63,12 +62,8 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A part of a kernel, which must be in the same file for the cache to see it change."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(
-        function
-    )
-
-
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(function, forceinline=True, **unwrapped, **_OPTIONS)
 
 
 def _cached(compiler: Any, function: Any, signature: str, key: str, **options: Any) -> Any:
@@ -81,7 +76,7 @@ def _cached(compiler: Any, function: Any, signature: str, key: str, **options: A
         return compiler(signature, **_OPTIONS, **options)(function)
 
 
-class _LanesType(types.Type):
+class _LanesType(types.Type):  # type: ignore[misc]
     pass
 
 
@@ -171,7 +166,8 @@ def store(typing: Any, array: Any, position: Any, value: Any) -> Any:
 
 def _cells(context: Any, builder: ir.IRBuilder, signature: Any, args: Sequence[Any]) -> list[Any]:
     """Pointers into a matrix: one column, in LANES rows from a first. The last row may repeat."""
-    matrix, first, column = context.make_array(signature.args[0])(context, builder, args[0]), *args[1:3]
+    matrix = context.make_array(signature.args[0])(context, builder, args[0])
+    first, column = args[1:3]
     (height, width), number = cgutils.unpack_tuple(builder, matrix.shape), first.type
     last, pointers = builder.sub(height, number(1)), []
     for lane in range(LANES):

@@ -43,6 +43,7 @@ class Likelihood:
 
     @cached_property
     def data(self) -> Array:
+        """As the compiled pass reads them."""
         return np.stack([self.y, self.weights], dtype=float)
 
     @cached_property
@@ -78,19 +79,21 @@ def loglik_derivatives(
     covariance: Covariance | None = None,
     measures: Array | None = None,
 ) -> Expansion:
-    """One pass over the data. The REML gradient needs a `covariance`, and is zero without one."""
+    """One pass over the data of some `measures`, or of all.
+
+    The REML gradient needs a `covariance`, and is zero without one.
+    """
     from centile.solver.sweep import Sweep  # Only a fit waits for the compiler.
 
     family, design, smoothing = likelihood.family, likelihood.design, likelihood.smoothing
     measures = np.arange(len(coefficients)) if measures is None else measures
     df_parameters = tuple(sorted({one.parameter for one in smoothing.penalties if one.df}))
-    sweep, weights = Sweep(design, df_parameters), design.column_weights(coefficients)
+    weights = design.column_weights(coefficients)
     covariance = covariance if likelihood.restricted else None
     variances = design.covariance_grid(covariance, only_mu=True) if covariance else None
-    if variances is not None:
-        variances[design.diagonal[design.diagonal < len(variances)]] /= 2
+    sweep = Sweep(design, df_parameters, weights, variances)
     if not likelihood.expected and (program := _program(family, df_parameters)):
-        sums = sweep.fused(program, likelihood.data, measures, weights, variances)
+        sums = sweep.fused(program, likelihood.data, measures)
     else:
         some = likelihood.of(measures)
 
@@ -100,7 +103,7 @@ def loglik_derivatives(
             data = some.y[panel.rows], some.weights[panel.rows]
             return _cell_terms(family, df_parameters, some.expected, *data, *eta)
 
-        sums = sweep.by_panel(terms, weights, variances)
+        sums = sweep.by_panel(terms)
     if df_parameters:
         df_target = smoothing.df_target(design.basis_gram(sums.working))
     else:
@@ -109,7 +112,8 @@ def loglik_derivatives(
     if covariance:
         shapes = [design.mean(k, weights) for k in range(2, len(family.links))]
         widening = np.zeros((len(measures), len(family.links)))
-        for k, gradient in enumerate([1, *family.spread_gradient(shapes)], start=1):
+        widening[:, 1] = 1
+        for k, gradient in enumerate(family.spread_gradient(shapes), start=2):
             widening[:, k] = gradient
         reml_gradient *= widening[:, design.structure.parameter_of]
     total = np.where(np.isfinite(sums.information.sum(axis=0)), sums.log_likelihood, np.nan)
@@ -131,8 +135,8 @@ def _cell_terms(
         information = family.expected_information(eta)
     pairs = combinations_with_replacement(range(len(eta)), 2)
     working = [family.working_weight(k, eta, score[k]) for k in df_parameters]
-    terms, used = [log_density, *score, *map(information.__getitem__, pairs), *working], weights != 0
-    return [np.where(used, term * weights, 0.0) for term in terms]
+    terms = [log_density, *score, *(information[pair] for pair in pairs), *working]
+    return [np.where(weights != 0, term * weights, 0.0) for term in terms]
 
 
 @lru_cache

@@ -143,7 +143,12 @@ def maximise(
             solutions.append(_finish(prior, *state, passes))
             if done.all():
                 break
-            search, newton, change, sound = (x[~done] for x in (search, newton, change, sound))
+            search, newton, change, sound = (
+                search[~done],
+                newton[~done],
+                change[~done],
+                sound[~done],
+            )
 
         ahead = _resmooth(search, prior, change, newton)
         _choose_step(search, prior, ahead.step, fisher_scoring)
@@ -205,7 +210,9 @@ def _after_pass(
     return replace(search, at=trial, fresh=accepted)
 
 
-def _newton_step(at: Expansion, prior: Smoothing, log_variance: Array, repair: bool = True) -> _Newton:
+def _newton_step(
+    at: Expansion, prior: Smoothing, log_variance: Array, repair: bool = True
+) -> _Newton:
     precision = prior.precision(log_variance)
     covariance, definite = _inverse(at.information, precision)
     broken = ~definite & np.isfinite(at.log_likelihood)

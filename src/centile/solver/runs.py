@@ -32,8 +32,8 @@ class Runs(NamedTuple):
     @classmethod
     def of(cls, panels: Sequence[Panel]) -> "Runs":
         rows, slots = panels[-1].rows.stop, spans_of(panels[0])[-1].slots.stop
-        places = np.zeros((3, slots, rows), dtype=np.uint32)
-        runs = cls(np.zeros((slots, rows)), *places, np.empty(rows, dtype=np.uint32))
+        kinds = float, np.uint32, np.uint32, np.uint32
+        runs = cls._make([*(np.zeros((slots, rows), k) for k in kinds), np.empty(rows, np.uint32)])
         runs.values[ONES] = 1
         for panel in panels:
             parts = [np.vstack(part) for part in zip(*(own for _, own in panel.slots), strict=True)]

@@ -19,6 +19,7 @@ from centile.solver.lanes import (
     TILE,
     Count,
     Floats,
+    IndexTable,
     Indices,
     Vectors,
     compiled,
@@ -33,10 +34,10 @@ from centile.solver.lanes import (
     store,
     vectors,
 )
-from centile.solver.runs import BUNDLE, Bundle, Span, linear_bundles, product_bundles, spans_of
+from centile.solver.runs import Bundle, Span, linear_bundles, product_bundles, spans_of
 from centile.solver.tracing import Program
 
-# The stages of a tile, each of which multiplies by the design.
+# The stages of a tile, each of which multiplies by the design or by its transpose.
 PREDICTORS, SCORES, PRODUCTS, VARIANCES, LEVERAGES = range(5)
 FIRST_PREDICTOR = 2
 """A family's program finds the values, the weights and then the predictors in the tile."""
@@ -53,82 +54,79 @@ class Sums(NamedTuple):
 
 
 class Sweep:
-    """The sums of a design's columns and their products, weighted by the terms of each cell."""
+    """One pass, at some measures' `Design.column_weights`.
 
-    def __init__(self, design: Design, df_parameters: tuple[int, ...]) -> None:
-        self.design, (height, width) = design, design.grid_shape
-        # The kernel keeps all that it reads, and all that it sums, in one row for each measure.
+    Leverages need their `Design.covariance_grid` too, and are zero without it.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        df_parameters: tuple[int, ...],
+        weights: Array,
+        variances: Array | None,
+    ) -> None:
+        self._design, (height, width) = design, design.grid_shape
+        # A measure's ledger holds each of the `Sums`, and then what the pass is given.
         cells = height * width
         self._ends = np.cumsum([1, height, height, cells, cells * bool(df_parameters)]).tolist()
-        self._plan = _plan(spans_of(design.panels[0]), df_parameters, height, tuple(self._ends))
+        self._plan = _plan(spans_of(design.panels[0]), df_parameters, tuple(self._ends))
+        self._given = np.hstack([weights.T, *([] if variances is None else [variances.T])])
+        self._stages = VARIANCES if variances is None else LEVERAGES + 1
+        # A grid is added to its transpose, so each product of a column with itself counts half.
+        diagonal = height + design.diagonal
+        self._given[:, diagonal[diagonal < self._given.shape[1]]] /= 2
 
-    def fused(
-        self, program: Program, data: Array, measures: Array, weights: Array, variances: Array | None
-    ) -> Sums:
-        """`data` is (2, rows, all measures): the values and their weights. The others are the
-        chosen measures' `Design.column_weights` and `Design.covariance_grid`.
-        """
-        shapes = range(2, len(self.design.structure.predictors))
-        constant = all(k in panel.constants for panel in self.design.panels for k in shapes)
+    def fused(self, program: Program, data: Array, measures: Array) -> Sums:
+        """`data` is (2, rows, all measures): the values, and their weights."""
+        shapes = range(2, len(self._design.structure.predictors))
+        constant = all(k in panel.constants for panel in self._design.panels for k in shapes)
         address = compiled(program, len(shapes) * constant).address
-        rows = slice(0, self.design.rows)
-        return self._split(self._over(rows, data, measures, address, weights, variances))
+        return self._split(self._summed(data, measures, 0, address))
 
-    def by_panel(
-        self, terms: Callable[[int], Sequence[Array]], weights: Array, variances: Array | None
-    ) -> Sums:
-        """For mathematics that cannot be compiled. `terms` gives those of a panel, by its number."""
-        measures = np.arange(weights.shape[1])
+    def by_panel(self, terms: Callable[[int], Sequence[Array]]) -> Sums:
+        """For mathematics that is not compiled. `terms` gives those of a panel, by its number."""
+        measures = np.arange(len(self._given))
         parts = (
-            self._over(panel.rows, np.stack(terms(k)), measures, 0, weights, variances)
-            for k, panel in enumerate(self.design.panels)
+            self._summed(np.stack(terms(number)), measures, panel.rows.start, 0)
+            for number, panel in enumerate(self._design.panels)
         )
         return self._split(sum(parts, start=next(parts)))
 
-    def _over(
-        self,
-        rows: slice,
-        inputs: Array,
-        measures: Array,
-        address: int,
-        weights: Array,
-        variances: Array | None,
-    ) -> Array:
-        design, (bundles, starts, terms) = self.design, self._plan
+    def _summed(self, inputs: Array, measures: Array, first_row: int, address: int) -> Array:
+        design, (bundles, starts, terms) = self._design, self._plan
         sums = np.empty((len(measures), self._ends[-1]))
-        variances = np.empty((0, len(measures))) if variances is None else variances
         _sweep(
             np.ascontiguousarray(inputs, dtype=float),
             measures.astype(np.uint32),
-            rows.start,
+            first_row,
             address,
             *design.runs,
             bundles,
-            starts,
+            starts[: self._stages + 1],
             design.grid_shape[1],
             len(design.structure.predictors),
-            np.ascontiguousarray(weights.T),
-            np.ascontiguousarray(variances.T),
+            np.ascontiguousarray(self._given),
             sums,
             vectors(terms * TILE),
-            vectors(sums.shape[1] + len(weights) + len(variances), filled=False),
+            vectors(sums.shape[1] + self._given.shape[1]),
         )
         return sums
 
     def _split(self, sums: Array) -> Sums:
         total, *parts = np.split(sums.T, self._ends[:-1])
-        for grid in parts[2:]:
-            grid[self.design.diagonal[: len(grid)]] /= 2  # It is added to its transpose.
+        for grid in filter(len, parts[2:]):
+            grid[self._design.diagonal] /= 2
         return Sums(total[0], *parts)
 
 
 @cache
 def _plan(
-    spans: tuple[Span, ...], df_parameters: tuple[int, ...], height: int, ends: tuple[int, ...]
+    spans: tuple[Span, ...], df_parameters: tuple[int, ...], ends: tuple[int, ...]
 ) -> tuple[Array, Array, int]:
-    """All bundles, each with its term and its offset; where each stage starts; how many terms."""
+    """All bundles, with their term and place in the ledger; where stages start; how many terms."""
     scores, leverages, information, working, weights = ends
-    parameters = range(spans[-1].parameter + 1)
+    parameters, variances = range(spans[-1].parameter + 1), weights + leverages - scores
     pairs = [(pair, information) for pair in combinations_with_replacement(parameters, 2)]
     pairs += [((k, k), working) for k in df_parameters]
     leverage = 1 + len(parameters) + len(pairs)
@@ -136,10 +134,10 @@ def _plan(
         [(linear_bundles(spans, k), FIRST_PREDICTOR + k, weights) for k in parameters],
         [(linear_bundles(spans, k), 1 + k, scores) for k in parameters],
         [
-            (product_bundles(spans, pair), term, offset)
-            for term, (pair, offset) in enumerate(pairs, start=1 + len(parameters))
+            (product_bundles(spans, pair), term, place)
+            for term, (pair, place) in enumerate(pairs, start=1 + len(parameters))
         ],
-        [(product_bundles(spans, (0, 0)), leverage, weights + height)],
+        [(product_bundles(spans, (0, 0)), leverage, variances)],
         [(linear_bundles(spans, k), leverage, leverages) for k in parameters[1:]],
     ]
     tables = [[(*one, *rest) for bundles, *rest in stage for one in bundles] for stage in stages]
@@ -147,84 +145,104 @@ def _plan(
     return np.concatenate(tables).astype(np.uint32), starts, leverage + 1
 
 
+@inlined
+def _clear(array: Array, start: int, stop: int) -> None:
+    for k in range(start, stop):
+        store(array, k, every_lane(0.0))
+
+
+@inlined
+def _multiply(
+    bundle: Array,
+    design: tuple[Array, Array, Array, Array, int],
+    start: int,
+    stop: int,
+    tile: Array,
+    ledger: Array,
+    into_tile: bool,
+) -> None:
+    """Between one term of the tile and the ledger, by the products of slot a with slots b to e."""
+    values, grid_rows, columns, until, width = design
+    a, b, c, d, e = bundle[0], bundle[1], bundle[2], bundle[3], bundle[4]
+    term, row = bundle[5] * TILE - start, start
+    while row < stop:
+        end = min(until[a, row], until[b, row], until[c, row], until[d, row], until[e, row])
+        end, line = min(end, stop), bundle[6] + grid_rows[a, row] * width
+        at_b, at_c = line + columns[b, row], line + columns[c, row]
+        at_d, at_e = line + columns[d, row], line + columns[e, row]
+        of_b, of_c = load(ledger, at_b), load(ledger, at_c)
+        of_d, of_e = load(ledger, at_d), load(ledger, at_e)
+        if into_tile:
+            for r in range(row, end):
+                total = of_b * values[b, r] + of_c * values[c, r]
+                total = total + of_d * values[d, r] + of_e * values[e, r]
+                store(tile, term + r, load(tile, term + r) + total * values[a, r])
+        else:
+            for r in range(row, end):
+                weight = load(tile, term + r) * values[a, r]
+                of_b += weight * values[b, r]
+                of_c += weight * values[c, r]
+                of_d += weight * values[d, r]
+                of_e += weight * values[e, r]
+            # Slots of zeros come last and may share a real one's place, so they are stored first.
+            store(ledger, at_e, of_e)
+            store(ledger, at_d, of_d)
+            store(ledger, at_c, of_c)
+            store(ledger, at_b, of_b)
+        row = end
+
+
 @kernel
 def _sweep(
     inputs: Annotated[Array, "float64[:, :, ::1]"],
-    measures: Annotated[Array, "uint32[::1]"],
+    measures: Indices,
     first_row: Count,
-    derive: Count,
+    program: Count,
     values: Floats,
-    grid_rows: Indices,
-    grid_columns: Indices,
-    until: Indices,
-    order: Annotated[Array, "uint32[::1]"],
-    bundles: Indices,
-    starts: Annotated[Array, "uint32[::1]"],
+    grid_rows: IndexTable,
+    grid_columns: IndexTable,
+    until: IndexTable,
+    order: Indices,
+    bundles: IndexTable,
+    starts: Indices,
     width: Count,
     parameters: Count,
-    weights: Floats,
-    variances: Floats,
+    given: Floats,
     sums: Floats,
     tile: Vectors,
-    store_room: Vectors,
+    ledger: Vectors,
 ) -> None:
-    zero, leverage, last_row = every_lane(0.0), len(tile) - TILE, first_row + inputs.shape[1]
-    first_weight, first_variance = sums.shape[1], sums.shape[1] + weights.shape[1]
-    stages = LEVERAGES + 1 if variances.shape[1] else PRODUCTS + 1
+    """With no `program` to make them, the `inputs` are the terms themselves."""
+    leverage, last_row = len(tile) - TILE, first_row + inputs.shape[1]
     for m in range(0, len(measures), LANES):
-        for k in range(first_weight):
-            store(store_room, k, zero)
-        for k in range(weights.shape[1]):
-            store(store_room, first_weight + k, gather(weights, m, k))
-        for k in range(variances.shape[1]):
-            store(store_room, first_variance + k, gather(variances, m, k))
+        _clear(ledger, 0, sums.shape[1])
+        for k in range(given.shape[1]):
+            store(ledger, sums.shape[1] + k, gather(given, m, k))
         for start in range(first_row, last_row, TILE):
             count = min(TILE, last_row - start)
-            for r in range(FIRST_PREDICTOR * TILE, (FIRST_PREDICTOR + parameters) * TILE):
-                store(tile, r, zero)
-            for r in range(leverage, len(tile)):
-                store(tile, r, zero)
-            for lane in range(LANES):
-                measure = measures[min(m + lane, len(measures) - 1)]
-                for k in range(len(inputs)):
-                    for r in range(count):
-                        tile[k * TILE + r, lane] = inputs[k, order[start + r] - first_row, measure]
-            for stage in range(PREDICTORS if derive else SCORES, stages):
-                columns = grid_columns if PRODUCTS <= stage <= VARIANCES else grid_rows
+            _clear(tile, FIRST_PREDICTOR * TILE, (FIRST_PREDICTOR + parameters) * TILE)
+            _clear(tile, leverage, len(tile))
+            for k in range(len(inputs)):
+                for r in range(count):
+                    cells = inputs[k, order[start + r] - first_row]
+                    for lane in range(LANES):
+                        tile[k * TILE + r, lane] = cells[measures[min(m + lane, len(measures) - 1)]]
+            for stage in range(PREDICTORS if program else SCORES, len(starts) - 1):
+                columns = grid_columns if stage in (PRODUCTS, VARIANCES) else grid_rows
+                design = values, grid_rows, columns, until, width
+                into_tile = stage in (PREDICTORS, VARIANCES)
                 for n in range(starts[stage], starts[stage + 1]):
-                    a, b, c, d, e = bundles[n, 0], bundles[n, 1], bundles[n, 2], bundles[n, 3], bundles[n, 4]
-                    term, row = bundles[n, 5] * TILE - start, start
-                    while row < start + count:
-                        end = min(min(until[a, row], until[b, row], until[c, row], until[d, row], until[e, row]), start + count)
-                        line = bundles[n, 6] + grid_rows[a, row] * width
-                        to_b, to_c = line + columns[b, row], line + columns[c, row]
-                        to_d, to_e = line + columns[d, row], line + columns[e, row]
-                        of_b, of_c, of_d, of_e = load(store_room, to_b), load(store_room, to_c), load(store_room, to_d), load(store_room, to_e)
-                        if stage == PREDICTORS or stage == VARIANCES:
-                            for r in range(row, end):
-                                total = of_b * values[b, r] + of_c * values[c, r] + of_d * values[d, r] + of_e * values[e, r]
-                                store(tile, term + r, load(tile, term + r) + total * values[a, r])
-                        else:
-                            for r in range(row, end):
-                                weight = load(tile, term + r) * values[a, r]
-                                of_b += weight * values[b, r]
-                                of_c += weight * values[c, r]
-                                of_d += weight * values[d, r]
-                                of_e += weight * values[e, r]
-                            store(store_room, to_e, of_e)
-                            store(store_room, to_d, of_d)
-                            store(store_room, to_c, of_c)
-                            store(store_room, to_b, of_b)
-                        row = end
+                    _multiply(bundles[n], design, start, start + count, tile, ledger, into_tile)
                 if stage == PREDICTORS:
-                    run(derive, tile, count)
+                    run(program, tile, count)
                 elif stage == VARIANCES:
+                    # Twice half of mu's variance, times its information, held between 0 and 1.
                     for r in range(count):
                         h = 2.0 * load(tile, leverage + r) * load(tile, (1 + parameters) * TILE + r)
                         store(tile, leverage + r, if_less(h, 0.0, 0.0, if_less(1.0, h, 1.0, h)))
-            total = load(store_room, 0)
+            total = load(ledger, 0)
             for r in range(count):
                 total += load(tile, r)
-            store(store_room, 0, total)
-        for k in range(first_weight):
-            scatter(sums, m, k, load(store_room, k))
+            store(ledger, 0, total)
+        for k in range(sums.shape[1]):
+            scatter(sums, m, k, load(ledger, k))
