@@ -126,7 +126,7 @@ def test_an_unknown_site_is_centred_on_the_mean_of_the_sites(folder, chart):
     values = chart.unwarp(mean + np.array([0, chart.noise]))
     people = pd.DataFrame({"age": 40, "sex": "F", "lh_cuneus_thickness": values})
     expected = [0, chart.noise / np.hypot(chart.noise, error)]
-    assert model.score(people).z.tolist() == pytest.approx(expected, abs=1e-6)
+    assert model.score(people, new_sites="average").z.tolist() == pytest.approx(expected, abs=1e-6)
     # The sites' SD is 0.71 of the noise's.
     anywhere = model.score(people, new_sites="population").z
     assert anywhere.tolist() == pytest.approx([0, 1 / np.hypot(1, 0.71)], abs=0.04)

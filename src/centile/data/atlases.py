@@ -39,10 +39,10 @@ ASEG = """
     CC_Posterior CC_Mid_Posterior CC_Central CC_Mid_Anterior CC_Anterior
 """
 
-MIDLINE = """
-    Brain-Stem CSF 3rd-Ventricle 4th-Ventricle 5th-Ventricle Optic-Chiasm CC_Posterior
-    CC_Mid_Posterior CC_Central CC_Mid_Anterior CC_Anterior
-"""
+MIDLINE = frozenset(
+    """Brain-Stem CSF 3rd-Ventricle 4th-Ventricle 5th-Ventricle Optic-Chiasm CC_Posterior
+    CC_Mid_Posterior CC_Central CC_Mid_Anterior CC_Anterior""".split()
+)
 """Those of ASEG that have no left and right."""
 
 WHOLE_BRAIN = """

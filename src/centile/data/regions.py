@@ -117,7 +117,7 @@ def is_paired(name: str) -> bool:
     known = region(name)
     if known is None or known.side or known.atlas not in ("DK", "aseg"):
         return False
-    return known.structure not in atlases.MIDLINE.split()
+    return known.structure not in atlases.MIDLINE
 
 
 def is_lesion(name: str) -> bool:
