@@ -187,7 +187,8 @@ def test_reports_never_call_a_shared_value_abnormal(model, tmp_path):
     assert "0 are under centile 45, and 0 over" in text
     assert re.search(r"30: centile \d+.100", text)
     assert "No findings" in text and not re.search('class="(out|found)', text)
-    centile.report(model, person, output=tmp_path / "cohort.html", **options)
+    two = pd.concat([person, person.assign(id="another")])
+    centile.report(model, two, output=tmp_path / "cohort.html", **options)
     text = (tmp_path / "cohort.html").read_text(encoding="utf-8")
     assert "0.0% of scores are under a z of -0.13, and 0.0% over" in text
 

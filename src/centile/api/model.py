@@ -55,7 +55,6 @@ from centile.options import (
     Scoring,
 )
 from centile.parallel import Workers
-from centile.published.catalogue import NAMES, named_submodels, norms_name
 from centile.reports.figures import Figure, save_figures
 
 
@@ -363,12 +362,15 @@ class Model:
 
 def opened(file: File) -> Sequence[Submodel] | VoxelLayout:
     """From a model's file, or from the name of ready norms."""
-    if name := norms_name(file):
-        return named_submodels(name)
-    if is_path(file) and not Path(file).suffix and not Path(file).exists():
-        raise InputError(
-            f"There is no model file {file}, and the ready norms are {listing(NAMES)}."
-        )
+    if is_path(file) and not Path(file).is_file():
+        from centile.published.catalogue import NAMES, named_submodels, norms_name
+
+        if name := norms_name(file):
+            return named_submodels(name)
+        if str(file).isalpha() and not Path(file).exists():
+            raise InputError(
+                f"There is no model file {file}, and the ready norms are {listing(NAMES)}."
+            )
     return read_model(file)
 
 

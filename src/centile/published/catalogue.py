@@ -42,7 +42,7 @@ PUBLISHED = {
             "predictive-clinical-neuroscience/braincharts",
             "5a1a7822e6f54405b0a826cf137d584240af307c",
         ),
-        Size(58_834, 2, 92, 326),
+        Size(58_834, 2, 92, 324),
     ),
     "lifespan": (
         Download("lifespan", "brainchart/Lifespan", "4a6faa19b8fb7e11e2173fe11998ab3b87c8c5b4"),
