@@ -21,7 +21,7 @@ from centile.methods.self_check import CHECKS
 from centile.model.submodel import Submodel, credits_of
 from centile.terms.variables import AGE, Factor, levels_of
 
-MAX_LEVELS = 30
+MAX_LEVELS, MAX_PARTS = 30, 10
 MOST_PEOPLE = 0.9
 
 
@@ -35,6 +35,8 @@ def fits(submodels: Sequence[Submodel]) -> list[list[Submodel]]:
 
     def fit(submodel: Submodel) -> object:
         shared = submodel.method, submodel.software, submodel.note, submodel.people
+        if submodel.method == "lifespan":  # They come a chart at a time, by the hundred.
+            return submodel.method, submodel.note
         return shared if submodel.follows else id(submodel)
 
     return [list(parts) for _, parts in groupby(submodels, fit)]
@@ -68,9 +70,11 @@ def reference_lines(parts: Sequence[Submodel], first: str) -> list[str]:
     own = [[*_people(part), "", *part.description] for part in parts]
     shared = [line for line in own[0] if all(line in others for others in own)]
     lines += [*(line and f"  {line}" for line in shared), ""]
-    for part, its in zip(parts, own, strict=True):
+    for part, its in zip(parts[:MAX_PARTS], own, strict=False):
         if rest := [f"    {line}" for line in its if line not in shared]:
             lines += [f"  For {listing(part.measures, 4)}:", *rest, ""]
+    if parts[MAX_PARTS:]:
+        lines += [f"  And {len(parts) - MAX_PARTS:,} more. The summary table has each measure.", ""]
     return lines
 
 
