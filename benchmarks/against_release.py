@@ -7,7 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -15,10 +16,10 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 import pandas as pd
-from harness import FCON1000, ONE_THREAD
+from harness import COHORTS, FCON1000, MODELS, ONE_THREAD, heavy_tailed, timed
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-PARTS = ("tables", "images", "speed")
+PARTS = ("tables", "images", "speed", "fits")
 RECIPES = ("centilebrain", "thalamic-univariate", "thalamic-multivariate")
 THICKNESSES = ["?h_G_cuneus_thickness", "lh_G_front_sup_thickness", "rh_S_central_thickness"]
 VOLUMES = ["Left-Hippocampus", "Right-Thalamus-Proper", "Left-Lateral-Ventricle", "CC_Central"]
@@ -79,9 +80,19 @@ def record(source: str, part: str) -> None:
     pd.to_pickle(results, "results.pickle")
 
 
-def run(source: Path, folder: Path, *arguments: object) -> float:
+def time_fit(model: str) -> None:
+    """Save the CPU seconds of a fit on one core. This runs in a process of its own."""
+    import centile
+
+    logging.getLogger("centile").setLevel(logging.ERROR)
+    table = pd.read_parquet("../cohort.parquet")
+    seconds = timed(lambda: centile.fit(table, workers=1, **MODELS[model]), 1).cpu
+    Path("seconds").write_text(str(seconds))
+
+
+def run(source: Path, folder: Path, *arguments: object, **settings: str) -> float:
     """The wall seconds of a fresh interpreter that takes centile from `source`."""
-    environment = ONE_THREAD | {"PYTHONPATH": f"{source}:{CHECKOUT / 'benchmarks'}"}
+    environment = ONE_THREAD | {"PYTHONPATH": f"{source}:{CHECKOUT / 'benchmarks'}"} | settings
     command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
     done = subprocess.run(command, cwd=folder, env=environment, text=True, capture_output=True)
     if done.returncode:
@@ -118,25 +129,59 @@ def compare_results(part: str, sources: Sequence[Path], folders: Sequence[Path])
     return worst
 
 
+def in_turns(name: str, measure: Callable[[int], float], repeats: int) -> None:
+    """`measure` is given 0 for the release and 1 for the checkout, which take turns to lead."""
+    seconds: tuple[list[float], list[float]] = [], []
+    for turn in range(repeats):
+        for k in (turn % 2, 1 - turn % 2):
+            seconds[k].append(measure(k))
+    old, new = map(median, seconds)
+    print(f"{name:30}{old:10.2f}{new:10.2f}{old / new:14.2f}", flush=True)
+
+
+def heading(kind: str, repeats: int) -> None:
+    title = f"{kind} seconds, median of {repeats}"
+    print(f"\n{title:30}{'release':>10}{'checkout':>10}{'times faster':>14}")
+
+
 def compare_speed(sources: Sequence[Path], folders: Sequence[Path], repeats: int) -> None:
-    print(f"\n{f'Wall seconds, median of {repeats}':30}{'release':>10}{'checkout':>10}{'ratio':>8}")
-    for command in (
-        ["fit", FCON1000, "-o", "m.centile"],
-        ["score", "m.centile", FCON1000, "-o", "scores.csv"],
-        ["curves", "m.centile", "-o", "curves.csv"],
-    ):
-        seconds: tuple[list[float], list[float]] = [], []
-        for turn in range(repeats + 1):  # The first warms up, and the two take turns to lead
-            for k in (turn % 2, 1 - turn % 2):
-                seconds[k].append(run(sources[k], folders[k], "-m", "centile", *command))
-        old, new = (median(runs[1:]) for runs in seconds)
-        print(f"{command[0]:30}{old:10.2f}{new:10.2f}{new / old:8.2f}", flush=True)
+    def seconds(command: list[object], k: int, cached: bool = True) -> float:
+        with tempfile.TemporaryDirectory() as empty:
+            settings = {} if cached else {"NUMBA_CACHE_DIR": empty}
+            return run(sources[k], folders[k], "-m", "centile", *command, **settings)
+
+    heading("Wall", repeats)
+    heavy_tailed(50, 2, 5).to_csv(folders[0].parent / "few.csv", index=False)
+    few: list[object] = ["fit", "../few.csv", "-o", "few.centile"]
+    for name, command in {
+        "fit fcon1000": ["fit", FCON1000, "-o", "m.centile"],
+        "score fcon1000": ["score", "m.centile", FCON1000, "-o", "scores.csv"],
+        "curves": ["curves", "m.centile", "-o", "curves.csv"],
+        "fit 50 people": few,
+    }.items():
+        for k in (0, 1):  # To warm up
+            seconds(command, k)
+        in_turns(name, partial(seconds, command), repeats)
+    in_turns("the same, after installing", partial(seconds, few, cached=False), repeats)
+
+
+def compare_fits(sources: Sequence[Path], folders: Sequence[Path], repeats: int) -> None:
+    def seconds(model: str, k: int) -> float:
+        code = "import sys, against_release; against_release.time_fit(sys.argv[1])"
+        run(sources[k], folders[k], "-c", code, model)
+        return float((folders[k] / "seconds").read_text())
+
+    heading("CPU", repeats)
+    for people, sites, measures in COHORTS:
+        heavy_tailed(people, sites, measures).to_parquet(folders[0].parent / "cohort.parquet")
+        for model in MODELS:
+            in_turns(f"{model}, {people:,} by {measures}", partial(seconds, model), repeats)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("revision", nargs="?", default="931e934")
-    parser.add_argument("--repeats", type=int, default=5, help="of each timed command")
+    parser.add_argument("--repeats", type=int, default=5, help="of each timed job")
     for part in PARTS:
         parser.add_argument(f"--{part}", action="store_true", help="run only the parts named")
     options, worst = parser.parse_args(), 0.0
@@ -152,6 +197,8 @@ def main() -> int:
         for part in [part for part in PARTS if getattr(options, part)] or PARTS:
             if part == "speed":
                 compare_speed(sources, folders, options.repeats)
+            elif part == "fits":
+                compare_fits(sources, folders, options.repeats)
             else:
                 worst = max(worst, compare_results(part, sources, folders))
     return int(worst > TOLERANCE)

@@ -1,31 +1,30 @@
-"""The thalamic paper's GAMLSS on synthetic cohorts, beside mgcv (and gamlss, with --gamlss)."""
+"""The default model and the thalamic paper's, on synthetic cohorts, beside mgcv and hea.
 
+The peers fit the thalamic model. With --gamlss, R's gamlss does too.
+"""
+
+import logging
 import sys
 from functools import partial
 from operator import truediv
 from statistics import median
 
 import pandas as pd
-from harness import in_fresh_process, peak_megabytes, peer_seconds, timed
+from harness import MODELS, heavy_tailed, in_fresh_process, peak_megabytes, peer_seconds, timed
 
 import centile
 
-MODEL = {
-    "family": "shasho",
-    "mu": "sex + s(age, by=sex) + s(icv, by=sex) + random(site)",
-    "sigma": "s(age)",
-}
-COHORTS = {(2_374, 20): (24, 1), (37_407, 87): (32, 64, 150)}
+COHORTS = {(2_374, 20): (1, 150), (37_407, 87): (32, 64)}
 
 
-def ours(people: int, sites: int, measures: int) -> dict[str, float]:
-    table = centile.synthetic_cohort(people, sites, measures, seed=2027)
-    assert set(centile.fit(table, workers=1, **MODEL).summary()["status"]) == {"ok"}
-    one = timed(lambda: centile.fit(table, workers=1, **MODEL))
-    megabytes = peak_megabytes()
+def ours(model: str, people: int, sites: int, measures: int) -> dict[str, float]:
+    logging.getLogger("centile").setLevel(logging.ERROR)
+    fit = partial(centile.fit, heavy_tailed(people, sites, measures), **MODELS[model])
+    assert set(fit(workers=1).summary()["status"]) == {"ok"}
+    one, megabytes = timed(partial(fit, workers=1), 3), peak_megabytes()
     # In turns, since a shared machine's speed drifts.
-    jobs = [partial(centile.fit, table, workers=workers, **MODEL) for workers in (1, 2)]
-    gain = median(truediv(*(timed(job, 1).wall for job in jobs)) for _ in range(5))
+    jobs = [partial(fit, workers=workers) for workers in (1, 2)]
+    gain = median(truediv(*(timed(job, 1).wall for job in jobs)) for _ in range(3))
     return {"cpu_ms": 1e3 * one.cpu / measures, "two_cores": gain, "MB": megabytes}
 
 
@@ -33,17 +32,22 @@ def main() -> None:
     rows = []
     for (people, sites), counts in COHORTS.items():
         small = people < 10_000
-        table = centile.synthetic_cohort(people, sites, 12 if small else 3, seed=2027)
+        table = heavy_tailed(people, sites, 5 if small else 1)
         names = list(table.filter(like="region"))
-        peers = {"mgcv": peer_seconds("mgcv.R", table, names)}
+        peers = {
+            "mgcv": peer_seconds("mgcv.R", table, names),
+            "hea": peer_seconds("python_peers.py", table, names, "hea"),
+        }
         if small and "--gamlss" in sys.argv:
             peers["gamlss"] = peer_seconds("gamlss.R", table, names[:1])
-        for measures in counts:
-            row = {"people": people, "measures": measures}
-            row |= in_fresh_process(ours, people, sites, measures)
-            for peer, seconds in peers.items():
-                row |= {f"{peer}_ms": 1e3 * seconds, f"times_{peer}": 1e3 * seconds / row["cpu_ms"]}
-            rows.append(row)
+        for model in MODELS:
+            for measures in counts:
+                row = {"model": model, "people": people, "measures": measures}
+                row |= in_fresh_process(ours, model, people, sites, measures)
+                for peer, seconds in peers.items():
+                    row[f"{peer}_ms"] = 1e3 * seconds
+                    row[f"times_{peer}"] = 1e3 * seconds / row["cpu_ms"]
+                rows.append(row)
     print(pd.DataFrame(rows).round(2).to_string(index=False))
 
 

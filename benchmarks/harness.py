@@ -14,13 +14,26 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import psutil
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 FCON1000 = SHARED / "data/cohorts/fcon1000/fcon1000.csv"
 PEERS = Path(__file__).parent / "peers"
-ONE_THREAD = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+ONE_THREAD = os.environ | {
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "RAYON_NUM_THREADS": "1",
+}
+THALAMIC = {
+    "family": "shasho",
+    "mu": "sex + s(age, by=sex) + s(icv, by=sex) + random(site)",
+    "sigma": "s(age)",
+}
+MODELS: dict[str, dict[str, Any]] = {"auto": {"covariates": ["icv"]}, "thalamic": THALAMIC}
+COHORTS = ((2_374, 20, 150), (37_407, 87, 32))
+"""People, sites and measures."""
 
 
 class Timing(NamedTuple):
@@ -33,6 +46,16 @@ def abide(pattern: str) -> pd.DataFrame:
 
     folder = SHARED / "data/cohorts/abide1"
     return centile.read(*folder.glob("Phenotypic*"), *sorted(folder.glob(pattern)))
+
+
+def heavy_tailed(people: int, sites: int, measures: int) -> pd.DataFrame:
+    """A synthetic cohort with some t noise added, so that the default model has values to judge."""
+    import centile
+
+    table = centile.synthetic_cohort(people, sites, measures, seed=2027)
+    noise = np.random.default_rng(2027).standard_t(5, (people, measures))
+    table[list(table.filter(like="region"))] += 50 * noise
+    return table
 
 
 def timed(work: Callable[[], object], repeats: int = 5) -> Timing:

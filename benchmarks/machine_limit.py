@@ -3,12 +3,11 @@
 from unittest.mock import patch
 
 import numpy as np
-from gamlss_speed import MODEL
-from harness import timed
+from harness import THALAMIC, timed
 from threadpoolctl import threadpool_limits
 
 import centile
-from centile.solver import newton
+from centile.solver import likelihood
 
 NON_ZEROS = 15
 """In a row of the design: 9 for mu, 4 for sigma, and 1 for each shape."""
@@ -31,12 +30,12 @@ def main() -> None:
     print(f"Peak {flops / 1e9:.0f} GFLOP/s; at least {1e9 * least:.1f} ns for a cell in one pass")
     for people, sites, measures in ((2_374, 20, 120), (37_407, 87, 60)):
         table = centile.synthetic_cohort(people, sites, measures, seed=2027)
-        seconds = timed(lambda table=table: centile.fit(table, workers=1, **MODEL), 3).cpu
+        seconds = timed(lambda table=table: centile.fit(table, workers=1, **THALAMIC), 3).cpu
         with patch.object(
-            newton, "loglik_derivatives", wraps=newton.loglik_derivatives
+            likelihood, "loglik_derivatives", wraps=likelihood.loglik_derivatives
         ) as loglik_derivatives:
-            centile.fit(table, workers=1, **MODEL)
-        cells = sum(call.args[1].size for call in loglik_derivatives.call_args_list)
+            centile.fit(table, workers=1, **THALAMIC)
+        cells = people * sum(len(call.args[1]) for call in loglik_derivatives.call_args_list)
         print(
             f"{people:,} people: {cells / people / measures:.1f} passes,"
             f" {1e9 * seconds / cells:.0f} ns a cell in each with all else included,"

@@ -1,4 +1,4 @@
-"""Adapters for PCNtoolkit, neuroHarmonize and scikit-learn. Prints the CPU seconds of each fit.
+"""Adapters for PCNtoolkit, neuroHarmonize, scikit-learn and hea. Prints each fit's CPU seconds.
 
 Run it with an interpreter that has them: python_peers.py PEER TABLE MEASURE...
 """
@@ -50,10 +50,27 @@ def combat_gam(table: pd.DataFrame, measures: list[str]) -> Job:
     return lambda: harmonizationLearn(table[measures].to_numpy(), covariates, smooth_terms=["age"])
 
 
+def hea_gam(table: pd.DataFrame, measure: str) -> Job:
+    """The thalamic paper's model, with the formulas of mgcv.R."""
+    import hea
+    import polars as pl
+
+    y = (table[measure] - table[measure].mean()) / table[measure].std()
+    people = pl.DataFrame(table[["age", "sex", "site", "icv"]].assign(y=y).to_dict("list"))
+    people = people.with_columns(pl.col("sex", "site").cast(pl.Categorical))
+    mu = "y ~ sex + s(age, by=sex, bs='ps', k=10) + s(icv, by=sex, bs='ps', k=8) + s(site, bs='re')"
+    formulas = [mu, "~ s(age, bs='ps', k=10)", "~ 1", "~ 1"]
+    return lambda: hea.models.gam(
+        formulas, data=people, family=hea.family.shash(), method="REML", optimizer="efs"
+    )
+
+
 def main(peer: str, path: str, *measures: str) -> None:
     table = pd.read_csv(path)
     if peer == "combat-gam":
         jobs = [combat_gam(table, list(measures))]
+    elif peer == "hea":
+        jobs = [hea_gam(table, measure) for measure in measures]
     else:
         jobs = [
             exact_gp(table, m) if peer == "gpr" else pcntoolkit(peer, table, m) for m in measures

@@ -102,7 +102,7 @@ def slices(total: int, most: int) -> list[slice]:
 def tuned_for_small_arrays() -> Iterator[None]:
     """One BLAS thread: our matrices are too small to share out, and would fight the workers."""
     # Freeing a large block teaches glibc to keep temporaries' pages instead of faulting them anew.
-    np.empty(4_000_000)
+    os.environ.get("NOALLOC") or np.empty(4_000_000)
     with _blas().limit(limits=1, user_api="blas"):
         yield
 
@@ -124,6 +124,7 @@ def _cores() -> int:
 def _can_fork() -> bool:
     return (
         sys.platform == "linux"
+        and not os.environ.get("NOFORK")
         and threading.current_thread() is threading.main_thread()
         and not multiprocessing.current_process().daemon
     )

@@ -15,6 +15,7 @@ from centile.families.base import (
     location_scale,
     standardised,
 )
+from centile.families.special import asinh, sinh_cosh
 
 LARGEST_EXPONENT = 700.0
 KNEE = 4.0
@@ -45,7 +46,7 @@ class SinhArcsinh(Family):
     def inner_derivatives(self, a: Array, eta: Eta) -> InnerDerivatives: ...
 
     def z(self, y: Array, eta: Eta) -> Array:
-        return self.forward(np.arcsinh(standardised(y, eta)[0]), eta)[0]
+        return self.forward(asinh(standardised(y, eta)[0]), eta)[0]
 
     def quantile(self, z: Array, eta: Eta) -> Array:
         return eta[0] + np.exp(eta[1]) * np.sinh(self.backward(z, eta))
@@ -55,12 +56,12 @@ class SinhArcsinh(Family):
         return self.log_slope(y, z, eta) - 0.5 * z * z - HALF_LOG_2PI
 
     def log_slope(self, y: Array, z: Array, eta: Eta) -> Array:
-        a = np.arcsinh(standardised(y, eta)[0])
+        a = asinh(standardised(y, eta)[0])
         return np.log(self.forward(a, eta)[1] / np.cosh(a)) - eta[1]
 
     def derivatives(self, y: Array, eta: Eta) -> Derivatives:
         u, precision = standardised(y, eta)
-        inner, da = self.inner_derivatives(np.arcsinh(u), eta), 1 / np.sqrt(1 + u * u)
+        inner, da = self.inner_derivatives(asinh(u), eta), 1 / np.sqrt(1 + u * u)
         tanh = u * da
         log_density = np.log(inner.slope * da) - 0.5 * inner.z**2 - (eta[1] + HALF_LOG_2PI)
         pull = tanh - inner.by_a
@@ -141,14 +142,15 @@ class Shasho(SinhArcsinh):
     def forward(self, a: Array, eta: Eta) -> tuple[Array, Array]:
         tau = np.exp(eta[3])
         w = np.clip(tau * a - eta[2], -LARGEST_EXPONENT, LARGEST_EXPONENT)
-        return np.sinh(w), tau * np.cosh(w)
+        z, cosh = sinh_cosh(w)
+        return z, tau * cosh
 
     def backward(self, z: Array, eta: Eta) -> Array:
         return (np.arcsinh(z) + eta[2]) * np.exp(-eta[3])
 
     def z_gradient(self, y: Array, eta: Eta) -> list[Array]:
         u, precision = standardised(y, eta)
-        a = np.arcsinh(u)
+        a = asinh(u)
         slope = self.forward(a, eta)[1]
         by_u = -slope / np.cosh(a)
         return [by_u * precision, by_u * u, slope * -np.exp(-eta[3]), slope * a]
@@ -157,7 +159,7 @@ class Shasho(SinhArcsinh):
         tau = np.exp(eta[3])
         scaled = tau * a
         w = scaled - eta[2]
-        z, cosh = np.sinh(w), np.cosh(w)
+        z, cosh = sinh_cosh(w)
         tanh, square = z / cosh, z * z
         # Minus the first and second derivatives of log cosh(w) - sinh(w)^2 / 2.
         first, second = tanh * square, tanh**2 + 2 * square
@@ -217,7 +219,7 @@ def _inner(u: Array, eta: Eta) -> tuple[Array, Array, Array]:
     """The slope in u of the argument of asinh, the asinh itself, and the argument of sinh."""
     tau = np.exp(eta[3])
     gain = np.cosh(eta[2]) / (KNEE * tau)
-    a = np.arcsinh(np.sinh(eta[2]) + gain * u)
+    a = asinh(np.sinh(eta[2]) + gain * u)
     return gain, a, tau * (a - eta[2])
 
 
@@ -237,7 +239,7 @@ class CentredShash(Family):
 
     def z(self, y: Array, eta: Eta) -> Array:
         w = _inner(standardised(y, eta)[0], eta)[2]
-        return KNEE * np.sinh(np.clip(w, -LARGEST_EXPONENT, LARGEST_EXPONENT))
+        return KNEE * sinh_cosh(np.clip(w, -LARGEST_EXPONENT, LARGEST_EXPONENT))[0]
 
     def quantile(self, z: Array, eta: Eta) -> Array:
         tau = np.exp(eta[3])
@@ -274,7 +276,7 @@ class CentredShash(Family):
         x = gain * u
         v = x + np.sinh(eta[2])
         da = 1 / np.sqrt(1 + v * v)
-        sinh, cosh, tanh_a = np.sinh(w), np.cosh(w), v * da
+        (sinh, cosh), tanh_a = sinh_cosh(w), v * da
         square, tanh_w = (KNEE * sinh) ** 2, sinh / cosh
         log_density = np.log(cosh * da) - 0.5 * square
         log_density -= eta[1] + (HALF_LOG_2PI - np.log(np.cosh(eta[2])))

@@ -157,12 +157,15 @@ class Design:
     def arrow(self, grid: Array) -> Arrow:
         """Summed products as a matrix over the coefficients."""
         structure, columns, m = self.structure, self._columns, grid.shape[1]
-        grid = np.ascontiguousarray(grid.T).reshape(m, *self.grid_shape)
-        half = grid[:, :, :columns] @ structure.transform
-        dense = structure.transform.T @ half[:, :columns]
+        grid, transform = (
+            np.ascontiguousarray(grid.T).reshape(m, *self.grid_shape),
+            structure.transform,
+        )
+        dense = transform.T @ (grid[:, :columns, :columns] @ transform)
+        cross = grid[:, columns:, :columns] @ transform
         r = len(structure.grouped)
         blocks = grid[:, columns:, columns:].reshape(m, r, structure.groups, r).swapaxes(2, 3)
-        return Arrow(dense + dense.mT, half[:, columns:], blocks + blocks.swapaxes(1, 2))
+        return Arrow(dense + dense.mT, cross, np.add(blocks, blocks.swapaxes(1, 2), order="C"))
 
     def covariance_grid(self, covariance: Covariance, only_mu: bool = False) -> Array:
         """A covariance of coefficients, laid out for `Panel.quadratic_parts`."""

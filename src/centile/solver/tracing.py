@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from centile.families.special import asinh, sinh_cosh
+
 Step = tuple[str, tuple[int | float, ...]]
 """An operation and its operands. An int is the number of an earlier value, and a float itself."""
 
@@ -118,11 +120,6 @@ def _power(x: Any, exponent: Any) -> Any:
     return reduce(np.multiply, [x] * int(exponent))
 
 
-def _hyperbolic(x: Any, sign: int) -> Any:
-    grown = np.exp(x)
-    return 0.5 * grown + sign * (0.5 / grown)
-
-
 _OPERATIONS: dict[Any, str | Callable[..., Any]] = {
     **{f: f.__name__ for f in (np.add, np.subtract, np.multiply, np.divide, np.negative, np.sqrt)},
     **{f: f.__name__ for f in (np.absolute, np.copysign, np.less, np.not_equal, np.where)},
@@ -135,8 +132,8 @@ _OPERATIONS: dict[Any, str | Callable[..., Any]] = {
     np.power: _power,
     np.exp: _exp,
     np.log: _log,
-    np.sinh: lambda x: _hyperbolic(x, -1),
-    np.cosh: lambda x: _hyperbolic(x, 1),
+    np.sinh: lambda x: sinh_cosh(x)[0],
+    np.cosh: lambda x: sinh_cosh(x)[1],
     np.tanh: lambda x: 1 - 2 / (np.exp(2 * x) + 1),
-    np.arcsinh: lambda x: np.copysign(np.log(np.abs(x) + np.sqrt(1 + x * x)), x),
+    np.arcsinh: asinh,
 }
