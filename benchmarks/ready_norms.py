@@ -105,11 +105,28 @@ def accuracy(name: str, model: centile.Model, people: pd.DataFrame) -> None:
     print(pd.DataFrame({k: verdicts(v) for k, v in findings.items()}).round(1))
 
 
+def sensitivity(name: str, model: centile.Model, people: pd.DataFrame) -> None:
+    """The percent with a finding, and with no controls, after a loss in both hippocampi."""
+    people, sides = people[people["age"].between(18, 30)], ["Left-Hippocampus", "Right-Hippocampus"]
+    for loss in (0, 0.3, 0.4):
+        ill = people.assign(**(people[sides] * (1 - loss)))
+        whole, narrow = (model.findings(ill, measures=some, workers=1) for some in (None, sides))
+        z = model.score(ill, measures=sides, workers=1).groupby("row")["z"].min().dropna()
+        print(
+            f"{name}, loss of {loss:.0%}: a finding in {whole['finding'].mean():.0%}, or in "
+            f"{narrow['finding'].mean():.0%} of the hippocampi alone; under centile 0.1 in "
+            f"{(z < -3.09).mean():.0%}"
+        )
+
+
 def main() -> None:
     logging.disable()
     accuracy("open on fcon1000", centile.load("open"), fcon1000())
     accuracy("open on ABIDE", centile.load("open"), abide_controls())
-    accuracy("pcn on QTIM", centile.import_model(SHARED / "data/published_models/pcn"), qtim())
+    pcn = centile.import_model(SHARED / "data/published_models/pcn")
+    accuracy("pcn on QTIM", pcn, qtim())
+    for name, model in (("open", centile.load("open")), ("pcn", pcn)):
+        sensitivity(name, model, fcon1000())
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What holds for any norms with a name: where it may stand, and how unknown scanners fare."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -111,3 +112,59 @@ def test_the_methods_of_ready_norms_are_one_paragraph_with_their_sources(norms):
 def test_the_transformer_takes_a_name(people):
     scorer = centile.ZScorer(model="open", measures=VOLUMES).fit(people)
     assert np.isfinite(scorer.transform(people)).sum(axis=0).tolist() == [30, 30]
+
+
+def page_of(norms, table, tmp_path):
+    centile.report(norms, table, output=tmp_path / "page.html")
+    return " ".join(re.sub(r"<[^>]*>", " ", (tmp_path / "page.html").read_text("utf-8")).split())
+
+
+@pytest.fixture(scope="module")
+def typical(norms):
+    medians = norms.curves(50, 25, {"sex": "F", "eTIV": 1.5e6}).set_index("measure").value
+    medians = medians[~medians.index.str.startswith("LI(")]
+    return medians.to_frame().T.assign(id="a", age=25.0, sex="F", eTIV=1.5e6)
+
+
+def test_a_page_does_not_clear_measures_that_are_beyond_the_norms_ages(norms, typical, tmp_path):
+    older = typical.assign(age=36.0)
+    text = page_of(norms, older, tmp_path)
+    assert "No findings in the measures that could be scored" in text
+    assert "use &#39;pcn&#39;" in text
+    (note,) = (each for each in centile.notes_of(norms.score(older)) if each.kind == "not_scored")
+    assert "206 of the 400 measures" in note.text
+    assert "'pcn'" in note.text
+
+
+def test_a_page_points_out_a_main_structure_that_is_short_of_a_finding(norms, typical, tmp_path):
+    bare = centile.Model([replace(each, joint=None) for each in norms.submodels])
+    sizes = pd.concat([typical] * 60).assign(id=range(60))
+    sizes[VOLUMES] *= np.linspace(0.5, 0.9, 60)[:, None]
+    z = bare.score(sizes, measures=VOLUMES[0]).z
+    text = page_of(bare, sizes.iloc[[np.abs(z + 3.3).argmin()]], tmp_path)
+    assert "No findings, but some values stand out" in text
+    assert "Left hippocampus, centile &lt;0.1" in text
+    assert "Chance often gives" not in text
+
+
+def test_a_page_says_when_it_is_head_size_that_is_missing(norms, typical, tmp_path):
+    assert "as head size is missing" in page_of(norms, typical.drop(columns="eTIV"), tmp_path)
+
+
+def test_cortex_that_was_measured_with_no_surface_needs_controls(norms, people):
+    table = people.assign(**{"ctx-lh-insula": 3 * people[VOLUMES[0]]})
+    statuses = [
+        set(model.score(table).query("measure == 'ctx-lh-insula'").status)
+        for model in (norms, norms.adapt(table))
+    ]
+    assert statuses == [{"new_site"}, {"ok"}]
+
+
+def test_change_has_the_z_of_score_and_never_takes_patients_for_controls(norms, people):
+    later = people.assign(age=people.age + 1, **(0.85 * people[VOLUMES]))
+    visits, options = pd.concat([people, later]), {"measures": VOLUMES[0]}
+    z = norms.score(later, **options).set_index("id").z.to_dict()
+    assert norms.change(visits, **options).set_index("id").z.to_dict() == pytest.approx(z)
+    bare = centile.Model([replace(each, courses=()) for each in norms.submodels])
+    with pytest.raises(centile.InputError, match="do not know how healthy people change"):
+        bare.change(visits, **options)

@@ -45,6 +45,7 @@ CREDIT = Credit(
     ),
     software="FreeSurfer, of several versions from 5.3 on",
     licence="CC BY 4.0",
+    instead="The norms 'open' are of teenagers and young adults. For other ages, use 'pcn'.",
     citations=(
         "Strike LT et al. (2019). Genetic complexity of cortical structure: differences in genetic "
         "and environmental factors influencing cortical surface area and thickness. Cerebral "

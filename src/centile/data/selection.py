@@ -172,7 +172,7 @@ def select_table(
     if needs_age and AGE not in roles:
         raise InputError(
             f"The table has no age column; it has {listing(table.names)}. Name the column with "
-            "--age (age= in Python), or add the file that has it."
+            "--age (age= in Python), add the file that has it, or give one age, as in --set age=28."
         )
     schema, header = Schema.of(schema), roles.get(AGE)
     guessed = [role for role in (AGE, SEX, SITE) if role in roles and not named[role]]

@@ -139,6 +139,8 @@ def locate(match: Match, dataset: Dataset, new_sites: str | None = None) -> Cell
 def _announce_gaps(cells: Cells, wanted: Array) -> None:
     """Those of single measures. A whole row's were named as its covariates were read."""
     for name, why in _GAPS.items():
+        if name == "out_of_range" and cells.submodel.any_site:
+            continue
         lost = (cells.status == CODES[name]) & wanted
         if len(rows := np.flatnonzero(lost.any(axis=1))):
             measures = listing(compress(cells.names, lost.any(axis=0)), 3)
@@ -214,7 +216,7 @@ def _covariates(
             cells = decoded(cells, sex_codes(submodel, dataset)) if name == SEX else cells
             found = _match_factor(name, column.header, variable, cells, name in submodel.assumed)
         else:
-            found = _match_numeric(dataset, column, variable)
+            found = _match_numeric(dataset, column, variable, announce=not submodel.any_site)
         covariates[name], row_status = found[0], np.where(row_status == 0, found[1], row_status)
     row_status = np.where(row_status == 0, site_status, row_status)
     if submodel.by and submodel.reference_sites:
@@ -264,10 +266,12 @@ def _match_factor(
     return np.where(codes < 0, variable.typical, codes), status
 
 
-def _match_numeric(dataset: Dataset, column: Column, variable: Numeric) -> tuple[Array, Array]:
+def _match_numeric(
+    dataset: Dataset, column: Column, variable: Numeric, announce: bool
+) -> tuple[Array, Array]:
     header, values = column.header, dataset.numbers(column)
     outside = (values < variable.low) | (values > variable.high)
-    if outside.any():
+    if announce and outside.any():
         warn(
             "not_scored",
             f"No scores for {counted(int(outside.sum()), 'row')} with '{header}' outside "

@@ -13,6 +13,7 @@ from centile.model.cells import Cells
 from centile.model.course import Course
 from centile.model.course_choice import Judged
 from centile.model.course_scores import Changes, changes, last_scored, line_weights, slope_z
+from centile.model.population import as_population
 from centile.model.scoring import cell_labels, with_carried
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
 from centile.model.statuses import CODES, cell_status, status_names
@@ -67,6 +68,9 @@ def change_table(judged: Judged, interval: float | None) -> pd.DataFrame:
     """A row for each later visit and measure, against the last visit that had the measure."""
     cells, z, interval = judged.cells, judged.histories.z, next_interval(judged.courses, interval)
     later, before, status, found = change_scores(judged, interval)
+    if cells.submodel.any_site and (unknown := as_population(cells)).any():
+        # An unknown scanner's effect cancels in a change, but not in each visit's own z.
+        z = np.where(unknown[:, None], cells.z(), z)
     next_low, next_high = _next_range(cells, later, found, interval)
     numbers = {
         "row_before": cells.dataset.rows[before],

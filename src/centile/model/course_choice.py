@@ -72,6 +72,12 @@ def followed(
     suited = (_is_for(each, cells).any() for cells in located for each in cells.submodel.courses)
     if not (kept := not named and any(suited)):
         healthy.refuse_mixed_diagnoses()
+    if not (kept or named) and any(each.any_site for each in submodels):
+        # Their users have a few patients, whose shared decline would pass for healthy.
+        raise InputError(
+            "These norms do not know how healthy people change in these measures. Name controls "
+            "with repeat visits, with --where or --controls."
+        )
     if controls is not None:
         names = [cells.submodel.measures[k] for cells in located for k in cells.measures]
         theirs = cells_of(submodels, healthy.everyone(), options, names)

@@ -12,6 +12,8 @@ class Credit:
     """What measured the reference."""
     licence: str
     citations: tuple[str, ...]
+    instead: str = ""
+    """What to use for people whom they do not cover."""
 
     def lines(self) -> list[str]:
         return [

@@ -51,7 +51,7 @@ _TAGS: dict[str, tuple[type, str]] = {
         headers coding description demographics assumed adaptation note software pooled_sites
         site_ages is_fold bounds joint follows courses credit any_site""",
     ),
-    "credit": (Credit, "name about software licence citations"),
+    "credit": (Credit, "name about software licence citations instead"),
     "coding": (Coding, "sex_codes age_unit disputed named"),
     "demographics": (Demographics, "ages levels"),
     "numeric": (Numeric, "minimum maximum low high typical"),

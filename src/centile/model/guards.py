@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -10,22 +10,19 @@ from centile.arrays import Array, spaced
 from centile.data.ages import NOT_YEARS
 from centile.data.dataset import Dataset
 from centile.data.headers import PER_YEAR
-from centile.data.regions import ICV, region
 from centile.data.sexes import check_undisputed, decoded, in_words, parse_codes
 from centile.errors import InputError, counted, listing
 from centile.io.images import Stack
 from centile.model.cells import Cells, Match, all_without_implausible, locate
+from centile.model.needing_controls import without_those_needing_controls
 from centile.model.plausibility import AGREEMENT, CLEAR_OF_ZERO, implausible, unit_words
 from centile.model.population import announce_population
 from centile.model.sex_codes import check_sex_codes
-from centile.model.sites import ADJUSTMENTS, NEW_SITE_CODES
 from centile.model.statuses import CODES
+from centile.model.submodel import credits_of
 from centile.notes import warn
 from centile.options import Scoring
 from centile.terms.variables import AGE, SEX, Numeric, take
-
-LEAST_HEAD_IN_MM3 = 100_000
-"""A smaller head size is in another unit, which its parts need not share."""
 
 
 def all_guarded(matches: Sequence[Match], dataset: Dataset, options: Scoring) -> list[Cells]:
@@ -36,7 +33,25 @@ def all_guarded(matches: Sequence[Match], dataset: Dataset, options: Scoring) ->
         located = [locate(match, dataset, options.new_sites) for match in matches]
     if options.new_sites is None:
         announce_population(located)
+    _announce_ranges(located)
     return located
+
+
+def _announce_ranges(located: Sequence[Cells]) -> None:
+    """Each part of ready norms has its own ages, so who is beyond them is said once for all."""
+    parts = [cells for cells in located if cells.submodel.any_site]
+    beyond = [(c.status == CODES["out_of_range"]) & ~np.isnan(c.values) for c in parts]
+    if not any(each.any() for each in beyond):
+        return
+    lost, names = np.hstack(beyond), [name for cells in parts for name in cells.names]
+    rows, some = np.flatnonzero(lost.any(axis=1)), list(compress(names, lost.any(axis=0)))
+    which = f"{len(some):,} of the {len(names):,} measures, such as {some[0]}"
+    advice = (credit.instead for credit in credits_of(cells.submodel for cells in parts))
+    warn(
+        "not_scored",
+        f"The norms do not cover the age or head size of {counted(len(rows), 'row')} in {which}: "
+        f"{parts[0].dataset.naming(rows)}. Those have no scores. {' '.join(advice)}".strip(),
+    )
 
 
 def _checked(matches: Sequence[Match], dataset: Dataset, options: Scoring) -> list[Cells]:
@@ -53,7 +68,7 @@ def _checked(matches: Sequence[Match], dataset: Dataset, options: Scoring) -> li
         check_measure_units(parts)
     # Images are judged whole, since disease may well empty a voxel.
     if not isinstance(dataset.values, Stack):
-        located = list(map(without_failed_heads, all_without_implausible(located)))
+        located = list(map(without_those_needing_controls, all_without_implausible(located)))
     for k, cells in enumerate(located):
         sex = cells.columns.get(SEX) if k not in same and dataset.schema.sex_codes is None else None
         if sex and not in_words(dataset.labels(sex)):
@@ -74,29 +89,6 @@ def _located(match: Match, dataset: Dataset, options: Scoring) -> Cells:
         if isinstance(variable, Numeric) and (column := match.columns.get(name)):
             check_covariate_unit(name, column.header, variable, dataset.numbers(column))
     return locate(match, dataset, options.new_sites)
-
-
-def without_failed_heads(cells: Cells) -> Cells:
-    """A head that is smaller than its brain makes every volume look large.
-
-    Such failures go by scanner, so a site's own controls make up for most of the error.
-    """
-    dataset, variables = cells.dataset, cells.submodel.variables
-    head = next((name for name in variables if region(name) == ICV), None)
-    if head is None or dataset.least_head is None or variables[head].typical < LEAST_HEAD_IN_MM3:
-        return cells
-    unknown = np.isin(cells.site_adjustment, [*map(ADJUSTMENTS.index, NEW_SITE_CODES)])
-    failed = unknown & (cells.covariates[head] < dataset.least_head)
-    lost = failed[:, None] & (cells.status == 0)
-    if not len(rows := np.flatnonzero(lost.any(axis=1))):
-        return cells
-    warn(
-        "implausible",
-        f"No scores that allow for head size in {counted(len(rows), 'row')} whose "
-        f"'{cells.columns[head].header}' is less than the brain inside it: {dataset.naming(rows)}. "
-        "In FreeSurfer, the usual cause is a failed Talairach registration.",
-    )
-    return replace(cells, status=np.where(lost, CODES["implausible"], cells.status))
 
 
 def _unit_error(names: Sequence[str], power: int) -> InputError:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from centile.arrays import Array
 from centile.data.headers import plain
+from centile.data.regions import is_anatomy
 from centile.data.roles import NO_COLUMN
 from centile.data.table import Table
 from centile.data.where import pairs
@@ -94,6 +95,9 @@ def _values(submodel: Submodel, table: pd.DataFrame, rng: np.random.Generator) -
         (cells,) = cells_of([submodel], Table(pd.concat([table, typical], axis=1)), options)
     z = rng.standard_normal(cells.values.shape)
     values = submodel.plain_quantile(cells.covariates, cells.measures, z)
+    # No volume is negative, though the tail of a fit may be.
+    anatomy = np.array(list(map(is_anatomy, cells.names))) & (submodel.floors[cells.measures] >= 0)
+    values[:, anatomy] = np.abs(values[:, anatomy])
     return pd.DataFrame(np.where(cells.status == 0, values, np.nan), columns=cells.names)
 
 

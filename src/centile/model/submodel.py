@@ -347,7 +347,9 @@ def combined(submodels: Sequence[Submodel]) -> list[Submodel]:
     owners: dict[object, int] = {}
     named = ((k, name) for k, submodel in enumerate(submodels) for name in submodel.measures)
     if twice := [name for k, name in named if owners.setdefault(meaning(name), k) != k]:
-        raise InputError(f"More than one of the models has {listing(twice)}. Fit each only once.")
+        raise InputError(
+            f"More than one of the models has {listing(twice)}. Each may be in only one of them."
+        )
     declared = {code for submodel in submodels for code in submodel.coding.sex_codes}
     for submodel in submodels:
         numeric = set(filter(str.isdecimal, levels_of(submodel.variables, SEX)))

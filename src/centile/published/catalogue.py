@@ -13,7 +13,7 @@ from centile.io.files import is_path
 from centile.model.credit import Credit
 from centile.model.file import read_model, write_submodels
 from centile.model.submodel import Submodel, combined
-from centile.notes import inform
+from centile.notes import inform, muted
 from centile.options import Import
 from centile.published.downloads import Download, cache_folder
 from centile.version import __version__
@@ -31,7 +31,8 @@ class Size(NamedTuple):
     def of(cls, submodels: Sequence[Submodel]) -> "Size":
         spans = [span for each in submodels for span in each.age_spans()[each.usable].tolist()]
         ages = round(min(low for low, _ in spans), 2), round(max(high for _, high in spans), 2)
-        return cls(max(each.people for each in submodels), *ages, len(spans))
+        measures = sum(len(each.measures) for each in submodels)
+        return cls(max(each.people for each in submodels), *ages, measures)
 
 
 # A size is known before any download. The tests compare it with the files.
@@ -42,7 +43,7 @@ PUBLISHED = {
             "predictive-clinical-neuroscience/braincharts",
             "5a1a7822e6f54405b0a826cf137d584240af307c",
         ),
-        Size(58_834, 2, 92, 324),
+        Size(58_834, 2, 92, 326),
     ),
     "lifespan": (
         Download("lifespan", "brainchart/Lifespan", "4a6faa19b8fb7e11e2173fe11998ab3b87c8c5b4"),
@@ -82,7 +83,8 @@ def _converted(name: str) -> Path:
         inform("download", f"Fetching '{name}' into {download.folder}, this once ({count}).")
     files = download.fetched()
     inform("licence", "\n".join(credit.lines()))
-    write_submodels(file, combined(imported(files, Import())))
+    with muted():
+        write_submodels(file, combined(imported(files, Import())))
     return file
 
 

@@ -33,6 +33,8 @@ FIRST_FINDINGS, FIRST_MAPS, MAIN_ROWS, CHARTS, MOST_CHARTS = 5, 4, 11, 8, 16
 MAP_ROWS = 12
 """The rows that would fit in the place of the maps."""
 UNCOMMON = 95
+STRIKING = 3.09
+"""The z of centile 99.9. A main structure beyond it is pointed out, though it be no finding."""
 FIRST_MAIN = 12
 """So many of the main structures are missed if they are blank."""
 ROOMY_ROWS = 100
@@ -46,6 +48,7 @@ NO_SCORE = {
     "new_sex": "the reference has nobody of this sex",
     "new_level": "the reference has nobody in this category",
 } | {status: f"the measure has no norm, as {why}" for status, why in STATUS_MEANINGS.items()}
+UNCOVERED = ("out_of_range", "new_site", "new_sex", "new_level")
 TOGETHER = {"thickness": "Cortical thickness", "area": "Cortical area", "volume": "Tissue volume"}
 
 
@@ -115,7 +118,9 @@ class PersonPage(Document):
             return f"{', and '.join(parts) or 'No findings at this visit'}; unusual change"
         if parts:
             return ", and ".join(parts)
-        if self.unreal or self.lacking:
+        if self.striking or self.fast or self.many:
+            return "No findings, but some values stand out"
+        if self.unreal or self.lacking or self.uncovered:
             return "No findings in the measures that could be scored"
         if self.earlier:
             return "No findings at this visit"
@@ -136,9 +141,29 @@ class PersonPage(Document):
     def lacking(self) -> list[Reading]:
         """Those that the person's row leaves blank, and that a reader would look for."""
         blank = self.unscored.get(NO_SCORE["missing"], [])
-        return [
-            each for each in blank if each.region and each.region.structure in MAIN[:FIRST_MAIN]
-        ]
+        return list(filter(_is_main, blank))
+
+    @cached_property
+    def uncovered(self) -> list[Reading]:
+        """Those that the person has, and that the norms have nobody like them for."""
+        rest = (each for each in self.readings if each.score.status in UNCOVERED)
+        return [each for each in rest if np.isfinite(each.score.value)]
+
+    @cached_property
+    def striking(self) -> list[Reading]:
+        """Among hundreds of measures a finding takes much, and a reader came to look at these."""
+        return [each for each in self.others if _is_main(each) and each.distance > STRIKING]
+
+    @cached_property
+    def fast(self) -> list[Reading]:
+        """The same, of change."""
+        rest = (each for each in self.scored if _is_main(each) and not each.changed)
+        return [each for each in rest if each.change and abs(each.change.slope_z) > STRIKING]
+
+    @cached_property
+    def many(self) -> bool:
+        """Whether far more values are outside the range than chance gives."""
+        return bool(np.any(np.array([self.outside(-1), self.outside(1)]) > 4 * self.chance + 2))
 
     @cached_property
     def drifts(self) -> list[str]:
@@ -203,7 +228,8 @@ class PersonPage(Document):
     def odd(self) -> bool:
         """Whether a page with no findings should still not reassure."""
         doubts = self.changed or self.drifts or self.unreal or self.lacking or self.earlier
-        return bool(doubts or self.uncommon)
+        marked = self.striking or self.fast or self.many
+        return bool(doubts or marked or self.uncovered or self.uncommon)
 
     @property
     def uncommon(self) -> bool:
@@ -212,9 +238,8 @@ class PersonPage(Document):
     @property
     def like_chance(self) -> bool:
         """Whether the values outside the range are few enough and mild enough to be called so."""
-        many = np.array([self.outside(-1), self.outside(1)]) > 4 * self.chance + 2
         far = normal_cut(FALSE_ALARMS, len(self.counted))
-        return not (many.any() or any(each.distance > far for each in self.others))
+        return not (self.many or self.striking or any(each.distance > far for each in self.others))
 
     @cached_property
     def chance(self) -> Array:
@@ -268,7 +293,16 @@ class PersonPage(Document):
 
     @cached_property
     def main(self) -> list[Row]:
-        notices = self.changed, self.drifts, self.unreal, self.lacking, self.earlier
+        notices = (
+            self.changed,
+            self.fast,
+            self.striking,
+            self.uncovered,
+            self.drifts,
+            self.unreal,
+            self.lacking,
+            self.earlier,
+        )
         taken = min(len(self.found), FIRST_FINDINGS) // 2 + sum(map(bool, notices))
         return main_rows(self.rows, MAIN_ROWS - taken + MAP_ROWS * (not self.maps))
 
@@ -311,6 +345,10 @@ class PersonPage(Document):
                 found = _sketches(cells, cells.measures[own], z, self.limits)
                 drawn |= dict(zip((cells.names[k] for k in own), found, strict=True))
         return [(each, sketch) for each in chosen if (sketch := drawn[each.measure])]
+
+
+def _is_main(reading: Reading) -> bool:
+    return bool(reading.region and reading.region.structure in MAIN[:FIRST_MAIN])
 
 
 def _strength(reading: Reading) -> tuple[bool, bool, float]:

@@ -38,6 +38,10 @@ class Facts(NamedTuple):
     thin: bool
     """Whether the reference has few people of this age."""
     credits: list[Credit]
+    blank: list[str]
+    """The covariates that the person lacks."""
+    population: bool
+    """Whether any score allows for the whole spread of scanners."""
 
 
 def facts_of(parts: Sequence[Cells], readings: Sequence[Reading]) -> Facts:
@@ -59,10 +63,20 @@ def facts_of(parts: Sequence[Cells], readings: Sequence[Reading]) -> Facts:
     thin = sum(sparse) > THIN_SHARE * len(sparse)
     reference = _reference(used or parts, np.array([each.people for each in scored or readings]))
     latest = [cells.take(np.array([len(ages) - 1])) for cells in used]
-    scanner = list(dict.fromkeys(_scanner(cells) for cells in latest if not as_population(cells)))
+    scanner = _scanner([cells for cells in latest if not as_population(cells)])
     scanner += filter(None, [gain_words(latest)])
+    unknown = any(map(as_population, latest))
     credits = credits_of(cells.submodel for cells in used or parts)
-    return Facts(list(filter(None, person)), reference, site, scanner, thin, credits)
+    return Facts(
+        list(filter(None, person)),
+        reference,
+        site,
+        scanner,
+        thin,
+        credits,
+        _blank_covariates(parts),
+        unknown,
+    )
 
 
 def _age(years: float) -> str:
@@ -114,9 +128,24 @@ def _reference(parts: Sequence[Cells], sizes: np.ndarray) -> list[str]:
     ]
 
 
-def _scanner(cells: Cells) -> str:
-    rule, submodel, controls = ADJUSTMENTS[cells.site_adjustment[-1]], cells.submodel, 0
-    if rule == "adapted":
-        site = cells.covariates[SITE][-1] - len(submodel.reference_sites)
-        controls = int(submodel.adaptation.controls[site])
-    return SCANNER[rule].format(controls=counted(controls, "control"))
+def _scanner(parts: Sequence[Cells]) -> list[str]:
+    rules = [ADJUSTMENTS[cells.site_adjustment[0]] for cells in parts]
+    sizes = [
+        each.submodel.adaptation.controls[
+            each.covariates[SITE][0] - len(each.submodel.reference_sites)
+        ]
+        for each, rule in zip(parts, rules, strict=True)
+        if rule == "adapted"
+    ] or [0]
+    controls = f"{min(sizes)} to " * (min(sizes) < max(sizes)) + counted(max(sizes), "control")
+    return [SCANNER[rule].format(controls=controls) for rule in dict.fromkeys(rules)]
+
+
+def _blank_covariates(parts: Sequence[Cells]) -> list[str]:
+    blank = (
+        "head size" if region(column.header) in (ICV, STIV) else column.header
+        for cells in parts
+        for name, column in cells.columns.items()
+        if name != SITE and not _value(cells, name)
+    )
+    return list(dict.fromkeys(blank))

@@ -89,8 +89,8 @@ def find_power(name: str, known: Truth, options: Power) -> PowerAnswer:
     if error is None and people is None:
         if not isinstance(known, ModelTruth):
             raise InputError("Give the error to achieve, or a number of people, or a fitted model.")
-        if known.submodel.demographics is None:
-            raise InputError("An imported model holds no uncertainty. Give an error, or people.")
+        if known.submodel.demographics is None and known.submodel.method != "pcn":
+            raise InputError("This imported model holds no uncertainty. Give an error, or people.")
         by_age = _own_reliability(known, base.ages[wanted], level, change)
         people = known.submodel.people
         lines = [f"For this model's {where}, going by its own uncertainty:"]
