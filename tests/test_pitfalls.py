@@ -350,6 +350,7 @@ def test_other_measures_change_nothing(fit, model, cohort, measures_apart):
 def test_workers_change_nothing(fit, monkeypatch):
     monkeypatch.setattr("centile.methods.engine.LONG_WORK_CELLS", 0)
     monkeypatch.setattr("centile.solver.design.BLOCK_CELLS", 1)
+    monkeypatch.setattr("centile.solver.design.FITTING_CELLS", 1)
     wide = centile.synthetic_cohort(900, 6, 9)
     one, two = (fit(wide, measures="region*", workers=k).score(wide, workers=k) for k in (1, 2))
     assert_frame_equal(one, two, check_exact=True)

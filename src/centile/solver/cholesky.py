@@ -24,10 +24,15 @@ from centile.solver.lanes import (
     vectors,
 )
 
+MAX_ENTRIES = 15_000
+"""In the dense rows of a factor. Eight larger ones overflow the cache, and LAPACK then wins."""
+
 
 def inverse(matrix: Arrow, ridge: Array) -> tuple[Covariance, Array]:
-    """As `Arrow.inverse`. Where a matrix is not positive definite, its inverse is NaN."""
+    """As `Arrow.inverse`. The inverse of a matrix that is not positive definite means nothing."""
     (m, r, _, g), p = matrix.blocks.shape, matrix.dense.shape[-1]
+    if p * (r * g + p) > MAX_ENTRIES:
+        return matrix.inverse(ridge)
     given = matrix.dense, matrix.cross, matrix.blocks
     found = Covariance(*(np.empty(part.shape) for part in given))
     parts = (*given, ridge, found.dense, found.coupling, found.conditional)

@@ -24,8 +24,8 @@ from centile.arrays import Array
 from centile.solver.tracing import Program
 
 LANES = 8
-TILE = 72
-"""How many rows are worked on at a time. With 64, their terms would share one set of the cache."""
+TILE = 136
+"""How many rows are worked on at a time. With 128, their terms would share one set of the cache."""
 
 Lanes = Any
 """In a kernel: a vector. Arithmetic may mix it with plain floats."""

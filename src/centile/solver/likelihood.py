@@ -18,7 +18,7 @@ RESTRICTED_PASSES = 25
 MAX_ROWS_FOR_SCORING = 3_000
 MANY_VALUES = 2_000
 """With fewer, passes are cheap, and a short cut to the maximum would move z by over 0.002."""
-LEEWAY = 0.002
+LEEWAY = 0.0015
 """How far z may move with no pass over the data, as a root mean square."""
 
 

@@ -164,7 +164,8 @@ def _multiply(
     """Between one term of the tile and the ledger, by the products of slot a with slots b to e."""
     values, grid_rows, columns, until, width = design
     a, b, c, d, e = bundle[0], bundle[1], bundle[2], bundle[3], bundle[4]
-    term, row = bundle[5] * TILE - start, start
+    # Told that rows are never negative, the compiler drops its checks for counting from the end.
+    term, row = bundle[5] * TILE - start, max(start, 0)
     while row < stop:
         end = min(until[a, row], until[b, row], until[c, row], until[d, row], until[e, row])
         end, line = min(end, stop), bundle[6] + grid_rows[a, row] * width
@@ -189,7 +190,7 @@ def _multiply(
             store(ledger, at_d, of_d)
             store(ledger, at_c, of_c)
             store(ledger, at_b, of_b)
-        row = end
+        row = max(end, 0)
 
 
 @kernel
