@@ -103,6 +103,12 @@ def test_a_kernel_runs_where_nothing_can_be_written(kind, step, monkeypatch):
     assert (x == 2).all()
 
 
+def test_a_compiler_that_is_switched_off_is_named(monkeypatch):
+    monkeypatch.setattr("numba.config.DISABLE_JIT", 1)
+    with pytest.raises(centile.InputError, match="NUMBA_DISABLE_JIT"):
+        lanes.kernel(lambda: None)
+
+
 def test_short_cuts_save_passes_and_leave_z_where_it_was(monkeypatch):
     table = centile.synthetic_cohort(2_500, 8, 8, seed=5)
     heavy = table.columns[-4:]
@@ -116,7 +122,6 @@ def test_short_cuts_save_passes_and_leave_z_where_it_was(monkeypatch):
     monkeypatch.setattr(likelihood, "loglik_derivatives", counted)
     for many in (likelihood.MANY_VALUES, np.inf):
         monkeypatch.setattr(likelihood, "MANY_VALUES", many)
-        monkeypatch.setattr("centile.methods.auto.MANY_VALUES", many)
         passes.append(0)
         found.append(centile.fit(table, covariates="icv", workers=1).score(table).z)
     assert passes[0] < 0.7 * passes[1]

@@ -14,7 +14,7 @@ from centile.methods.base import Measures
 from centile.methods.regression import Problem, RegressionMethod, Solved
 from centile.methods.screening import MeasureSummary
 from centile.solver.design import Design
-from centile.solver.likelihood import MANY_VALUES, fit_likelihood
+from centile.solver.likelihood import fit_likelihood
 from centile.solver.newton import Solution, Start
 from centile.solver.pilot import Pilot, Trend
 from centile.terms.term import Prior, TermSpec
@@ -94,13 +94,12 @@ class Auto(RegressionMethod):
         standard = scale.forward(y)
         used = eligible & (np.abs(trend.residuals) < SUSPECT_RESIDUAL * trend.spread)
         start = trend.coefficients / trend.spread[:, None]
-        many = np.flatnonzero(np.count_nonzero(used, axis=0) >= MANY_VALUES)
-        if len(many):
+        likelihood = self.likelihood(problem, standard, weights.cells(used), restricted=True)
+        if len(many := np.flatnonzero(likelihood.takes_short_cuts)):
             _, sigma, _, tau, _ = problem.structure.starts
             residuals = (trend.residuals / trend.spread).take(many, axis=1)
             start[many, sigma], start[many, tau] = tail_start(residuals, used.take(many, axis=1))
         log_variance = np.tile(problem.smoothing.centre, (len(start), 1))
-        likelihood = self.likelihood(problem, standard, weights.cells(used), restricted=True)
         solution = fit_likelihood(likelihood, Start(start, log_variance))
 
         # Judge every value by the fit, and refit the measures whose verdicts changed.

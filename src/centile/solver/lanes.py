@@ -21,6 +21,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from centile.arrays import Array
+from centile.errors import InputError
 from centile.solver.tracing import Program
 
 LANES = 8
@@ -67,10 +68,12 @@ def inlined(function: Function) -> Function:
 
 
 def _cached(compiler: Any, function: Any, signature: str, key: str, **options: Any) -> Any:
-    # Numba's cache watches only the function's own file, so the name says what else it is made of.
-    digest = hashlib.sha256((key + inspect.getsource(sys.modules[__name__])).encode()).hexdigest()
-    function.__qualname__ = f"{function.__name__}_{digest[:12]}"
+    if numba.config.DISABLE_JIT:
+        raise InputError("This fit needs Numba's compiler. Unset NUMBA_DISABLE_JIT.")
     try:
+        # Numba's cache watches only the function's own file, so its name stands for the rest.
+        digest = hashlib.sha256((key + inspect.getsource(sys.modules[__name__])).encode())
+        function.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:12]}"
         return compiler(signature, cache=True, **_OPTIONS, **options)(function)
     except (RuntimeError, OSError):  # No folder can be written to, or the disk is full.
         return compiler(signature, **_OPTIONS, **options)(function)

@@ -16,8 +16,8 @@ from centile.solver.tracing import Program, trace
 
 RESTRICTED_PASSES = 25
 MAX_ROWS_FOR_SCORING = 3_000
-MANY_VALUES = 2_000
-"""With fewer, passes are cheap, and a short cut to the maximum would move z by over 0.002."""
+MANY_VALUES = 1_800
+"""With fewer, passes are cheap, and the path that is taken to the maximum shows more in z."""
 LEEWAY = 0.0015
 """How far z may move with no pass over the data, as a root mean square."""
 
@@ -51,6 +51,10 @@ class Likelihood:
         """What each measure's values are worth together."""
         return np.ones(len(self.y)) @ self.weights
 
+    @property
+    def takes_short_cuts(self) -> Array:
+        return self.size >= MANY_VALUES
+
     def __call__(
         self, measures: Array, coefficients: Array, covariance: Covariance | None
     ) -> Expansion:
@@ -63,7 +67,7 @@ def fit_likelihood(likelihood: Likelihood, start: Start) -> Solution:
     # REML's correction comes in at the second pass.
     solve = partial(maximise, min_passes=1 + likelihood.restricted)
     patience = RESTRICTED_PASSES if likelihood.restricted and few_rows else None
-    leeway = LEEWAY * np.sqrt(likelihood.size) * (likelihood.size >= MANY_VALUES)
+    leeway = LEEWAY * np.sqrt(likelihood.size) * likelihood.takes_short_cuts
     solution = solve(likelihood, prior, start, max_passes=patience, leeway=leeway)
     # With few people for many terms, observed curvature is too erratic to set the smoothing by.
     if few_rows and len(failed := np.flatnonzero(~solution.converged)):
