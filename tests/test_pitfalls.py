@@ -348,7 +348,6 @@ def test_other_measures_change_nothing(fit, model, cohort, measures_apart):
 
 
 def test_workers_change_nothing(fit, monkeypatch):
-    monkeypatch.setattr("centile.methods.engine.LONG_WORK_CELLS", 0)
     monkeypatch.setattr("centile.solver.design.BLOCK_CELLS", 1)
     monkeypatch.setattr("centile.solver.design.FITTING_CELLS", 1)
     wide = centile.synthetic_cohort(900, 6, 9)

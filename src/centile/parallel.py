@@ -1,8 +1,8 @@
 """Spread chunks of work over cores, or a cluster.
 
-Threads start at once and share results, but wait for the GIL between NumPy calls, which costs the
-solver half of a second core. So long work runs in forked processes where that is safe: they
-inherit the design with no copying and no imports.
+Threads start at once and share results, and the solver's compiled passes let go of the GIL, so fits
+use them. Long work that is mostly Python, such as many small fits or pages, gains nothing from
+threads. It runs in forked processes where that is safe, which need no copying and no imports.
 """
 
 import multiprocessing
@@ -102,7 +102,7 @@ def slices(total: int, most: int) -> list[slice]:
 def tuned_for_small_arrays() -> Iterator[None]:
     """One BLAS thread: our matrices are too small to share out, and would fight the workers."""
     # Freeing a large block teaches glibc to keep temporaries' pages instead of faulting them anew.
-    os.environ.get("NOALLOC") or np.empty(4_000_000)
+    np.empty(4_000_000)
     with _blas().limit(limits=1, user_api="blas"):
         yield
 
@@ -124,7 +124,6 @@ def _cores() -> int:
 def _can_fork() -> bool:
     return (
         sys.platform == "linux"
-        and not os.environ.get("NOFORK")
         and threading.current_thread() is threading.main_thread()
         and not multiprocessing.current_process().daemon
     )

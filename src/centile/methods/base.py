@@ -133,8 +133,8 @@ class Setup:
     min_values: int = 0
     """A measure needs at least this many."""
     block_size: int
-    work: int
-    """The cost of one measure, in cells."""
+    work: int = 0
+    """The cost of one measure in cells, if it holds the GIL and so needs processes."""
     own_curves: OwnCurves = ()
     averaged: tuple[str, ...] = ()
 

@@ -53,7 +53,6 @@ class Problem(Setup):
         self._sandwich: Sandwich | None = None
         self.min_values = int(smoothing.free.sum()) + 2
         self.block_size = self.design.fitting_block_size
-        self.work = self.design.rows + structure.size**2 // 4
         terms = [term for predictor in structure.predictors for term in predictor.terms]
         counts = [t.shape.count for t in terms if t.column == SITE and isinstance(t.shape, Levels)]
         self.fixed_sites = Groups(covariates[SITE], counts[0]) if counts else None

@@ -128,7 +128,7 @@ class _Parts(Setup):
     def __init__(self, share: Problem, size: Problem) -> None:
         self.share, self.size = share, size
         self.min_values, self.block_size = size.min_values, size.block_size
-        self.work, self.own_curves, self.averaged = 2 * size.work, size.own_curves, size.averaged
+        self.own_curves, self.averaged = size.own_curves, size.averaged
 
 
 class HurdleAuto(Method[_Parts]):
