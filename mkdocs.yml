@@ -5,6 +5,10 @@ theme:
   name: readthedocs
   highlightjs: false
 extra_css: [wrap.css]
+hooks: [docs/reference_hook.py]
+exclude_docs: |
+  *.py
+  __pycache__/
 validation:
   omitted_files: warn
   anchors: warn
@@ -31,6 +35,8 @@ nav:
       - papers.md
   - Reference:
       - reference.md
+      - commands.md
+      - python.md
       - open.md
       - methods.md
       - mathematics.md

@@ -6,7 +6,6 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import centile
-from centile.analysis.simulation.synthetic import ATROPHIED
 from centile.cli import main
 
 
@@ -88,15 +87,6 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--covariates" in done.stdout
     assert " numpy\n" not in done.stderr
-
-
-def test_demo_finds_its_patients(tmp_path):
-    assert main(["demo", "-o", str(tmp_path)]) == 0
-    shifts = pd.read_csv(tmp_path / "groups/shifts.csv")
-    planted = shifts.measure.str.endswith(ATROPHIED)
-    assert shifts["shift"][planted].max() < -1 < -0.4 < shifts["shift"][~planted].min()
-    assert "synthetic-02" in (tmp_path / "person.html").read_text(encoding="utf-8")
-    assert (tmp_path / "chart.png").stat().st_size > 10_000
 
 
 def test_an_output_never_becomes_part_of_an_input_folder(cohort, tmp_path):

@@ -111,8 +111,8 @@ def test_help_lists_each_option(capsys):
     assert "sex_codes" in inspect.signature(centile.fit).parameters
     assert main(["fit", "--help"]) == 0
     shown = " ".join(capsys.readouterr().out.replace("│", " ").split())
-    assert "What the codes mean" in shown
-    assert "sex_codes: What the codes mean" in centile.fit.__doc__
+    assert "Say what the codes for sex mean" in shown
+    assert "sex_codes: Say what the codes for sex mean" in centile.fit.__doc__
 
 
 def test_awkward_open_files(model, cohort, tmp_path):

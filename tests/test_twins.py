@@ -130,6 +130,11 @@ def undrawn_figures(monkeypatch):
     monkeypatch.setattr(Figure, "savefig", save)
 
 
+@pytest.fixture(autouse=True)
+def small_demo(monkeypatch):
+    monkeypatch.setattr("centile.api.demo.THALAMIC", MEASURES)
+
+
 # The twins take a command's arguments and options, write its files, and return what it prints.
 
 
@@ -147,13 +152,14 @@ def write_tables(result, names, output):
     return result
 
 
-def demo(output, **options):
-    """The cohort alone, since the whole demo is slow and all else follows from it."""
-    nuclei = "2-AV 4-VA 5-VLa 6-VLP 7-VPL 8-Pul 9-LGN 10-MGN 11-CM 12-MD-Pf"
-    names = f"Hippocampus Thalamus Amygdala Putamen {nuclei}".split()
-    measures = [f"{side}-{name}" for name in names for side in ("Left", "Right")]
-    cohort = centile.synthetic_cohort(measures=measures, patients=80, **options)
+def demo(output, figures=None, **options):
+    """The cohort and the model's figures alone, since the whole demo is slow."""
+    cohort = centile.synthetic_cohort(measures=MEASURES, patients=80, **options)
     centile.write(cohort, f"{output}/synthetic-cohort.csv")
+    if figures:
+        model = centile.fit(cohort, where="diagnosis=control", covariates="icv")
+        centile.report(model, output=f"{output}/model.html", figures=figures)
+        Path(output, "model.html").unlink()
 
 
 def norms(output):
@@ -358,7 +364,7 @@ STUDY = {"sizes": (60,), "methods": ("ols",), "repetitions": 2}
 IN_PLACE_OF_SLOW_DEFAULTS = {"methods": "mfp", "repeats": 3, "permutations": 4, "repetitions": 3}
 
 CASES = [
-    Case(demo, "demo", "demo", seed=1),
+    Case(demo, "demo", "demo", seed=1, figures="svg"),
     Case(norms, "norms", "norms.csv"),
     Case(collect, f"collect {FILES}", "all.csv", **AWKWARD, where={"arm": "a"}),
     Case(check, f"check {FILES}", "check", **AWKWARD, **CHOSEN),
@@ -398,6 +404,7 @@ CASES = [
         figure="out/chart.png",
         data=FILES.split(),
         hue="arm",
+        labels="a=Treated",
         **SCORED,
     ),
     Case(curves, "curves lines.centile", "c.csv", ONE, rates="out/r.csv", peaks="out/p.csv"),

@@ -7,10 +7,20 @@ from centile.notes import Note
 
 
 class InputError(ValueError):
-    """A fault in the user's input. The message names the cause and the way forward."""
+    """A fault in the user's input. The message names the cause and the way forward.
+
+    Attributes:
+        notes: These are the notes that were made before the fault was found.
+
+    Example:
+        >>> try:
+        ...     centile.fit(controls, age="years")
+        ... except centile.InputError as error:
+        ...     print(error)
+        The table has no column 'years' (named as age). ...
+    """
 
     notes: tuple[Note, ...] = ()
-    """Those that were made before it."""
 
 
 class UnknownOption(InputError, TypeError):

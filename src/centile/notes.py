@@ -14,10 +14,20 @@ Progress = bool | Callable[[str, int, int], object] | None
 
 
 class Note(NamedTuple):
-    """Something that centile decided, or that you should look at."""
+    """Something that centile decided, or that you should look at.
+
+    Attributes:
+        kind: This says what it is about, such as "roles" or "left_out", for a program to go by.
+        level: This is "info" or "warning".
+        text: This is the note itself, in plain words.
+
+    Example:
+        >>> roles = [note for note in centile.notes_of(model) if note.kind == "roles"]
+        >>> roles[0].level, "icv" in roles[0].text
+        ('info', True)
+    """
 
     kind: str
-    """What it is about, such as "roles" or "left_out", for a program to go by."""
     level: Literal["info", "warning"]
     text: str
 

@@ -65,38 +65,77 @@ Output = Annotated[File | None, Form.OUTPUT]
 Folder = Annotated[PathLike | None, Form.OUTPUT]
 AgeRange = Annotated[tuple[float, float] | None, Form.RANGE]
 
-TABLES_HELP = "Tables, segmentation files or folders, which are joined or stacked."
+TABLES_HELP = (
+    "Give one or more tables, segmentation files or folders of them. They are put together into "
+    "one table."
+)
 Tables = Annotated["Data", Form.INPUTS, TABLES_HELP]
-MeasureNames = Annotated[Names, "Names or glob patterns, such as '*_thickness'. By default, all."]
+MeasureNames = Annotated[
+    Names,
+    "Use only these measures. Give their names, or patterns such as '*_thickness', where * stands "
+    "for any text. By default, all are used.",
+]
 Rows = Annotated[
     Conditions,
-    "Take the rows with COLUMN=VALUE, or with !=, <, <=, > or >=. Use VALUE,VALUE for several, no "
-    "value for a blank, or * for all.",
+    "Use only the rows that meet a condition, such as diagnosis=control or 'age<70'. A condition "
+    "may use =, !=, <, <=, > or >=. After =, put commas between several values, nothing for a "
+    "blank cell, or * for any value.",
 ]
-At = Annotated[Conditions, "Hold a covariate at COLUMN=VALUE, such as sex=F."]
-Ages = Annotated[Numbers, "Such as 60,70,80. By default, a grid across the reference's range."]
+At = Annotated[
+    Conditions,
+    "Hold a covariate at one value, as in sex=F. A covariate is a column that the model allows "
+    "for, such as sex, site or head size.",
+]
+Ages = Annotated[
+    Numbers,
+    "Use these ages, in years, such as 60,70,80. By default, they are spread across the ages that "
+    "the model covers.",
+]
 Adjustments = Annotated[
-    Names, "Columns to adjust for, beyond age, sex and site. linear(x) or curved(x) sets the shape."
+    Names,
+    "Allow for these columns, such as head size, as well as for age, sex and site. Write "
+    "linear(x) or curved(x) to set the shape of the effect of column x.",
 ]
-ImageColumn = Annotated[str | None, "A column of paths of NIfTI, MGH, GIFTI or CIFTI images."]
-Guards = Annotated[bool, "Stop at values that look like other units, or swapped sex codes."]
+ImageColumn = Annotated[
+    str | None,
+    "Name the column that holds the path of each person's image. The images may be NIfTI, MGH, "
+    "GIFTI or CIFTI files.",
+]
+Guards = Annotated[
+    bool, "Stop if the values seem to be in other units, or if the sex codes seem to be swapped."
+]
 Cutoff = Annotated[
-    Threshold, Form.NUMBER, "The centile under which a value is low. Its mirror image is high."
+    Threshold,
+    Form.NUMBER,
+    "Count a value as low if it is under this centile, and as high if it is over 100 minus this "
+    "centile.",
 ]
-Group = Annotated[str | None, "The column of groups. By default, the diagnosis."]
+Group = Annotated[
+    str | None, "Name the column that holds each person's group. By default, the diagnosis is used."
+]
 NamesOfGroups = Annotated[
-    GroupLabels | None, Form.TEXT, "Names to show for the groups, as in 1=Control,2=Autism."
+    GroupLabels | None,
+    Form.TEXT,
+    "Show these names in place of the groups' codes, as in 1=Control,2=Autism.",
 ]
-OwnWords = Annotated[str | None, "Your own words about the model, which info shows."]
+Hue = Annotated[str | None, "Colour the people by their group in this column, such as diagnosis."]
+Shown = Annotated[OptionalData, "Show the people of this table on the chart."]
+OwnWords = Annotated[str | None, "Keep a note of your own in the model, for info to show."]
 HealthyVisits = Annotated[
-    OptionalData, "Healthy people with repeat scans, in place of the model's own."
+    OptionalData,
+    "Learn how healthy people change from the repeat scans in this table. By default, what the "
+    "model learnt is used.",
 ]
-Seed = Annotated[int, "Sets the random numbers."]
-TableOutput = Annotated[Output, "The table to write."]
-ModelOutput = Annotated[Output, "The model file to write."]
-ReportFolder = Annotated[Folder, "A folder for the tables and the report."]
+Seed = Annotated[
+    int, "Start the random numbers from this seed. The same seed gives the same result."
+]
+TableOutput = Annotated[Output, "Write the table to this file."]
+ModelOutput = Annotated[Output, "Write the model to this file."]
+ReportFolder = Annotated[Folder, "Write the tables and the report to this folder."]
 ResumedFolder = Annotated[
-    Folder, "A folder for the tables and the report. An interrupted run resumes from it."
+    Folder,
+    "Write the tables and the report to this folder. If the run is interrupted, the same call "
+    "carries on from where it stopped.",
 ]
 
 USUAL_CENTILES = (1, 2.5, 5, 25, 50, 75, 95, 97.5, 99)
@@ -189,7 +228,8 @@ def declared_options(kind: type[Options]) -> Mapping[str, Option]:
 
 class Watched(Options):
     progress: Annotated[
-        Progress, "True for a progress bar, or a function to call with (label, done, total)."
+        Progress,
+        "Give True to show a progress bar, or a function to call with (label, done, total).",
     ] = False
 
 
@@ -197,13 +237,14 @@ class Run(Watched):
     workers: Annotated[
         "WorkersLike",
         Form.TEXT,
-        "A number of cores (by default, all); or dask:N, slurm:N or a Dask scheduler.",
+        "Use this many processor cores. By default, all are used. For a cluster, give dask:N or "
+        "slurm:N for N workers, or the address of a Dask scheduler.",
     ] = None
 
 
 class Drawn(Options):
     figures: Annotated[
-        str | None, "svg, pdf or png, to write each figure as a file of its own too."
+        str | None, "Also write each figure as a file of its own, in this format: svg, pdf or png."
     ] = None
 
     def _check(self) -> None:
@@ -215,31 +256,59 @@ class Drawn(Options):
 
 class Files(Watched):
     title = "Reading the data"
-    id: Annotated[str | None, "The ID column, if its header is unusual, or 'none'."] = None
-    visit: Annotated[str | None, "The visit column, if its header is unusual."] = None
-    decimal: Annotated[str | None, "The decimal mark, if 1,234 could be read two ways."] = None
-    sheet: Annotated[str | None, "The sheet of a workbook with several."] = None
-    set: Annotated[Conditions, "Give every row a value, as in site=Oslo."] = None
+    id: Annotated[
+        str | None,
+        "Name the column of IDs, if its header is unusual. Give 'none' if there is no such column.",
+    ] = None
+    visit: Annotated[
+        str | None, "Name the column that tells a person's visits apart, if its header is unusual."
+    ] = None
+    decimal: Annotated[
+        str | None,
+        "Say whether the decimal mark is '.' or ',', if a number such as 1,234 could be read in "
+        "two ways.",
+    ] = None
+    sheet: Annotated[str | None, "Name the sheet to read, if a workbook has several."] = None
+    set: Annotated[Conditions, "Give every row the same value in a column, as in site=Oslo."] = None
 
 
 class AgeAndSex(Options):
     title = Files.title
-    age: Annotated[str | None, "The age column."] = None
-    age_unit: Annotated[str | None, "months, weeks or days, if ages are not in years."] = None
-    sex: Annotated[str | None, "The sex column, or 'none'."] = None
-    sex_codes: Annotated[SexCodes | None, Form.TEXT, "What the codes mean, as in 1=M,2=F."] = None
+    age: Annotated[str | None, "Name the column of ages, if its header is unusual."] = None
+    age_unit: Annotated[
+        str | None, "Say whether the ages are in months, weeks or days, if they are not in years."
+    ] = None
+    sex: Annotated[
+        str | None,
+        "Name the column of sexes, if its header is unusual. Give 'none' to leave sex out.",
+    ] = None
+    sex_codes: Annotated[
+        SexCodes | None, Form.TEXT, "Say what the codes for sex mean, as in 1=M,2=F."
+    ] = None
 
 
 class Schema(AgeAndSex, Files):
     """What the user declares about a table."""
 
     title = Files.title
-    site: Annotated[str | None, "The site column, or 'none'."] = None
-    ignore: Annotated[Names, "Columns that get no role, are no measures, and stop nothing."] = None
-    elapsed: Annotated[
-        str | None, "A column of dates, or of the time since the age was recorded; or 'none'."
+    site: Annotated[
+        str | None,
+        "Name the column of sites or scanners, if its header is unusual. Give 'none' to leave "
+        "site out.",
     ] = None
-    elapsed_unit: Annotated[str | None, "years, months, weeks or days, for that time."] = None
+    ignore: Annotated[
+        Names,
+        "Pass over these columns. They are not taken as measures, nor as age, sex or site, and "
+        "they cannot stop the run.",
+    ] = None
+    elapsed: Annotated[
+        str | None,
+        "Name a column of dates, or of the time since the age was recorded, from which to work "
+        "out the age at each visit. Give 'none' to take the ages as they are.",
+    ] = None
+    elapsed_unit: Annotated[
+        str | None, "Say whether the elapsed time is in years, months, weeks or days."
+    ] = None
 
 
 class Scoring(Schema):
@@ -248,20 +317,41 @@ class Scoring(Schema):
     guards: Guards = True
     new_sites: Annotated[
         str | None,
-        "For sites that the model has not seen: population allows for the spread of sites, and "
-        "average takes them to be the average site.",
+        "Choose how to score people from a site that the model has not seen. With 'population', "
+        "the normal range is widened to allow for an unknown scanner. With 'average', the site is "
+        "taken to be an average one.",
     ] = None
 
 
 class Preparing(Options):
     title = "Preparing the values"
-    outliers: Annotated[float | None, "Leave out values beyond so many IQRs."] = None
-    outliers_by: Annotated[str | None, "A factor whose levels each get their own IQR."] = None
-    head_size: Annotated[str | None, "residual, residual-within-site or proportion."] = None
-    icv: Annotated[str | None, "The head size column, if its header is unusual."] = None
-    smooth: Annotated[Names, "ComBat-GAM's smooth covariates. By default, age."] = None
+    outliers: Annotated[
+        float | None,
+        "Leave out values that lie more than this many interquartile ranges beyond the quartiles, "
+        "such as 1.5.",
+    ] = None
+    outliers_by: Annotated[
+        str | None, "Look for outliers separately in each group of this column, such as site."
+    ] = None
+    head_size: Annotated[
+        str | None,
+        "Correct the values for head size before the fit. Choose residual, residual-within-site "
+        "or proportion.",
+    ] = None
+    icv: Annotated[
+        str | None,
+        "Name the column of head sizes (intracranial volumes), if its header is unusual.",
+    ] = None
+    smooth: Annotated[
+        Names,
+        "Let these columns have curved effects when combat-gam takes out the differences between "
+        "sites. By default, only age has one.",
+    ] = None
     penalty: Annotated[
-        Mapping[str, float] | float | None, Form.NUMBER, "ComBat-GAM's alpha, if not by GCV."
+        Mapping[str, float] | float | None,
+        Form.NUMBER,
+        "Set how smooth the curves of combat-gam are (its alpha). By default, generalised "
+        "cross-validation chooses.",
     ] = None
 
 
@@ -274,27 +364,67 @@ class Modelling(Preparing):
     bounds: Annotated[
         Ranges | None,
         Form.REPEATED,
-        "A measure's possible range, as in MMSE=0:30. Either end may be left out.",
+        "Give the lowest and highest values that a measure can take, as in MMSE=0:30. Either end "
+        "may be left out.",
     ] = None
     family: Annotated[
         str | None,
-        "normal, shash, shasho, shasho2, bccg, bct, bcpe, gg or beta. It implies gamlss.",
+        "Choose the kind of distribution that the values follow: normal, shash, shasho, shasho2, "
+        "bccg, bct, bcpe, gg or beta. The method is then gamlss, unless you name another.",
     ] = None
     mu: Annotated[
         str | None,
-        "The location's formula, as in 'sex + s(age) + random(site)'. It implies gamlss.",
+        "Give a formula for the centre of the distribution, as in 'sex + s(age) + random(site)'. "
+        "The method is then gamlss, unless you name another.",
     ] = None
-    sigma: Annotated[str | None, "The formula for the spread."] = None
-    nu: Annotated[str | None, "The formula for the first shape parameter."] = None
-    tau: Annotated[str | None, "The formula for the second shape parameter."] = None
-    basis: Annotated[str | None, "linear or spline (the default), for blr and wblr."] = None
-    site_effect: Annotated[str | None, "fixed or random."] = None
-    window: Annotated[float | None, "A sliding window's size, in years or in percent."] = None
-    by: Annotated[str | None, "A factor, such as sex, whose levels each get a model."] = None
-    harmonize: Annotated[str | None, "combat or combat-gam, to take out sites first."] = None
-    harmonize_by: Annotated[str | None, "A factor whose levels are harmonised apart."] = None
-    laterality: Annotated[bool, "Also model (L - R) / (L + R) of each pair, as LI(name)."] = False
-    bilateral: Annotated[bool, "Also model L + R of each left-right pair, as Sum(name)."] = False
+    sigma: Annotated[
+        str | None, "Give a formula for the spread of the distribution, as in 's(age)'."
+    ] = None
+    nu: Annotated[
+        str | None,
+        "Give a formula for the first shape parameter, which in most families sets the skew.",
+    ] = None
+    tau: Annotated[
+        str | None,
+        "Give a formula for the second shape parameter, which in most families sets how heavy the "
+        "tails are.",
+    ] = None
+    basis: Annotated[
+        str | None,
+        "Choose whether the methods blr and wblr fit age with a curve ('spline', the default) or "
+        "a straight line ('linear').",
+    ] = None
+    site_effect: Annotated[
+        str | None,
+        "Choose 'fixed' to estimate each site on its own, or 'random' to pull small sites towards "
+        "the average.",
+    ] = None
+    window: Annotated[
+        float | None,
+        "Set the width of the window of ages in a sliding-window method. It is in years, or in "
+        "percent of the people for window-share.",
+    ] = None
+    by: Annotated[str | None, "Fit a separate model to each group of this column, such as sex."] = (
+        None
+    )
+    harmonize: Annotated[
+        str | None,
+        "Take out the differences between sites before the fit. Choose combat, or combat-gam to "
+        "allow for a curved effect of age.",
+    ] = None
+    harmonize_by: Annotated[
+        str | None,
+        "Take out the differences between sites separately in each group of this column, such as "
+        "sex.",
+    ] = None
+    laterality: Annotated[
+        bool,
+        "Also model the asymmetry of each pair of left and right regions. It is (L - R) / (L + "
+        "R), and is called LI(name).",
+    ] = False
+    bilateral: Annotated[
+        bool, "Also model the total of each pair of left and right regions. It is called Sum(name)."
+    ] = False
 
 
 class ModelSpec(Modelling):
@@ -303,12 +433,15 @@ class ModelSpec(Modelling):
     title = Modelling.title
     method: Annotated[
         str | None,
-        "auto (the default), ols, mfp, lms, gamlss, blr, wblr, gpr, hbr, window-fixed, "
-        "window-share, window-gaussian, or a preset such as shash-mu-sigma or dinga-4.",
+        "Choose how the curves are fitted. The default, auto, suits most data. The others are "
+        "ols, mfp, lms, gamlss, blr, wblr, gpr, hbr, window-fixed, window-share, window-gaussian, "
+        "and presets such as shash-mu-sigma or dinga-4.",
     ] = None
-    recipe: Annotated[str | None, "centilebrain, thalamic-univariate or thalamic-multivariate."] = (
-        None
-    )
+    recipe: Annotated[
+        str | None,
+        "Follow all the steps of a published study. Choose centilebrain, thalamic-univariate or "
+        "thalamic-multivariate.",
+    ] = None
 
 
 class Subset(Schema, kw_only=False):
@@ -325,7 +458,7 @@ class Collect(Schema):
 class CheckTable(Subset, Drawn):
     files_in_output = _files("sites missing suspects duplicates thin-ages", page=False)
     measures: MeasureNames = None
-    output: Annotated[Folder, "A folder for the figures and the full tables."] = None
+    output: Annotated[Folder, "Write the figures and the full tables to this folder."] = None
 
 
 class Healthy(Subset):
@@ -334,8 +467,13 @@ class Healthy(Subset):
 
 class Weighting(Options):
     title = Files.title
-    weights: Annotated[str | None, "A column of sampling weights."] = None
-    related: Annotated[str | None, "A column with a label that relatives share."] = None
+    weights: Annotated[
+        str | None,
+        "Name a column of sampling weights, which say how many people each row stands for.",
+    ] = None
+    related: Annotated[
+        str | None, "Name a column in which relatives share a label, such as a family's ID."
+    ] = None
 
 
 class CvScores(Healthy, Weighting, ModelSpec, Run):
@@ -345,27 +483,48 @@ class CvScores(Healthy, Weighting, ModelSpec, Run):
 class Fit(CvScores):
     output: ModelOutput = None
     images: ImageColumn = None
-    mask: Annotated[PathLike | None, Form.INPUT, "An image that is not zero where to fit."] = None
-    maps: Annotated[Folder, "A folder for maps of each voxel's status, centre and spread."] = None
+    mask: Annotated[
+        PathLike | None,
+        Form.INPUT,
+        "With images, fit only the voxels where this image is not zero.",
+    ] = None
+    maps: Annotated[
+        Folder, "With images, write maps of each voxel's status, centre and spread to this folder."
+    ] = None
     cv_scores: Annotated[
         Output,
-        "A table (with images, a folder) for the reference's own scores, each from a fit "
-        "without them.",
+        "Also write the healthy people's own scores to this file (with images, a folder). Each "
+        "person is scored by a fit that left them out, so they can fairly be compared with "
+        "patients.",
     ] = None
-    left_out: Annotated[Output, "A table to write of every cell that the fit left out."] = None
+    left_out: Annotated[
+        Output, "Also write a table of every value that the fit left out, and why, to this file."
+    ] = None
 
 
 class Score(Scoring, Run, kw_only=False):
     files_in_output = _files("scores", page=False)
     data: Tables
     _: KW_ONLY
-    output: Annotated[Output, "The table of scores to write; with images, a folder."] = None
+    output: Annotated[
+        Output, "Write the table of scores to this file. With images, name a folder for the maps."
+    ] = None
     measures: MeasureNames = None
     images: ImageColumn = None
     threshold: Cutoff = USUAL_THRESHOLD
-    wide: Annotated[bool, "Give a row for each person, and a column of z for each measure."] = False
-    focal: Annotated[bool, "Add z_focal, which is z given the person's other measures."] = False
-    findings: Annotated[Output, "A table to write too, with each scan's findings."] = None
+    wide: Annotated[
+        bool, "Give one row for each scan, with a column of z-scores for each measure."
+    ] = False
+    focal: Annotated[
+        bool,
+        "Add the column z_focal, which says how unusual a value is given the person's other "
+        "measures.",
+    ] = False
+    findings: Annotated[
+        Output,
+        "Also write a table of findings to this file. It says whether each scan has anything that "
+        "is rare in healthy people.",
+    ] = None
 
 
 class Findings(Scoring, Run, kw_only=False):
@@ -377,33 +536,56 @@ class Findings(Scoring, Run, kw_only=False):
 
 class Ahead(Options):
     title = "Repeat visits on the chart"
-    thrive: Annotated[Numbers, "Draw thrive lines for these centiles of change, such as 2.5."] = (
-        None
-    )
+    thrive: Annotated[
+        Numbers,
+        "Draw thrive lines for these centiles of change. With 2.5, a line shows a fall that only "
+        "2.5% of healthy people exceed by their next visit.",
+    ] = None
     interval: Annotated[
-        float | None, "The years that thrive lines and forecasts span, if not the usual gap."
+        float | None,
+        "Draw thrive lines and forecasts this many years ahead. By default, the usual gap between "
+        "healthy people's visits is used.",
     ] = None
     controls: HealthyVisits = None
 
 
 class Curves(Ahead, Schema, Run, kw_only=False):
-    centiles: Annotated["ArrayLike | None", Form.COMMAS, "In percent, such as 5,50,95."] = None
+    centiles: Annotated[
+        "ArrayLike | None",
+        Form.COMMAS,
+        "Give curves for these centiles, in percent, such as 5,50,95.",
+    ] = None
     ages: Ages = None
     at: At = None
     _: KW_ONLY
     measures: MeasureNames = None
     output: TableOutput = None
-    parameters: Annotated[Output, "A table to write of mu, sigma, nu and tau, or LMS."] = None
-    rates: Annotated[Output, "A table to write of the median's change in a year."] = None
-    peaks: Annotated[Output, "A table to write of the age at which the median is highest."] = None
-    figure: Annotated[Output, "A chart to draw: .png or .svg, or .pdf for several."] = None
-    data: Annotated[OptionalData, "People to show on the chart."] = None
-    hue: Annotated[str | None, "A column of the data to colour the people by."] = None
+    parameters: Annotated[
+        Output,
+        "Also write the distribution's parameters at each age to this file. They are mu, sigma, "
+        "nu and tau, or L, M and S.",
+    ] = None
+    rates: Annotated[
+        Output, "Also write the median's change in a year, at each age, to this file."
+    ] = None
+    peaks: Annotated[Output, "Also write the age at which each median is highest to this file."] = (
+        None
+    )
+    figure: Annotated[
+        Output, "Draw a chart in this .png, .svg or .pdf file. Several measures need a .pdf."
+    ] = None
+    data: Shown = None
+    hue: Hue = None
+    labels: NamesOfGroups = None
 
 
 class Info(Options):
-    output: Annotated[Output, "A table to write too, with a row about each measure's fit."] = None
-    methods: Annotated[bool, "Give a methods paragraph for a paper, with references."] = False
+    output: Annotated[
+        Output, "Also write a table to this file, with a row about each measure's fit."
+    ] = None
+    methods: Annotated[
+        bool, "Give a paragraph for the methods section of a paper, with its references."
+    ] = False
 
 
 class Parameters(Options, kw_only=False):
@@ -425,13 +607,18 @@ class Peaks(Options, kw_only=False):
 
 
 class PlotBrain(Options, kw_only=False):
-    values: Annotated["Mapping[str, float] | pd.Series", "A number for each region's name."]
+    values: Annotated[
+        "Mapping[str, float] | pd.Series",
+        "Give a number for each region, as a dict or a Series with the regions' names as its keys.",
+    ]
     _: KW_ONLY
-    title: Annotated[str | None, "Goes above the maps."] = None  # type: ignore[misc,assignment]
-    label: Annotated[str | None, "Goes under the colour scale."] = None
-    limits: Annotated[tuple[float, float] | None, "The ends of the colour scale."] = None
-    cmap: Annotated[Any, "A Matplotlib colour map, or its name."] = None
-    output: Annotated[Output, "A figure to write: .png, .svg or .pdf."] = None
+    title: Annotated[str | None, "Put this title above the maps."] = None  # type: ignore[misc,assignment]
+    label: Annotated[str | None, "Put this label under the colour scale."] = None
+    limits: Annotated[
+        tuple[float, float] | None, "Set the two ends of the colour scale, as in (-3, 3)."
+    ] = None
+    cmap: Annotated[Any, "Use this Matplotlib colour map, or the one with this name."] = None
+    output: Annotated[Output, "Write the figure to this .png, .svg or .pdf file."] = None
 
 
 class Adapt(Schema, Weighting, Run, kw_only=False):
@@ -441,12 +628,18 @@ class Adapt(Schema, Weighting, Run, kw_only=False):
     where: Rows = None
     images: ImageColumn = None
     cv_scores: Annotated[
-        Output, "A table (with images, a folder) for each control's scores when left out."
+        Output,
+        "Also write the controls' own scores to this file (with images, a folder). Each is scored "
+        "by a model that was adapted without them.",
     ] = None
     sites: Annotated[
-        Output, "A table (with images, a folder) for each site's shift, scale and misfit."
+        Output,
+        "Also write how each site differs from the model to this file (with images, a folder). It "
+        "has the site's shift, its scale, and any misfit that remains.",
     ] = None
-    maps: Annotated[Folder, "With images, a folder for each site's shift and scale."] = None
+    maps: Annotated[
+        Folder, "With images, write maps of each site's shift and scale to this folder."
+    ] = None
     note: OwnWords = None
     guards: Guards = True
 
@@ -458,13 +651,21 @@ class Followed(Scoring, kw_only=False):
     _: KW_ONLY
     output: TableOutput = None
     controls: HealthyVisits = None
-    where: Annotated[Conditions, "COLUMN=VALUE for the controls, in their files or data."] = None
+    where: Annotated[
+        Conditions,
+        "Pick the healthy controls by a condition, such as diagnosis=control. It applies to the "
+        "controls' own table if you give one, and otherwise to the data.",
+    ] = None
     measures: MeasureNames = None
 
 
 class Change(Followed):
-    interval: Annotated[float | None, "Years to the next visit, if not the controls' gap."] = None
-    slopes: Annotated[Output, "A table to write too, of each person's change in a year."] = None
+    interval: Annotated[
+        float | None,
+        "Forecast each person's next value this many years ahead. By default, the usual gap "
+        "between healthy people's visits is used.",
+    ] = None
+    slopes: Annotated[Output, "Also write each person's change in a year to this file."] = None
 
 
 class Prepare(Schema, kw_only=False):
@@ -474,16 +675,17 @@ class Prepare(Schema, kw_only=False):
 
 
 class Plot(Ahead, Schema, kw_only=False):
-    measure: Annotated[str, "The one to draw."]
-    data: Annotated[OptionalData, "People to show on the chart."] = None
+    measure: Annotated[str, "Name the measure to draw."]
+    data: Shown = None
     _: KW_ONLY
-    centiles: Annotated["ArrayLike", "In percent."] = CHART_CENTILES
+    centiles: Annotated["ArrayLike", "Draw curves for these centiles, in percent."] = CHART_CENTILES
     at: At = None
-    hue: Annotated[str | None, "A column of the data to colour the people by."] = None
+    hue: Hue = None
+    labels: NamesOfGroups = None
 
 
 class Sample(Options, kw_only=False):
-    people: Annotated[int, "How many to draw."] = 1000
+    people: Annotated[int, "Draw this many synthetic people."] = 1000
     _: KW_ONLY
     at: At = None
     seed: Seed = 0
@@ -492,9 +694,15 @@ class Sample(Options, kw_only=False):
 
 class Import(AgeAndSex):
     output: ModelOutput = None
-    name: Annotated[str | None, "The measure's column in your data, for a single file."] = None
+    name: Annotated[
+        str | None,
+        "Give the measure this name, which should be its column's name in your data. This is for "
+        "importing a single file.",
+    ] = None
     fs_version: Annotated[
-        str | None, "The FreeSurfer version, such as FS53, of data with no fs_version column."
+        str | None,
+        "Say which version of FreeSurfer made your data, such as FS53, if they have no fs_version "
+        "column.",
     ] = None
     note: OwnWords = None
 
@@ -505,24 +713,40 @@ class Norms(Options):
 
 class Combine(Options):
     sex_codes: Annotated[
-        SexCodes | None, Form.TEXT, "What the codes mean in models that do not say, as in 0=F,1=M."
+        SexCodes | None,
+        Form.TEXT,
+        "Say what the codes for sex mean in any model that does not record it, as in 0=F,1=M.",
     ] = None
     output: ModelOutput = None
 
 
 class Harmonize(Healthy, Preparing, kw_only=False):
-    apply: Annotated[OptionalData, "Another table to harmonise, in place of the data."] = None
+    apply: Annotated[
+        OptionalData,
+        "Learn the sites' differences from the data, but take them out of this other table.",
+    ] = None
     _: KW_ONLY
     output: TableOutput = None
-    method: Annotated[str, "combat, or combat-gam for a smooth effect of age."] = "combat"
-    by: Annotated[str | None, "A factor, such as sex, whose levels are harmonised apart."] = None
+    method: Annotated[str, "Choose combat, or combat-gam to allow for a curved effect of age."] = (
+        "combat"
+    )
+    by: Annotated[
+        str | None, "Harmonise each group of this column separately, such as each sex."
+    ] = None
     measures: MeasureNames = None
-    covariates: Annotated[Names, "Columns whose effects stay, as those of age and sex do."] = None
+    covariates: Annotated[
+        Names, "Keep the effects of these columns in the values, as those of age and sex are kept."
+    ] = None
 
 
 class Validating(Healthy, Weighting, Drawn, Run):
     output: ResumedFolder = None
-    folds: Annotated[int | str, Form.TEXT, "A number, or 'site' to leave out each site."] = 5
+    folds: Annotated[
+        int | str,
+        Form.TEXT,
+        "Split the people into this many parts, called folds. Each is scored by a fit to the "
+        "others. Give 'site' to leave out one site at a time.",
+    ] = 5
     seed: Seed = 0
 
 
@@ -531,11 +755,13 @@ class Evaluate(Validating, ModelSpec, Scoring, kw_only=False):
     model: Annotated[
         ModelLike | None,
         Form.INPUT,
-        "A saved model to judge, which a command may also give first. Without one, the model that "
-        "the other options describe is cross-validated.",
+        "Judge this saved model on the data. A command may also name it before the data. Without "
+        "one, the model that the other options describe is cross-validated.",
     ] = None
     _: KW_ONLY
-    show: Annotated[Names, "Measures whose diagnostics are drawn. By default, two."] = None
+    show: Annotated[
+        Names, "Draw detailed figures for these measures. By default, two are chosen."
+    ] = None
 
 
 class Compare(Validating, Modelling, kw_only=False):
@@ -544,22 +770,31 @@ class Compare(Validating, Modelling, kw_only=False):
     )
     methods: Annotated[
         Names,
-        "Methods or recipes; appendix for Ge et al.'s eight, or dinga for Dinga's five. By default "
-        "auto,appendix.",
+        "Compare these methods or recipes. 'appendix' stands for the eight methods of Ge et al., "
+        "and 'dinga' for the five of Dinga et al. The default is auto,appendix.",
     ] = None
     _: KW_ONLY
     covariate_sets: Annotated[
         Sequence[str | Sequence[str]] | str | None,
         Form.COMMAS,
-        "Such as none,eTIV,eTIV+vendor. global is the overall measure that suits each region, and "
-        "grid is Ge et al.'s sets.",
+        "Try each of these sets of covariates, such as none,eTIV,eTIV+vendor. 'global' stands for "
+        "the whole-brain measure that suits each region, and 'grid' for the sets of Ge et al.",
     ] = None
-    site_handling: Annotated[Names, "Of usual, random, fixed, combat, combat-gam and none."] = None
+    site_handling: Annotated[
+        Names,
+        "Try each of these ways to allow for sites. Choose from usual, random, fixed, combat, "
+        "combat-gam and none.",
+    ] = None
     sizes: Annotated[
-        "ArrayLike | None", Form.SERIES, "Sizes for learning curves: 200,500, or 200:15000:200."
+        "ArrayLike | None",
+        Form.SERIES,
+        "Also fit samples of these sizes, to show how much more people help. Give a list such as "
+        "200,500, or FIRST:LAST:STEP, such as 200:15000:200.",
     ] = None
-    age_bins: Annotated[bool, "Fit each decade of age alone too."] = False
-    rank_by: Annotated[str, "density-and-tails, log-density or mae."] = "density-and-tails"
+    age_bins: Annotated[bool, "Also fit each decade of age on its own."] = False
+    rank_by: Annotated[
+        str, "Rank the models by density-and-tails, log-density or mae (the mean absolute error)."
+    ] = "density-and-tails"
 
 
 class OfScores(Drawn, Run):
@@ -575,47 +810,88 @@ class CompareGroups(OfScores, kw_only=False):
         "summary shifts extremes lobes overlap people sides correlations ancova"
     )
     scores: Annotated[
-        "Data", Form.INPUTS, "Tables of scores, or folders of maps; the controls' held out."
+        "Data",
+        Form.INPUTS,
+        "Give the tables of scores, or folders of maps. The controls' scores should come from "
+        "fits that left them out, as cv-scores do.",
     ]
     _: KW_ONLY
-    control: Annotated[object, Form.TEXT, "The controls' value in the column of groups."]
-    clinical: Annotated[Names, "Columns to correlate with z."] = None
-    covariates: Annotated[Names, "The ANCOVA's, beyond age and sex. By default, head size."] = None
+    control: Annotated[
+        object,
+        Form.TEXT,
+        "Name the group that holds the controls, as it is written in the column of groups.",
+    ]
+    clinical: Annotated[
+        Names, "Correlate the z-scores with these columns, such as a symptom score."
+    ] = None
+    covariates: Annotated[
+        Names,
+        "Allow for these columns, as well as age and sex, when the raw values are compared by "
+        "ANCOVA. By default, head size is used.",
+    ] = None
     threshold: Cutoff = USUAL_THRESHOLD
 
 
 class Predict(OfScores, kw_only=False):
     files_in_output = _files("results roc runs")
     scores: Annotated[
-        "Data | Mapping[str, Data]", Form.INPUTS, "Tables of scores; the controls' held out."
+        "Data | Mapping[str, Data]",
+        Form.INPUTS,
+        "Give the tables of scores. The controls' scores should come from fits that left them "
+        "out, as cv-scores do.",
     ]
     _: KW_ONLY
     control: Annotated[
-        object, Form.TEXT, "The controls' group. Without it, only symptoms are predicted."
+        object,
+        Form.TEXT,
+        "Name the group that holds the controls. Without it, only symptoms are predicted.",
     ] = None
-    symptoms: Annotated[Names, "Columns to predict, in those who are not controls."] = None
+    symptoms: Annotated[Names, "Predict these columns, in the people who are not controls."] = None
     versus: Annotated[
-        "Mapping[str, Data] | None", Form.NAMED_FILES, "Another method's scores, as NAME=FILE,FILE."
+        "Mapping[str, Data] | None",
+        Form.NAMED_FILES,
+        "Also try the scores of another method, given as NAME=FILE,FILE, or in Python as a dict.",
     ] = None
-    folds: Annotated[int, "Of the cross-validation."] = 5
-    repeats: Annotated[int, "How many times that is done."] = 100
-    permutations: Annotated[int, "How many times the targets are shuffled, for p-values."] = 1000
-    components: Annotated[int, "How many principal components the ridge regression uses."] = 10
+    folds: Annotated[
+        int,
+        "Split the people into this many parts, called folds. Each is predicted from the others.",
+    ] = 5
+    repeats: Annotated[
+        int, "Repeat the cross-validation this many times, each with a new split."
+    ] = 100
+    permutations: Annotated[
+        int,
+        "Shuffle what is predicted this many times, to learn what chance gives. The p-values come "
+        "from this.",
+    ] = 1000
+    components: Annotated[
+        int, "Reduce the measures to this many principal components before predicting symptoms."
+    ] = 10
     seed: Seed = 0
 
 
 class Report(Scoring, Drawn, Run, kw_only=False):
-    model: Annotated[ModelLike, Form.INPUT, "A model, its file, or the name of ready norms."]
-    data: Annotated[OptionalData, "The people. Without them, the page is of the model."] = None
+    model: Annotated[ModelLike, Form.INPUT, "Give a model, its file, or the name of ready norms."]
+    data: Annotated[
+        OptionalData,
+        "Give the table of the people to report on. Without it, the report is about the model.",
+    ] = None
     _: KW_ONLY
-    output: Annotated[File, Form.OUTPUT, "An .html or .pdf file; for several people, a folder."]
+    output: Annotated[
+        File,
+        Form.OUTPUT,
+        "Write the report to this .html or .pdf file. For several people, name a folder.",
+    ]
     person: Annotated[
         Sequence[str] | str | None,
         Form.REPEATED,
-        "An ID, or * for everyone. A lone person needs none.",
+        "Report on the person with this ID, or give '*' for a report on each person. A table of "
+        "one person needs no ID.",
     ] = None
     controls: Annotated[
-        OptionalData, "Healthy people's held-out scores, to rank the overall centile among."
+        OptionalData,
+        "Rank each person's overall centile among these healthy people. Give their scores from "
+        "fits that left them out.",
     ] = None
     group: Group = None
     labels: NamesOfGroups = None
@@ -625,15 +901,20 @@ class Report(Scoring, Drawn, Run, kw_only=False):
 
 class Simulating(Run):
     title = "The simulated study"
-    model: Annotated[ModelLike | None, Form.INPUT, "A fitted model to take as the truth."] = None
-    measure: Annotated[str | None, "Which of its measures."] = None
+    model: Annotated[
+        ModelLike | None,
+        Form.INPUT,
+        "Take this fitted model as the truth from which people are drawn.",
+    ] = None
+    measure: Annotated[str | None, "Name the measure of that model to use."] = None
     at: At = None
     design: Annotated[
         "str | Data | ArrayLike",
         Form.NAME_OR_FILE,
-        "Ages: biobank, uniform, ends, or a table of your own.",
+        "Choose how the people's ages are spread: like UK Biobank's (biobank), evenly (uniform), "
+        "mostly at the two ends (ends), or as in a table of your own.",
     ] = "biobank"
-    age_range: Annotated[AgeRange, "The ages recruited, such as 45,80."] = None
+    age_range: Annotated[AgeRange, "Recruit people between these two ages, such as 45,80."] = None
     seed: Seed = 0
 
 
@@ -642,44 +923,84 @@ class Simulate(Drawn, Simulating, kw_only=False):
     truths: Annotated[
         Any,
         Form.COMMAS,
-        "linear and nonlinear (the default), skewed, heavy-tailed or growth. In Python, also "
-        "models, or functions of age that give a SciPy distribution or a (mean, SD) pair.",
+        "Draw the samples from these known distributions. Choose from linear, nonlinear, skewed, "
+        "heavy-tailed and growth. The first two are the default. In Python, a truth may also be a "
+        "model, or a function of age that gives a SciPy distribution or a (mean, SD) pair.",
     ] = None
-    sizes: Annotated[Numbers, "Numbers of people. By default 100,500,2000."] = None
+    sizes: Annotated[
+        Numbers, "Draw samples with these numbers of people. The default is 100,500,2000."
+    ] = None
     methods: Annotated[
         Any,
         Form.COMMAS,
-        "As for fit. In Python, also functions (ages, values, wanted ages, centiles) that give "
-        "ages by centiles.",
+        "Fit each sample by these methods, which are named as for fit. In Python, a method may "
+        "also be a function of (ages, values, wanted ages, centiles) that gives a row for each "
+        "wanted age and a column for each centile.",
     ] = None
     _: KW_ONLY
     output: ResumedFolder = None
-    paper: Annotated[bool, "Take the sizes and methods of Bozek et al. as the defaults."] = False
-    centiles: Annotated["ArrayLike", Form.COMMAS, "In percent. By default 1,5,10."] = (1, 5, 10)
-    repetitions: Annotated[int | None, "Samples of each size. By default 200."] = None
-    redraw: Annotated[bool, "Draw new ages for each repetition."] = False
-    samples: Annotated[Output, "A table to write of the people, for another program to fit."] = None
+    paper: Annotated[bool, "Use the sizes and methods of Bozek et al. as the defaults."] = False
+    centiles: Annotated[
+        "ArrayLike",
+        Form.COMMAS,
+        "Judge the curves of these centiles, in percent. The default is 1,5,10.",
+    ] = (1, 5, 10)
+    repetitions: Annotated[
+        int | None, "Draw this many samples of each size. The default is 200."
+    ] = None
+    redraw: Annotated[bool, "Draw new ages for each sample, as well as new values."] = False
+    samples: Annotated[
+        Output,
+        "Also write the simulated people to this file, so that another program can fit them.",
+    ] = None
     curves: Annotated[
-        "Data | None", Form.INPUT, "Its curves: truth, n, repetition, centile, age and value."
+        "Data | None",
+        Form.INPUT,
+        "Also judge the curves that another program fitted. This table needs the columns truth, "
+        "n, repetition, centile, age and value.",
     ] = None
 
 
 class Power(Simulating, kw_only=False):
-    truth: Annotated[Any, Form.TEXT, "As for simulate, unless there is a model."] = "nonlinear"
+    truth: Annotated[
+        Any,
+        Form.TEXT,
+        "Draw people from this known distribution, unless a model is given. Choose linear, "
+        "nonlinear, skewed, heavy-tailed or growth.",
+    ] = "nonlinear"
     _: KW_ONLY
-    error: Annotated[float | None, "Find the size that is off by this many points."] = None
-    people: Annotated[
-        int | None, "Judge the cut-off at this size. With neither, a model is judged as it stands."
+    error: Annotated[
+        float | None,
+        "Find how many people it takes for the fitted centile to be off by only this many "
+        "percentage points, on average.",
     ] = None
-    centile: Annotated[float, "The cut-off, in percent."] = 1
-    ages: Annotated[AgeRange, "The ages that matter, such as 60,75."] = None
-    atrophy: Annotated[float, "The loss to detect, in percent of a person's value."] = 10
-    method: Annotated[str | Callable[..., Any], Form.TEXT, "As for simulate."] = "auto"
-    output: Annotated[Output, "A figure to write: .png, .svg or .pdf."] = None
+    people: Annotated[
+        int | None,
+        "Judge the cut-off in a study of this many people. With neither this nor an error, a "
+        "model is judged as it stands.",
+    ] = None
+    centile: Annotated[
+        float, "Use this centile, in percent, as the cut-off for calling a value abnormal."
+    ] = 1
+    ages: Annotated[AgeRange, "Judge the cut-off only between these two ages, such as 60,75."] = (
+        None
+    )
+    atrophy: Annotated[
+        float,
+        "Ask how often a loss of this size is detected. It is in percent of a person's value.",
+    ] = 10
+    method: Annotated[
+        str | Callable[..., Any],
+        Form.TEXT,
+        "Fit the samples by this method, which is named as for fit.",
+    ] = "auto"
+    output: Annotated[Output, "Write a figure to this .png, .svg or .pdf file."] = None
 
 
-class Demo(Options, kw_only=False):
-    output: Annotated[PathLike, Form.OUTPUT, "The folder to write to."] = "centile-demo"
+class Demo(Drawn, kw_only=False):
+    output: Annotated[PathLike, Form.OUTPUT, "Write the demo's files to this folder."] = (
+        "centile-demo"
+    )
     seed: Seed = 0
 
 

@@ -21,8 +21,20 @@ from centile.reports.prediction import PredictionReport
 def groups(options: CompareGroups) -> GroupsReport | pd.DataFrame:
     """Compare each group's scores with the controls'.
 
-    A scan that is in several tables is taken from the held-out one. Given folders of maps, it
-    writes maps to `output`, and returns a row about each group.
+    A scan that is in several tables is taken from the one whose fit left it out.
+
+    Returns:
+        A result that prints as a summary, and shows its report in a notebook. Its tables are the
+        attributes `summary`, `shifts`, `extremes`, `lobes`, `overlap`, `people`, `sides`,
+        `correlations` and `ancova`. Its method `save(folder)` writes them and the report. Given
+        folders of maps, it writes maps to `output`, and returns a table with a row for each group.
+
+    Example:
+        >>> result = centile.groups(scores, control="control")
+        >>> result.shifts[["group", "measure"]].assign(lower=result.shifts["shift"] < 0)
+             group            measure  lower
+        0  patient   Left-Hippocampus   True
+        1  patient  Right-Hippocampus   True
     """
     sources, clinical = as_sources(options.scores), as_list(options.clinical)
     if folders := [Path(source) for source in sources if is_path(source) and Path(source).is_dir()]:
@@ -45,7 +57,24 @@ def groups(options: CompareGroups) -> GroupsReport | pd.DataFrame:
 
 @function(Predict)
 def predict(options: Predict) -> PredictionReport:
-    """Classify each group against the controls by linear SVC, and predict symptoms by ridge."""
+    """Test how well z-scores, and raw values, predict a diagnosis or symptoms.
+
+    Each group is told from the controls by a linear support vector classifier. Symptoms are
+    predicted by ridge regression. The example uses few repeats and shuffles, to be quick.
+
+    Returns:
+        A result that prints as a summary, and shows its report in a notebook. Its tables are the
+        attributes `results`, `roc` and `runs`. Its method `save(folder)` writes them and the
+        report.
+
+    Example:
+        >>> result = centile.predict(scores, control="control", repeats=2, permutations=20)
+        >>> result.results[["target", "features", "metric"]]
+                            target               features metric
+        0  patient against control               z-scores    auc
+        1  patient against control             raw values    auc
+        2  patient against control  demographics and site    auc
+    """
     return PredictionReport.of(run_prediction(options)).saved_to(
         options.output, figures=options.figures
     )

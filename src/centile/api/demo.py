@@ -14,7 +14,7 @@ from centile.io.archive import check_model_output
 from centile.io.writing import write
 from centile.notes import inform
 from centile.options import Demo
-from centile.reports.figures import save_figures
+from centile.reports.figures import save_figures, save_for_print
 from centile.reports.page import REPORT
 
 SHOWN = "Left-Thalamus"
@@ -24,7 +24,15 @@ FILES = """synthetic-cohort.csv norms.centile cv-scores.csv scores.csv curves.cs
 
 @function(Demo)
 def demo(options: Demo) -> list[Path]:
-    """Fit a synthetic multi-site cohort, score its patients, and return the files written."""
+    """Fit a synthetic cohort from several sites, score its patients, and write the reports.
+
+    Returns:
+        The paths of the main files that were written. The last is one patient's report.
+
+    Example:
+        >>> centile.demo("centile-demo")[-1].name
+        'person.html'
+    """
     paths = [Path(options.output) / name for name in FILES]
     cohort_file, model_file, cv_file, scores_file, curves_file, chart_file, folder, *pages = paths
     if not cohort_file.exists() and (taken := [path for path in paths if path.exists()]):
@@ -45,19 +53,26 @@ def demo(options: Demo) -> list[Path]:
     patients = cohort[cohort["diagnosis"] == "patient"]
     write(model.score(patients), scores_file)
     write(model.curves(), curves_file)
-    save_figures([model.plot(SHOWN, cohort, hue="diagnosis")], 1, chart_file)
+    chart = model.plot(SHOWN, cohort, hue="diagnosis")
+    save_figures([chart], 1, chart_file)
+    if options.figures:
+        save_for_print(chart, chart_file.with_suffix(f".{options.figures}"))
     found = groups(
-        [cv_file, scores_file], control="control", clinical="symptom_score", output=folder
+        [cv_file, scores_file],
+        control="control",
+        clinical="symptom_score",
+        output=folder,
+        figures=options.figures,
     )
     inform(
         "analysis",
         f"The synthetic patients have lost {ATROPHY} SD in {listing(ATROPHIED)}.\n{found}",
     )
 
-    report(model, output=pages[0])
-    report(model, cohort, output=pages[1])
+    report(model, output=pages[0], figures=options.figures)
+    report(model, cohort, output=pages[1], figures=options.figures)
     person = patients[patients["age"].between(50, 75)][1:2]
     before = person.assign(age=person["age"] - 4)
     before[list(THALAMIC)] *= [1.08 if name.endswith(ATROPHIED) else 1.01 for name in THALAMIC]
-    report(model, pd.concat([before, person]), person="*", output=pages[2])
+    report(model, pd.concat([before, person]), person="*", output=pages[2], figures=options.figures)
     return Paths([*paths[:6], folder / REPORT, *pages])

@@ -16,9 +16,17 @@ from centile.reports.scores import brains
 
 @function(PlotBrain)
 def plot_brain(options: PlotBrain) -> Figure:
-    """Numbers by region, on the brain. Each atlas and kind of measure gets a row.
+    """Draw a number for each region on the brain.
 
     Regions are named as the columns of a table would be. Those with no number are grey.
+
+    Returns:
+        A Matplotlib figure, with a row for each atlas and kind of measure. A notebook shows it as a
+        picture.
+
+    Example:
+        >>> z = {"lh_insula_thickness": -2.5, "rh_precuneus_thickness": 1.0}
+        >>> figure = centile.plot_brain(z, label="z", limits=(-3, 3))
     """
     if not hasattr(options.values, "items") or isinstance(options.values, pd.DataFrame):
         raise InputError("plot_brain takes a mapping or a Series, from region names to numbers.")

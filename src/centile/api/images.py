@@ -53,7 +53,24 @@ from centile.reports.figures import Figure
 
 
 class ImageModel(Model):
-    """A `Model` whose measures are voxels. Get one from `centile.fit(images=...)` or `load`."""
+    """A `Model` whose measures are the voxels of an image.
+
+    Get one from `centile.fit` with `images`, or from `centile.load`. It can `score`, `adapt`,
+    `save` and give its `info` as any model does. The example makes a tiny synthetic image for each
+    person.
+
+    Attributes:
+        notes: These are the notes that were made with the model. They are never saved.
+
+    Example:
+        >>> import nibabel as nib
+        >>> scans = controls[["id", "age"]][:40].assign(image=controls["id"] + ".nii")
+        >>> for name in scans["image"]:
+        ...     nib.Nifti1Image(rng.normal(9, 1, (2, 2, 2)), np.eye(4)).to_filename(name)
+        >>> voxels = centile.fit(scans, images="image", method="ols")
+        >>> voxels
+        <centile.ImageModel: 8 voxels>
+    """
 
     submodels: StoredBlocks
 
@@ -92,7 +109,16 @@ class ImageModel(Model):
         return Workers(workers).map(lambda k: job(blocks[k]), range(len(blocks)), long=True)
 
     def summary(self) -> pd.DataFrame:
-        """One row for each voxel that varied. `voxel` is its position in the flattened image."""
+        """Describe the fit of each voxel.
+
+        Returns:
+            A table with a row for each voxel that varied. `voxel` is its position in the flattened
+            image.
+
+        Example:
+            >>> voxels.summary()["voxel"].tolist()
+            [0, 1, 2, 3, 4, 5, 6, 7]
+        """
         table = pd.concat(self._each(summary_table), ignore_index=True)
         return table.assign(voxel=self._layout.voxels)
 
@@ -109,13 +135,36 @@ class ImageModel(Model):
                 shutil.copyfileobj(source, stream, 2**22)
 
     def curves(self, *index: int, **options: Any) -> pd.DataFrame:  # type: ignore[override]
-        """The curves of the voxel at this index, or of those named in `measures`."""
+        """Give the centile curves of one voxel, or of those that `measures` names.
+
+        Args:
+            *index: Give the voxel's position along each axis of the image, counting from 0.
+            **options: Give any options of `Model.curves`.
+
+        Returns:
+            A table like that of `Model.curves`.
+
+        Example:
+            >>> voxels.curves(0, 1, 1, centiles=[50], ages=[40])["value"].round().tolist()
+            [9.0]
+        """
         if index:
             options["measures"] = self._voxel(index)
         return super().curves(**options)
 
     def plot(self, *index: Any, **options: Any) -> Figure:
-        """The chart of the voxel at this index, or of the one with this name."""
+        """Draw the centile chart of one voxel.
+
+        Args:
+            *index: Give the voxel's position along each axis of the image, or its name.
+            **options: Give any options of `Model.plot`, apart from `data`.
+
+        Returns:
+            A Matplotlib figure.
+
+        Example:
+            >>> figure = voxels.plot(0, 1, 1)
+        """
         if index and not isinstance(index[0], str):
             index = (self._voxel(index),)
         return super().plot(*index, **options)
@@ -147,7 +196,19 @@ class ImageModel(Model):
         return select([self.submodels[k] for k in blocks], measures)
 
     def write_maps(self, folder: PathLike, workers: WorkersLike = None) -> list[Path]:
-        """Each voxel's status, its number of people, and the reference's centre and spread."""
+        """Write maps of each voxel's status, number of people, centre and spread.
+
+        Args:
+            folder: Write the maps to this folder.
+            workers: Use this many processor cores. By default, all are used.
+
+        Returns:
+            The paths of the four maps.
+
+        Example:
+            >>> [path.name for path in voxels.write_maps("maps")]
+            ['status.nii.gz', 'n.nii.gz', 'centre.nii.gz', 'spread.nii.gz']
+        """
 
         def numbers(submodel: Submodel) -> Array:
             n = sum(stratum.statistics.n for stratum in submodel.strata)

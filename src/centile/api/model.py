@@ -56,13 +56,24 @@ from centile.options import (
 )
 from centile.parallel import Workers
 from centile.reports.figures import Figure, save_figures
+from centile.reports.notebook import Text, as_html
 
 
 class Model:
-    """Centile curves for a set of measures. Get one from `centile.fit` or `centile.load`."""
+    """Centile curves for a set of measures.
+
+    Get one from `centile.fit` or `centile.load`, and not by calling this class. In a notebook, it
+    shows as its card.
+
+    Attributes:
+        notes: These are the notes that were made with the model. They are never saved.
+
+    Example:
+        >>> model
+        <centile.Model: auto, 2 measures, 200 people>
+    """
 
     notes: tuple[Note, ...] = ()
-    """What was noted while it was made. They are never saved."""
 
     def __init__(
         self, submodels: Sequence[Submodel], left_out: Sequence[pd.DataFrame] = ()
@@ -74,59 +85,149 @@ class Model:
         people = counted(self.people, "person", "people")
         return f"<centile.Model: {self.submodels[0].method}, {measures}, {people}>"
 
+    def _repr_html_(self) -> str:
+        if isinstance(self.submodels, StoredBlocks):  # Its table would take a pass over the file.
+            return as_html(self._card())
+        from centile.reports.overview import fits_table
+
+        return as_html(self._card(), tables={"Each measure's fit": fits_table(self.submodels)})
+
     @property
     def measures(self) -> list[str]:
+        """The measures that the model has.
+
+        Returns:
+            Their names, as in the table that was fitted.
+
+        Example:
+            >>> model.measures
+            ['Left-Hippocampus', 'Right-Hippocampus']
+        """
         return measure_order(self.submodels)
 
     @property
     def people(self) -> int:
+        """The size of the reference, which is the healthy people that the model was fitted to.
+
+        Returns:
+            The number of people. For a combined model, it is that of the largest part.
+
+        Example:
+            >>> model.people
+            200
+        """
         return max(submodel.people for submodel in self.submodels)
 
     @property
     def left_out(self) -> pd.DataFrame:
-        """The cells that the fit left out. They are never saved, so a loaded model has none."""
+        """The values that the fit left out, such as gross errors.
+
+        Returns:
+            A table with a row for each such value, and the reason. It is never saved, so that of a
+            loaded model is empty.
+
+        Example:
+            >>> mistyped = controls.copy()
+            >>> mistyped.loc[7, "Left-Hippocampus"] = 9000
+            >>> centile.fit(mistyped).left_out[["id", "measure"]]
+                            id           measure
+            0  synthetic-00007  Left-Hippocampus
+        """
         return all_left_out(self._left_out)
 
     @cached_property
     def sites(self) -> pd.DataFrame:
-        """One row for each adapted or fitted site and measure: its shift in SDs, and its scale."""
+        """How each site that was fitted or adapted differs from the average site.
+
+        Returns:
+            A table with a row for each site and measure. It has the site's `shift`, in standard
+            deviations, and its `scale`, which is over 1 where values are more spread out.
+
+        Example:
+            >>> shifts = model.sites.pivot(index="site", columns="measure", values="shift")
+            >>> list(shifts.index)
+            ['site00', 'site01']
+        """
         from centile.model.site_table import all_sites
 
         # A model of images gives its sites' effects as maps.
         return all_sites(() if isinstance(self.submodels, StoredBlocks) else self.submodels)
 
     def summary(self) -> pd.DataFrame:
-        """One row for each measure, with its status and a description of its fit."""
+        """Describe the fit of each measure.
+
+        Returns:
+            A table with a row for each measure. Its `status` is `ok`, or says why the measure was
+            not fitted.
+
+        Example:
+            >>> model.summary()[["measure", "n", "status"]]
+                         measure    n status
+            0   Left-Hippocampus  200     ok
+            1  Right-Hippocampus  200     ok
+        """
         return in_order(_stacked(list(map(summary_table, self.submodels))), self.submodels)
 
     @method(Info)
     def info(self, options: Info) -> str:
-        """The model's card: who it describes, what was fitted, and how well."""
+        """Say in plain words who the model describes, what was fitted, and how well.
+
+        Returns:
+            The model's card as a string, or with `methods` the paragraph for a paper.
+
+        Example:
+            >>> print(model.info())
+            A normative model of 2 measures (2 fitted), from 200 people, ...
+        """
         if options.output is not None:
             write(self.summary(), options.output)
         if not options.methods:
-            return self._card()
+            return Text(self._card())
         from centile.model.methods_text import methods_text
 
         inform("assumed", "A model does not record who was left out before the fit. Add that.")
         if isinstance(self.submodels, StoredBlocks):
-            return methods_text([self.submodels[0]], len(self.measures))
-        return methods_text(self.submodels)
+            return Text(methods_text([self.submodels[0]], len(self.measures)))
+        return Text(methods_text(self.submodels))
 
     def _card(self) -> str:
         return describe(self.submodels)
 
     def save(self, path: File) -> None:
-        """Write the model, to a path or an open file, as data only: no code, and no one's rows."""
+        """Write the model to a file. The file holds no code, and no one's rows.
+
+        Args:
+            path: Give a path, or a file that is open for writing bytes.
+
+        Returns:
+            Nothing.
+
+        Example:
+            >>> model.save("norms.centile")
+            >>> centile.load("norms.centile").people
+            200
+        """
         check_model_output(path)
         write_submodels(path, self.submodels)
 
     @method(Score)
     def score(self, options: Score) -> pd.DataFrame:
-        """One row for each input row and measure: z, centile, interval and status.
+        """Say how unusual each person's values are.
 
-        A model of images writes ID_z maps to the folder `output`, with a row for each in
-        scores.csv, which it returns.
+        A centile is the percent of healthy people like this one who have a lower value. A z-score
+        says the same in standard deviations, so 95% of healthy people lie between -1.96 and 1.96.
+
+        Returns:
+            A table with a row for each scan and measure. It has `z`, `centile`, a 95% interval for
+            the centile, and a `status` that is `ok` or says why there is no score. A model of
+            images writes a map of z for each scan to the folder `output`, and returns a row for
+            each map.
+
+        Example:
+            >>> model.score(patients[:1])[["measure", "value", "z", "status"]].round({"z": 0})
+                         measure   value    z status
+            0   Left-Hippocampus  2048.4 -3.0     ok
+            1  Right-Hippocampus  3447.7  0.0     ok
         """
         return self._score(options, Workers.of(options))
 
@@ -157,9 +258,18 @@ class Model:
 
     @method(Findings)
     def findings(self, options: Findings) -> pd.DataFrame:
-        """One row for each scan: is anything in it rarer than in 95% of healthy people?
+        """Say whether each scan has anything that is rarer than in 95% of healthy people.
 
-        Naming fewer `measures` asks a narrower question, and gets a more sensitive answer.
+        This allows for the number of measures. So naming fewer `measures` asks a narrower question,
+        and gets a more sensitive answer.
+
+        Returns:
+            A table with a row for each scan, which names its findings.
+
+        Example:
+            >>> found = model.findings(patients)
+            >>> len(found)
+            30
         """
         from centile.analysis.findings import assessed, findings_table
 
@@ -170,9 +280,16 @@ class Model:
 
     @method(Adapt)
     def adapt(self, options: Adapt) -> "Model":
-        """A new model that also knows the sites of these healthy people.
+        """Teach the model new sites, from a few healthy people at each.
 
-        Its `sites` table has each site's shift and scale, and what they cannot mend.
+        Returns:
+            A new model that also knows these sites. Its `sites` table has each one's shift and
+            scale, and any misfit that they cannot mend. The first model is unchanged.
+
+        Example:
+            >>> local = model.adapt(controls[:20].assign(site="Oslo"))
+            >>> local.score(patients[:1].assign(site="Oslo"))["site_adjustment"].tolist()
+            ['adapted', 'adapted']
         """
         check_model_output(options.output)
         return self._adapt(options, Workers.of(options))
@@ -203,7 +320,18 @@ class Model:
 
     @method(Change)
     def change(self, options: Change) -> pd.DataFrame:
-        """One row for each pair of successive visits and measure: how unusual is the change?"""
+        """Say how unusual each change between two visits is.
+
+        Returns:
+            A table with a row for each measure of each visit but a person's first. Its `z_diff` is
+            the z-score of the change, against how much healthy people change.
+
+        Example:
+            >>> changes = model.change(visits, where="diagnosis=control")
+            >>> healthy = changes["z_diff"][changes["id"].isin(controls["id"])]
+            >>> print(f"{healthy.std():.0f}")  # As for any z-score, the SD is 1 in healthy people.
+            1
+        """
         from centile.model.change import change_table, slope_table
 
         if options.slopes is not None:
@@ -216,7 +344,19 @@ class Model:
 
     @method(Followed)
     def slopes(self, options: Followed) -> pd.DataFrame:
-        """One row for each person and measure: their change in a year, and how unusual it is."""
+        """Find each person's change in a year, over all of their visits.
+
+        Returns:
+            A table with a row for each person and measure. It has the `slope` in the measure's
+            units, and `slope_z`, which says how unusual that is.
+
+        Example:
+            >>> slopes = model.slopes(visits, where="diagnosis=control")
+            >>> slopes[["id", "measure", "visits", "years"]][:2]
+                            id            measure  visits  years
+            0  synthetic-00000   Left-Hippocampus       2    2.0
+            1  synthetic-00000  Right-Hippocampus       2    2.0
+        """
         from centile.model.change import slope_table
 
         return saved(self._followed(options)(slope_table), options.output)
@@ -231,7 +371,18 @@ class Model:
 
     @method(Sample)
     def sample(self, options: Sample) -> pd.DataFrame:
-        """A synthetic cohort like the reference. Its columns are drawn independently."""
+        """Draw a synthetic cohort that is like the model's healthy people.
+
+        The columns are drawn independently, so the measures are not correlated as real ones are.
+
+        Returns:
+            A table with a row for each synthetic person.
+
+        Example:
+            >>> women = model.sample(50, at={"sex": "F"})
+            >>> len(women), set(women["sex"])
+            (50, {'F'})
+        """
         from centile.model.sampling import sample
 
         table = sample(submodels_of(self), options.people, options.at, options.seed)
@@ -239,19 +390,38 @@ class Model:
 
     @method(Prepare)
     def prepare(self, options: Prepare) -> pd.DataFrame:
-        """A copy of the table, with the model's head-size adjustment and ComBat applied.
+        """Apply the model's own correction for head size, and its harmonising, to a table.
 
-        A value is blank only if what a step takes out of it is unknown, as at a new site.
+        Returns:
+            A copy of the table, with the corrected values. A value becomes blank only if what a
+            step takes out of it is unknown, as at a new site.
+
+        Example:
+            >>> corrected = centile.fit(controls, head_size="residual")
+            >>> corrected.prepare(patients).shape == patients.shape
+            True
         """
         table = as_table(options.data, options)
         return prepared_table(submodels_of(self), table, Scoring.of(options))
 
     @method(Curves)
     def curves(self, options: Curves) -> pd.DataFrame:
-        """One row for each fitted measure, sex, age and centile: the value and its 95% band.
+        """Give the value at which each centile lies, at each age.
 
-        Curves are for an average site, with other covariates at their typical values, unless `at`
-        fixes them, as in `{"sex": "F", "eTIV": 1.4e6}`.
+        The curves are for an average site, with other covariates at their typical values, unless
+        `at` fixes them, as in `{"sex": "F", "eTIV": 1.4e6}`.
+
+        Returns:
+            A table with a row for each fitted measure, sex, age and centile. It has the `value`,
+            and its 95% band from `low` to `high`.
+
+        Example:
+            >>> curves = model.curves([5, 50, 95], ages=[60], at={"sex": "F"}, measures="Left-*")
+            >>> curves[["age", "centile", "value"]].round({"value": -2})
+                age  centile   value
+            0  60.0      5.0  3300.0
+            1  60.0     50.0  3900.0
+            2  60.0     95.0  4500.0
         """
         data, given = options.data, options.centiles
         if data is not None and options.figure is None:
@@ -259,7 +429,7 @@ class Model:
         if options.figure is None and any(v is not None for v in vars(Ahead.of(options)).values()):
             raise InputError("--thrive, --interval and --controls need --figure.")
         named = Schema.of(options) != Schema(progress=options.progress)
-        if data is None and (options.hue or (named and options.controls is None)):
+        if data is None and (options.hue or options.labels or (named and options.controls is None)):
             raise InputError("Columns are named only for --data. Choose curves by --ages and --at.")
         for file in filter(None, [options.rates, options.peaks]):
             table_format(file)
@@ -280,22 +450,47 @@ class Model:
 
     @method(Parameters)
     def parameters(self, options: Parameters) -> pd.DataFrame:
-        """As `curves`, but of mu, sigma, nu and tau; and of L, M and S for the LMS method."""
+        """Give the parameters of the fitted distribution at each age, for the classical methods.
+
+        Returns:
+            A table with a row for each measure, sex and age. It has mu, sigma, nu and tau, as far
+            as the family has them, and L, M and S for the method `lms`.
+
+        Example:
+            >>> lms = centile.fit(controls, method="lms", measures="Left-*")
+            >>> lms.parameters(ages=[40, 60])[["sex", "age", "L", "M", "S"]].shape
+            (4, 5)
+        """
         return _stacked(list(map(parameters, self._grids(options))))
 
     @method(Rates)
     def rates(self, options: Rates) -> pd.DataFrame:
-        """One row for each measure, sex and age: the median's change in a year, and its interval.
+        """Find how fast the median changes with age.
 
-        It is in the measure's own units, for the site and covariates that `curves` takes.
+        Returns:
+            A table with a row for each measure, sex and age. It has the median's change in a year,
+            in the measure's units, with a 95% interval. The site and covariates are as in `curves`.
+
+        Example:
+            >>> rates = model.rates(ages=[70], at={"sex": "F"})
+            >>> (rates["rate"] < 0).tolist()  # Both sides shrink at 70.
+            [True, True]
         """
         return saved(self._rates(self._grids(options)), options.output)
 
     @method(Peaks)
     def peaks(self, options: Peaks) -> pd.DataFrame:
-        """One row for each measure and sex: the age at which the median is highest.
+        """Find the age at which each median is highest.
 
-        It is blank if that is at an end of the ages that the reference supports.
+        Returns:
+            A table with a row for each measure and sex. The age is blank if the median is highest
+            at either end of the ages that the model covers.
+
+        Example:
+            >>> model.peaks(measures="Left-*")[["measure", "sex"]]
+                        measure sex
+            0  Left-Hippocampus   F
+            1  Left-Hippocampus   M
         """
         return saved(self._peaks(options), options.output)
 
@@ -321,7 +516,18 @@ class Model:
 
     @method(Plot)
     def plot(self, options: Plot) -> Figure:
-        """A centile chart by sex, with the people of `data` moved to its site and covariates."""
+        """Draw a measure's centile chart, with a panel for each sex.
+
+        The people of `data` are moved to the chart's site and covariates, and keep their z-scores.
+        So a point lies under a curve exactly when its centile does.
+
+        Returns:
+            A Matplotlib figure, which a notebook shows as a picture.
+
+        Example:
+            >>> figure = model.plot("Left-Hippocampus", cohort, hue="diagnosis")
+            >>> figure.savefig("chart.png")
+        """
         chosen = [(submodel, k) for submodel, some in self._select(options.measure) for k in some]
         if chosen[1:]:
             names = listing(submodel.measures[k] for submodel, k in chosen)
@@ -339,6 +545,8 @@ class Model:
     ) -> Iterator[Figure]:
         from centile.model.course_charts import with_courses
 
+        if options.labels and not (options.hue and options.data is not None):
+            raise InputError("--labels names the groups of --hue, so it needs that and --data.")
         located, hue, controls = [], None, None
         if options.controls is not None:
             table = as_table(options.controls, options)
@@ -356,7 +564,7 @@ class Model:
             located = cells_of(submodels, table, Scoring.of(options), names, filter(None, [hue]))
         from centile.reports.chart import draw_chart
 
-        plain = charts(chosen, located, centiles, options.at, hue)
+        plain = charts(chosen, located, centiles, options.at, hue, options.labels)
         return map(draw_chart, with_courses(plain, chosen, located, controls, options))
 
 

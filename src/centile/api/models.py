@@ -49,9 +49,18 @@ from centile.parallel import Workers
 
 @function(Fit)
 def fit(options: Fit) -> Model:
-    """Fit a normative model to each measure of a table of healthy people.
+    """Fit centile curves to each measure of a table of healthy people.
 
-    With `images` the model is an `ImageModel`, and an interrupted run resumes beside `output`.
+    The table needs a row for each scan, an age, and a column for each measure. Sex and site are
+    used if they are there.
+
+    Returns:
+        A `Model`. With `images` it is an `ImageModel`, and an interrupted fit resumes from a folder
+        beside `output`.
+
+    Example:
+        >>> centile.fit(cohort, where={"diagnosis": "control"}, covariates=["icv"])
+        <centile.Model: auto, 2 measures, 200 people>
     """
     check_model_output(options.output)
     workers = Workers.of(options)
@@ -80,7 +89,19 @@ def fit(options: Fit) -> Model:
 
 @function(CvScores)
 def cv_scores(options: CvScores) -> pd.DataFrame:
-    """As `Model.score` of the reference, but each person's from a fit that left them out."""
+    """Score the healthy people themselves, each by a fit that left them out.
+
+    People look too normal to a model that was fitted to them. These scores can fairly be compared
+    with those of patients.
+
+    Returns:
+        A table like that of `Model.score`.
+
+    Example:
+        >>> held_out = centile.cv_scores(controls, covariates="icv")
+        >>> print(f"{held_out['z'].std():.0f}")  # A right model gives an SD of 1.
+        1
+    """
     from centile.analysis.evaluation.held_out import out_of_fold_scores
 
     dataset, plans = plan_fit(selected(options), ModelSpec.of(options), options.guards)
@@ -89,9 +110,18 @@ def cv_scores(options: CvScores) -> pd.DataFrame:
 
 @function(Harmonize)
 def harmonize(options: Harmonize) -> pd.DataFrame:
-    """A copy of the table with each site's shift and scale taken out of the measures.
+    """Take the differences between sites out of a table, with ComBat.
 
-    ComBat is learnt on every scan that `where` picks, and applied to all rows.
+    Each site's shift and scale are learnt from the scans that `where` picks, and taken out of all
+    rows.
+
+    Returns:
+        A copy of the table, with the harmonised values.
+
+    Example:
+        >>> harmonised = centile.harmonize(cohort, where="diagnosis=control", covariates="icv")
+        >>> harmonised.shape == cohort.shape
+        True
     """
     # The straight-line fit gives the guards something to check the other table against.
     combat: dict[str, Any] = {"harmonize": options.method, "harmonize_by": options.by}
@@ -115,9 +145,18 @@ def harmonize(options: Harmonize) -> pd.DataFrame:
 
 
 def load(path: File) -> Model:
-    """Open a saved model, from a path or an open file; or ready norms, such as "open", by name.
+    """Open a saved model, or ready norms.
 
-    A model of images is an `ImageModel`.
+    Args:
+        path: Give a model's path, an open file, or the name of ready norms, such as "open".
+
+    Returns:
+        A `Model`, or an `ImageModel` if it is a model of images.
+
+    Example:
+        >>> norms = centile.load("open")
+        >>> "Left-Hippocampus" in norms.measures
+        True
     """
     found = opened(path)
     if not isinstance(found, VoxelLayout):
@@ -138,7 +177,20 @@ def load(path: File) -> Model:
 
 @variadic(Combine)
 def combine(options: Combine, *models: ModelLike) -> Model:
-    """One model with the measures of several. Each keeps its own method and reference."""
+    """Put models of different measures together.
+
+    Args:
+        *models: Give the models, or their files.
+
+    Returns:
+        One `Model` with all of their measures. Each keeps its own method and reference.
+
+    Example:
+        >>> left = centile.fit(controls, measures="Left-*")
+        >>> right = centile.fit(controls, measures="Right-*", method="ols")
+        >>> centile.combine(left, right).measures
+        ['Left-Hippocampus', 'Right-Hippocampus']
+    """
     check_model_output(options.output)
     if not models:
         raise InputError("Name at least one model to combine.")
@@ -148,10 +200,20 @@ def combine(options: Combine, *models: ModelLike) -> Model:
 
 @variadic(Import)
 def import_model(options: Import, *sources: Source) -> Model:
-    """Turn published brain charts, or tables of L, M and S, into one ordinary model.
+    """Turn published brain charts, or tables of L, M and S, into a model.
 
-    The sources are the lifespan charts' FIT files, the PCN charts' zip files and lists of sites,
-    folders of those, or tables.
+    Args:
+        *sources: Give the lifespan charts' FIT files, the PCN charts' zip files and lists of sites,
+            folders of those, or tables of L, M and S.
+
+    Returns:
+        A `Model`, which works as a fitted one does.
+
+    Example:
+        >>> lms = pd.DataFrame({"age": [2, 10], "L": 1, "M": [12, 32], "S": 0.1})
+        >>> charts = centile.import_model(lms, name="weight")
+        >>> charts.score(pd.DataFrame({"age": [10], "weight": [35.2]}))["z"].round(1).tolist()
+        [1.0]
     """
     from centile.published.sources import imported
 

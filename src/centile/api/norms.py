@@ -10,8 +10,14 @@ from centile.published.catalogue import catalogue
 
 @function(Norms)
 def norms(options: Norms) -> pd.DataFrame:
-    """One row for each of the ready norms, whose name stands wherever a model's path does.
+    """List the ready norms. The name of one can be given wherever a model's path can.
 
-    Those that are not `at_hand` are downloaded when they are first used, and not by this.
+    Returns:
+        A table with a row for each. Those that are not `at_hand` are downloaded when they are first
+        used, and not by this function.
+
+    Example:
+        >>> "open" in centile.norms()["name"].tolist()
+        True
     """
     return saved(catalogue(), options.output)

@@ -29,10 +29,18 @@ MAX_REPORTS = 100_000
 
 @function(Report)
 def report(options: Report) -> list[Path]:
-    """Write self-contained HTML: of the model, or with data of the cohort, or of a person.
+    """Write a report on a person, a cohort or a model, as a web page or a PDF.
 
-    A person's earlier visits are rows with the same ID. An `output` that ends in .pdf gets a PDF.
-    It returns the files that it wrote.
+    A page needs no other file and no network. A person's earlier visits are the rows with the same
+    ID.
+
+    Returns:
+        The paths of the files that were written.
+
+    Example:
+        >>> paths = centile.report(model, patients, person="synthetic-00200", output="person.html")
+        >>> paths[0].name
+        'person.html'
     """
     submodels, output, person = submodels_of(options.model), options.output, options.person
     wanted, path = [str(person)] if isinstance(person, int) else as_list(person), name_of(output)

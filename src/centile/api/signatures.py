@@ -4,14 +4,14 @@ The result has the options' signature and help, and keeps its notes on what it r
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial, wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, get_args
 
 from centile.errors import InputError, UnknownOption, did_you_mean
 from centile.notes import Note, collecting
-from centile.options import Options, PathLike, declared_options
+from centile.options import Option, Options, PathLike, declared_options
 
 Given = TypeVar("Given", bound=Options)
 Result = TypeVar("Result")
@@ -24,9 +24,17 @@ class Paths(list[Path]):
 
 
 def notes_of(result: object) -> tuple[Note, ...]:
-    """What centile noted while it made a model, a table or any other result.
+    """Get what centile noted while it made a result, such as which columns it used.
 
-    Each `Note` has a `kind`, a `level` and a `text`. They went to the logger `centile` too.
+    Args:
+        result: Give a model, a table or any other result, just as centile returned it.
+
+    Returns:
+        A tuple of `Note`s. They went to the logger `centile` too.
+
+    Example:
+        >>> "roles" in [note.kind for note in centile.notes_of(model)]
+        True
     """
     return tuple(getattr(result, "__dict__", {}).get(_notes_attribute(result), ()))
 
@@ -77,7 +85,7 @@ def _public(kind: Any, leading: int | None, work: Callable[..., Any]) -> Any:
             except InputError as error:
                 error.notes = tuple(notes)
                 raise
-        if not isinstance(result, str):
+        if hasattr(result, "__dict__"):
             vars(result)[_notes_attribute(result)] = tuple(notes)
         return result
 
@@ -86,6 +94,12 @@ def _public(kind: Any, leading: int | None, work: Callable[..., Any]) -> Any:
     listed += [option.parameter for option in declared.values()]
     bare = [parameter.replace(annotation=parameter.empty) for parameter in listed]
     public.__signature__ = inspect.Signature(bare)  # type: ignore[attr-defined]
-    helps = (f"    {key}: {option.help}" for key, option in declared.items())
-    public.__doc__ = "\n".join([inspect.getdoc(work) or "", "", "Args:", *helps])
+    public.__doc__ = _with_options(inspect.getdoc(work) or "", declared)
     return public
+
+
+def _with_options(docstring: str, declared: Mapping[str, Option]) -> str:
+    """They go before "Returns:", after any arguments that the docstring itself describes."""
+    start, heading, rest = docstring.partition("\n\nReturns:")
+    helps = (f"\n    {name}: {option.help}" for name, option in declared.items())
+    return "".join([start, "" if "\nArgs:" in start else "\n\nArgs:", *helps, heading, rest])

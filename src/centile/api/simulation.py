@@ -18,9 +18,20 @@ from centile.reports.study import PowerReport, StudyReport
 
 @function(Simulate)
 def simulate(options: Simulate) -> StudyReport:
-    """Fit many samples from known truths, and measure the bias and variance of their centiles.
+    """Fit many synthetic samples, and measure how far their centiles are from the truth.
 
-    Truths and methods may each be one, a list, or a dict under names.
+    The truths and the methods may each be a single one, a list, or a dict that names them.
+
+    Returns:
+        A result that prints as a summary, and shows its report in a notebook. Its tables are the
+        attributes `overall` and `by_age`. Its method `save(folder)` writes them and the report.
+
+    Example:
+        >>> study = centile.simulate("linear", [100, 400], "ols", centiles=[5], repetitions=20)
+        >>> study.overall[["n", "method", "failed"]]
+             n method  failed
+        0  100    ols       0
+        1  400    ols       0
     """
     given, kept = options.truths, Checkpoints.inside(options.output)
     truths = _named_truths(PAPER_TRUTHS if given is None and not options.model else given, options)
@@ -33,7 +44,21 @@ def simulate(options: Simulate) -> StudyReport:
 
 @function(Power)
 def power(options: Power) -> PowerReport:
-    """With `error`, find the sample size that achieves it. Otherwise judge a cut-off."""
+    """Find how many people a centile needs, or how far a cut-off can be trusted.
+
+    With `error`, it finds the number of people that achieves it. Otherwise it says how many healthy
+    and affected people the cut-off flags.
+
+    Returns:
+        A result that prints as the answer in words. Its tables are the attributes `by_size` and
+        `by_age`, and its method `plot()` draws them.
+
+    Example:
+        >>> answer = centile.power("linear", people=200, centile=5, method="ols")
+        >>> flagged = answer.by_age["false_positives"].mean()  # In percent of healthy people.
+        >>> print(f"{flagged:.0f}")
+        5
+    """
     ((name, truth),) = _named_truths(None if options.model else options.truth, options).items()
     answer = PowerReport.of(find_power(name, truth, options))
     if options.output is not None:

@@ -15,9 +15,23 @@ from centile.terms.variables import AGE, SEX, SITE
 
 @variadic(Files)
 def read(options: Files, *sources: Source) -> pd.DataFrame:
-    """Read tables, segmentation files and folders of them, joined on the ID or stacked.
+    """Read tables, segmentation files and folders of them.
 
-    The sources are paths, open files or DataFrames.
+    Files about the same people are joined by their IDs, and files about different people are
+    stacked.
+
+    Args:
+        *sources: Give the paths of tables, segmentation files or folders, or open files or
+            DataFrames.
+
+    Returns:
+        One DataFrame, with the files' own headers.
+
+    Example:
+        >>> centile.write(cohort[["id", "age", "sex"]], "people.xlsx")
+        >>> centile.write(cohort[["id", "Left-Hippocampus"]], "volumes.csv")
+        >>> sorted(centile.read("people.xlsx", "volumes.csv"))
+        ['Left-Hippocampus', 'age', 'id', 'sex']
     """
     table = Table(frame := read_files(sources, options))
     if table.in_doubt:
@@ -28,9 +42,24 @@ def read(options: Files, *sources: Source) -> pd.DataFrame:
 
 @variadic(Collect)
 def collect(options: Collect, *sources: Source) -> pd.DataFrame:
-    """One table in good order: the columns id, visit, age (in years), sex and site, then the rest.
+    """Gather files into one table with standard headers.
 
-    Such tables stack, however few columns they share.
+    Such tables can be stacked, however few columns they share.
+
+    Args:
+        *sources: Give the paths of tables, segmentation files or folders, or open files or
+            DataFrames.
+
+    Returns:
+        A DataFrame that starts with the columns id, visit, age (in years), sex and site, as far as
+        the data have them.
+
+    Example:
+        >>> mine = pd.DataFrame({"SubjID": ["a", "b"], "age_months": [120, 150], "icv": 1.4e6})
+        >>> centile.collect(mine, set="site=Oslo")[["id", "age", "site"]]
+          id   age  site
+        0  a  10.0  Oslo
+        1  b  12.5  Oslo
     """
     table = Table(read_files(sources, options))
     return saved(

@@ -25,17 +25,22 @@ _OF_THE_RUN = ("output", "cv_scores", "left_out")
 
 
 class ZScorer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Takes a DataFrame of covariates and measures, and gives a column of z for each measure.
+    """A scikit-learn transformer, from a DataFrame of covariates and measures to z-scores.
 
-    As with scikit-learn's TargetEncoder, `fit_transform` is not `fit` and then `transform`: those
-    who trained the norms get out-of-fold scores, so that they look like the people to come.
+    In a pipeline, it learns the norms inside each fold, so nothing leaks from the test people.
 
     Args:
-        measures, covariates, method: As for `centile.fit`.
-        control: The value of y that marks the healthy people. By default, all rows are used.
-        options: Any other options of `centile.fit`, such as `{"where": {"dx": "HC"}}`.
-        model: A model, or its file, to use as it is, in place of fitting one.
-        fill: What a cell with no score becomes, since most estimators refuse NaN.
+        measures: Use only these measures, as in `centile.fit`.
+        covariates: Allow for these columns, as in `centile.fit`.
+        method: Choose how the curves are fitted, as in `centile.fit`.
+        control: Give the value of y that marks the healthy people. By default, all rows are used.
+        options: Give any other options of `centile.fit`, such as `{"where": {"dx": "HC"}}`.
+        model: Use this model, or the one in this file, in place of fitting one.
+        fill: Put this number where there is no score, since most estimators refuse NaN.
+
+    Example:
+        >>> X, y = cohort.drop(columns=["diagnosis", "symptom_score"]), cohort["diagnosis"]
+        >>> scorer = centile.ZScorer(covariates="icv", control="control")
     """
 
     def __init__(
@@ -68,6 +73,20 @@ class ZScorer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return rows
 
     def fit(self, X: pd.DataFrame, y: ArrayLike | None = None) -> Self:
+        """Fit the norms to the healthy rows.
+
+        Args:
+            X: Give a DataFrame with a row for each scan, and its covariates and measures as
+                columns.
+            y: Give each row's group. It is needed only with `control`.
+
+        Returns:
+            The transformer itself. Its `model_` is the fitted `Model`.
+
+        Example:
+            >>> scorer.fit(X, y).model_.people
+            200
+        """
         rows = self._healthy(X, y)
         given = self.model and Model(submodels_of(self.model))
         self.model_ = given or fit(X.iloc[rows], **self._options())
@@ -93,10 +112,39 @@ class ZScorer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return scores.iloc[:, 2:].drop(columns=SITE_ADJUSTMENT, errors="ignore")
 
     def transform(self, X: pd.DataFrame) -> Array:
+        """Score people against the fitted norms.
+
+        Args:
+            X: Give a DataFrame with the same columns as the one that was fitted.
+
+        Returns:
+            An array of z-scores, with a row for each scan and a column for each measure.
+
+        Example:
+            >>> scorer.fit(X, y).transform(X[-5:]).shape
+            (5, 2)
+        """
         check_is_fitted(self)
         return self._filled(self._z(X))
 
     def fit_transform(self, X: pd.DataFrame, y: ArrayLike | None = None) -> Array:
+        """Fit the norms, and score the same people.
+
+        As with scikit-learn's TargetEncoder, this is not `fit` and then `transform`. Each healthy
+        person is scored by a fit that left them out, so that they look like the people to come.
+
+        Args:
+            X: Give a DataFrame with a row for each scan, and its covariates and measures as
+                columns.
+            y: Give each row's group. It is needed only with `control`.
+
+        Returns:
+            An array of z-scores, with a row for each scan and a column for each measure.
+
+        Example:
+            >>> scorer.fit_transform(X, y).shape
+            (230, 2)
+        """
         z = self.fit(X, y)._z(X, guards=self.model is not None)
         if self.model is None:
             rows = self._healthy(X, y)
@@ -117,5 +165,17 @@ class ZScorer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return z.fillna(self.fill).to_numpy()
 
     def get_feature_names_out(self, input_features: object = None) -> Array:
+        """Name the columns that `transform` gives.
+
+        Args:
+            input_features: This is ignored. It is there because scikit-learn passes it.
+
+        Returns:
+            An array of the measures' names.
+
+        Example:
+            >>> scorer.fit(X, y).get_feature_names_out().tolist()
+            ['Left-Hippocampus', 'Right-Hippocampus']
+        """
         check_is_fitted(self)
         return np.array(self.names_, dtype=object)

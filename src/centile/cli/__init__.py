@@ -7,9 +7,9 @@ import signal
 import sys
 from collections.abc import Iterable, Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
-from centile.cli.commands import COMMANDS
+from centile.cli.commands import COMMANDS, Job
 from centile.cli.derive import derived
 from centile.errors import InputError
 from centile.notes import log
@@ -21,14 +21,19 @@ INPUT_FAULT = 2
 def application(commands: Iterable[str] = COMMANDS) -> App:
     app = App(
         name="centile",
-        help="Normative models of brain measures: how unusual is this value, and how sure are we?",
+        help="Normative models of brain measures: how unusual is this value, and how sure are we?"
+        "\n\nFor a command's options and an example, type: centile COMMAND --help",
         version=__version__,
         help_format="plaintext",
         default_parameter=Parameter(negative=()),
         result_action="return_value",
     )
+    groups = {job: Group(job.value, sort_key=order) for order, job in enumerate(Job)}
+    app["--help"].group = app["--version"].group = Group("About centile", sort_key=len(Job))
     for order, name in enumerate(commands):
-        app.command(derived(*COMMANDS[name]), name, sort_key=order)
+        kind, run, job, example = COMMANDS[name]
+        text = f"{run.__doc__}\n\nFor example:\n\n  {example}"
+        app.command(derived(kind, run), name, help=text, group=groups[job], sort_key=order)
     return app
 
 

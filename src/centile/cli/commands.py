@@ -1,9 +1,10 @@
 """The commands. Each calls its Python twin with the options as given, and says what came of it."""
 
 from collections.abc import Callable
+from enum import Enum
 from pathlib import Path
 from textwrap import fill
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import centile
 from centile import options
@@ -11,13 +12,38 @@ from centile.cli.derive import Command
 from centile.errors import InputError, counted, listing
 from centile.notes import inform
 
-ModelFile = Annotated[Path, "A model's file, or a name from `centile norms`, such as open."]
-
-COMMANDS: dict[str, tuple[type[options.Options], Command]] = {}
+ModelFile = Annotated[Path, "Give a model's file, or the name of ready norms, such as 'open'."]
 
 
-def command(kind: type[options.Options]) -> Callable[[Command], None]:
-    return lambda run: COMMANDS.update({run.__name__.rstrip("_"): (kind, run)})
+class Job(Enum):
+    """What a user has come to do. The help lists the commands under these, in this order."""
+
+    START = "Try it out"
+    SCORE = "Score a patient"
+    BUILD = "Build norms"
+    FOLLOW = "Follow people over time"
+    GROUPS = "Compare groups"
+    PLAN = "Plan a study"
+    SHARE = "Look at, import and share models"
+
+
+class Entry(NamedTuple):
+    kind: type[options.Options]
+    run: Command
+    job: Job
+    example: str
+
+
+COMMANDS: dict[str, Entry] = {}
+
+
+def command(kind: type[options.Options], job: Job, example: str) -> Callable[[Command], None]:
+    """Adds a command to the parser, the help and the manual. `example` follows "centile"."""
+
+    def add(run: Command) -> None:
+        COMMANDS[run.__name__.rstrip("_")] = Entry(kind, run, job, f"centile {example}")
+
+    return add
 
 
 def _wrote(output: Path, detail: str = "") -> None:
@@ -33,7 +59,7 @@ def _maps_beside(model: Path) -> Path:
     return model.with_name(f"{model.stem}-maps")
 
 
-@command(options.Demo)
+@command(options.Demo, Job.START, "demo -o centile-demo")
 def demo(**given: Any) -> None:
     """Fit a synthetic cohort, score its patients, and write the reports."""
     paths = centile.demo(**given)
@@ -42,7 +68,7 @@ def demo(**given: Any) -> None:
     inform("wrote", f"Start with one patient's report: open {paths[-1]} in a browser.")
 
 
-@command(options.Norms)
+@command(options.Norms, Job.SCORE, "norms")
 def norms(**given: Any) -> None:
     """List the ready norms, which need no cohort of your own."""
     for each in centile.norms(**given).itertuples():
@@ -60,7 +86,7 @@ def norms(**given: Any) -> None:
     print("A name stands for a model's file, as in: centile info open")
 
 
-@command(options.Collect)
+@command(options.Collect, Job.BUILD, "collect subjects/ demographics.xlsx -o cohort.csv")
 def collect(
     data: Annotated[list[Path], options.TABLES_HELP], /, *, output: Path, **given: Any
 ) -> None:
@@ -69,7 +95,7 @@ def collect(
     _wrote(output, f": {counted(len(table), 'row')}, {counted(table.shape[1], 'column')}.")
 
 
-@command(options.CheckTable)
+@command(options.CheckTable, Job.BUILD, "check cohort.csv -o check")
 def check(data: list[Path], /, *, output: Path | None = None, **given: Any) -> None:
     """Say what the data hold, and what in them looks wrong."""
     print(centile.check(data, output=output, **given))
@@ -78,7 +104,7 @@ def check(data: list[Path], /, *, output: Path | None = None, **given: Any) -> N
     )
 
 
-@command(options.Fit)
+@command(options.Fit, Job.BUILD, "fit controls.csv --covariates icv -o norms.centile")
 def fit(data: list[Path], /, *, output: Path, **given: Any) -> None:
     """Fit centile curves to a table of healthy people."""
     from centile.io.archive import check_model_output
@@ -103,14 +129,14 @@ def fit(data: list[Path], /, *, output: Path, **given: Any) -> None:
     )
 
 
-@command(options.Score)
+@command(options.Score, Job.SCORE, "score open patients.csv -o scores.csv")
 def score(model: ModelFile, data: list[Path], /, *, output: Path, **given: Any) -> None:
-    """Give each person's z, centile and interval for each measure."""
+    """Say how unusual each person's values are, as z-scores and centiles."""
     scores = centile.load(model).score(data, output=output, **given)
     _wrote(output, f": {len(scores):,} people." if given.get("wide") else _statuses(scores))
 
 
-@command(options.Curves)
+@command(options.Curves, Job.SHARE, "curves norms.centile --figure charts.pdf -o curves.csv")
 def curves(model: ModelFile, /, *, output: Path, **given: Any) -> None:
     """Write centile curves with their 95% bands, and draw them."""
     centile.load(model).curves(output=output, **given)
@@ -118,13 +144,13 @@ def curves(model: ModelFile, /, *, output: Path, **given: Any) -> None:
         _wrote(path)
 
 
-@command(options.Info)
+@command(options.Info, Job.SHARE, "info norms.centile")
 def info(model: ModelFile, /, **given: Any) -> None:
     """Say in plain words what a model is."""
     print(centile.load(model).info(**given))
 
 
-@command(options.Adapt)
+@command(options.Adapt, Job.SCORE, "adapt open controls.csv --set site=Oslo -o oslo.centile")
 def adapt(model: ModelFile, controls: list[Path], /, *, output: Path, **given: Any) -> None:
     """Teach a model new sites, from a few healthy people at each."""
     loaded = centile.load(model)
@@ -134,7 +160,7 @@ def adapt(model: ModelFile, controls: list[Path], /, *, output: Path, **given: A
     _wrote(output)
 
 
-@command(options.Change)
+@command(options.Change, Job.FOLLOW, "change norms.centile visits.csv -o change.csv")
 def change(model: ModelFile, data: list[Path], /, *, output: Path, **given: Any) -> None:
     """Say how unusual each change between visits is, and what to expect at the next."""
     _wrote(output, _statuses(centile.load(model).change(data, output=output, **given)))
@@ -142,9 +168,13 @@ def change(model: ModelFile, data: list[Path], /, *, output: Path, **given: Any)
         _wrote(slopes)
 
 
-@command(options.Import)
+@command(options.Import, Job.SHARE, "import lms.csv -o charts.centile")
 def import_(
-    files: Annotated[list[Path], "FIT files, PCN zips and site lists, folders, or LMS tables."],
+    files: Annotated[
+        list[Path],
+        "Give the lifespan charts' FIT files, the PCN charts' zip files and lists of sites, "
+        "folders of those, or tables of L, M and S.",
+    ],
     /,
     *,
     output: Path,
@@ -155,25 +185,27 @@ def import_(
     _wrote(output, f", with {listing(model.measures, 12)}.")
 
 
-@command(options.Combine)
+@command(options.Combine, Job.SHARE, "combine left.centile right.centile -o both.centile")
 def combine(
-    models: Annotated[list[Path], "The model files."], /, *, output: Path, **given: Any
+    models: Annotated[list[Path], "Give the files of the models."], /, *, output: Path, **given: Any
 ) -> None:
     """Put models of different measures into one file."""
     centile.combine(*models, output=output, **given)
     _wrote(output)
 
 
-@command(options.Sample)
+@command(options.Sample, Job.SHARE, "sample norms.centile --people 500 -o synthetic.csv")
 def sample(model: ModelFile, /, *, output: Path, **given: Any) -> None:
     """Draw a synthetic cohort from a model."""
     centile.load(model).sample(output=output, **given)
     _wrote(output)
 
 
-@command(options.Harmonize)
+@command(
+    options.Harmonize, Job.BUILD, "harmonize controls.csv --method combat-gam -o harmonised.csv"
+)
 def harmonize(data: list[Path], /, *, output: Path, **given: Any) -> None:
-    """Take site effects out of a table with ComBat."""
+    """Take the differences between sites out of a table, with ComBat."""
     centile.harmonize(data, output=output, **given)
     _wrote(output)
 
@@ -183,7 +215,7 @@ def _show(result: object, output: Path) -> None:
     _wrote(output / "report.html", ", with its tables.")
 
 
-@command(options.Evaluate)
+@command(options.Evaluate, Job.BUILD, "evaluate controls.csv --covariates icv -o evaluation")
 def evaluate(data: list[Path], /, *, output: Path, **given: Any) -> None:
     """Say whether a model fits healthy people that it has not seen."""
     from centile.io.archive import is_archive
@@ -195,13 +227,13 @@ def evaluate(data: list[Path], /, *, output: Path, **given: Any) -> None:
     _show(centile.evaluate(data, output=output, **given), output)
 
 
-@command(options.Compare)
+@command(options.Compare, Job.BUILD, "compare controls.csv --methods auto,mfp -o comparison")
 def compare(data: list[Path], /, *, output: Path, **given: Any) -> None:
-    """Cross-validate several models on identical folds, and rank them."""
+    """Test several ways of fitting on the same people, and rank them."""
     _show(centile.compare(data, output=output, **given), output)
 
 
-@command(options.CompareGroups)
+@command(options.CompareGroups, Job.GROUPS, "groups cv.csv scores.csv --control control -o groups")
 def groups(scores: list[Path], /, *, output: Path, **given: Any) -> None:
     """Compare each group's scores with the controls'."""
     result: Any = centile.groups(scores, output=output, **given)
@@ -209,28 +241,28 @@ def groups(scores: list[Path], /, *, output: Path, **given: Any) -> None:
     inform("wrote", f"Wrote the results to {output}")
 
 
-@command(options.Predict)
+@command(options.Predict, Job.GROUPS, "predict cv.csv scores.csv --control control -o prediction")
 def predict(scores: list[Path], /, *, output: Path, **given: Any) -> None:
-    """Tell a diagnosis or symptoms from z-scores, and from raw values for comparison."""
+    """Test how well z-scores, and raw values, predict a diagnosis or symptoms."""
     _show(centile.predict(scores, output=output, **given), output)
 
 
-@command(options.Report)
+@command(options.Report, Job.SCORE, "report open patients.csv --person '*' -o reports")
 def report(
     model: ModelFile, data: list[Path] | None = None, /, *, output: Path, **given: Any
 ) -> None:
-    """Write an HTML page about a model, a cohort or a person."""
+    """Write a report on a person, a cohort or a model, as a web page or a PDF."""
     paths = centile.report(model, data or None, output=output, **given)
     inform("wrote", f"Wrote {counted(len(paths), 'report')} to {output}")
 
 
-@command(options.Simulate)
+@command(options.Simulate, Job.PLAN, "simulate --sizes 100,500 --methods auto,ols -o study")
 def simulate(*, output: Path, **given: Any) -> None:
-    """Measure the bias and variance of centiles, on samples from known truths."""
+    """Measure how far fitted centiles are from the truth, on synthetic samples."""
     _show(centile.simulate(output=output, **given), output)
 
 
-@command(options.Power)
+@command(options.Power, Job.PLAN, "power --centile 1 --error 0.5 --ages 60,75")
 def power(*, output: Path | None = None, **given: Any) -> None:
     """Find how many people a centile needs, or how far a cut-off can be trusted."""
     print(centile.power(output=output, **given))

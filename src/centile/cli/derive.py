@@ -93,7 +93,6 @@ def derived(kind: type[Options], run: Command) -> Command:
 
     command.__signature__ = inspect.Signature([*parameters.values()])  # type: ignore[attr-defined]
     command.__annotations__ = {p.name: p.annotation for p in parameters.values()}
-    command.__doc__ = run.__doc__
     return command
 
 
@@ -116,7 +115,7 @@ def _described(parameter: inspect.Parameter, option: Option | None) -> inspect.P
     if parameter.name != option.parameter.name:
         text = f"Do not {text[0].lower()}{text[1:]}"
     if flag and option.form in (Form.REPEATED, Form.INPUTS, Form.NAMED_FILES):
-        text += " Repeat it for more."
+        text += " You may repeat this option."
     names = ["--output", "-o"] if parameter.name == "output" else None
     group = _group(option.title or ("Options" if flag else "Arguments"))
     shown = Parameter(name=names, help=text, group=group)

@@ -73,7 +73,19 @@ _STAND_INS = dict.fromkeys(["icv", "tiv", "totalintracranial", "intracranial"], 
 
 @lru_cache(maxsize=4096)
 def region(name: str) -> Region | None:
-    """What a column holds, or None if its name is not in the vocabulary."""
+    """Say which brain region a column's name stands for.
+
+    Args:
+        name: Give a column's header, as FreeSurfer, ENIGMA or another tool spells it.
+
+    Returns:
+        A named tuple of its `structure`, `side`, `kind` and `atlas`, or None if centile does not
+        know the name.
+
+    Example:
+        >>> centile.region("L_insula_thickavg")
+        Region(structure='insula', side='left', kind='thickness', atlas='DK')
+    """
     if name == ALL_CSF.structure:
         return ALL_CSF
     # pandas marks a repeated header with .1.

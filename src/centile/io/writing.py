@@ -44,9 +44,15 @@ def write(table: pd.DataFrame, path: File, format: str | None = None) -> None:
     """Write a table as CSV, TSV, xlsx or Parquet. Text stays text when a spreadsheet opens it.
 
     Args:
-        table: Any DataFrame.
-        path: A path, or an open file.
-        format: An ending such as "xlsx", in place of that of the file's name.
+        table: Give any DataFrame.
+        path: Give a path, or an open file. The ending of its name sets the format.
+        format: Use the format with this ending, such as "xlsx", whatever the file's name.
+
+    Returns:
+        Nothing.
+
+    Example:
+        >>> centile.write(scores, "scores.xlsx")
     """
     suffix, gzipped = table_format(path, format)
     mixed = {name: "string" for name, dtype in table.dtypes.items() if dtype == np.dtype(object)}

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from centile.arrays import Array, centile_list, number_list, round_numbers
 from centile.data.cells import label, labels
+from centile.data.group_labels import labelled
 from centile.data.headers import Headers, usual_role
 from centile.data.selection import Column
 from centile.data.sexes import decoded
@@ -25,7 +26,7 @@ from centile.model.statuses import CODES, cell_status, status_names
 from centile.model.submodel import Submodel
 from centile.model.visits import visit_rows
 from centile.notes import warn
-from centile.options import CHART_CENTILES, Where
+from centile.options import CHART_CENTILES, GroupLabels, Where
 from centile.parallel import Workers
 from centile.terms.variables import AGE, AVERAGE, SEX, SITE, Factor, levels_of, take
 
@@ -260,9 +261,10 @@ def _chart(
     centiles: ArrayLike,
     at: Where | None,
     hue: Column | None,
+    labels: GroupLabels | None,
 ) -> Chart:
     ((_, some),), held = only_fitted([(submodel, np.array([measure]))]), settings(submodel, at)
-    points = None if cells is None else _adjusted(submodel, cells, held, hue)
+    points = None if cells is None else _adjusted(submodel, cells, held, hue, labels)
     ages = spread_ages(submodel.age.minimum, submodel.age.maximum, GRID_POINTS)
     if points is not None and len(points):
         # Curves pass through each person's own age, so a point is under one exactly when its z is.
@@ -284,7 +286,11 @@ def _chart(
 
 
 def _adjusted(
-    submodel: Submodel, cells: Cells, held: Mapping[str, float], hue: Column | None
+    submodel: Submodel,
+    cells: Cells,
+    held: Mapping[str, float],
+    hue: Column | None,
+    labels: GroupLabels | None,
 ) -> pd.DataFrame:
     """Each person's value as it would be, at the same z, under the chart's covariates.
 
@@ -314,7 +320,8 @@ def _adjusted(
         points[SEX] = level_values(sex).take(moved[SEX])
     if hue is not None:
         # A group with no point on this chart stays a category, so that the rest keep their colours.
-        points["group"] = pd.Categorical(cells.dataset.labels(hue).text("missing"))[rows]
+        groups = labelled(cells.dataset.labels(hue), labels)
+        points["group"] = pd.Categorical(groups.text("missing"))[rows]
     return points
 
 
@@ -324,11 +331,18 @@ def charts(
     centiles: ArrayLike = CHART_CENTILES,
     at: Where | None = None,
     hue: Column | None = None,
+    labels: GroupLabels | None = None,
 ) -> Iterator[Chart]:
     """Of each submodel's measure, with the people in `located` who have it."""
     for submodel, measure in chosen:
         found = (cells for cells in located if cells.submodel is submodel)
         shown = (cells.of_measure(measure) for cells in found if measure in cells.measures)
         yield _chart(
-            next(shown, None), submodel, measure, centiles, own_part(at, submodel, chosen), hue
+            next(shown, None),
+            submodel,
+            measure,
+            centiles,
+            own_part(at, submodel, chosen),
+            hue,
+            labels,
         )

@@ -19,6 +19,7 @@ from centile.reports.figures import (
     save_for_print,
     sex_title,
 )
+from centile.reports.notebook import as_html
 from centile.reports.page import Presented
 
 MAX_SITES = 40
@@ -29,8 +30,16 @@ class CheckReport(Check, Presented):
 
     def figures(self) -> dict[str, Figure]:
         """Age by sex and by site, and a t-SNE map of the measures, where the data allow."""
-        figures = {"ages": draw_ages(self.people)} if self.people["age"].notna().any() else {}
-        return figures | ({"site-map": draw_site_map(*found)} if (found := self.site_map()) else {})
+        found = self.site_map()
+        return self._ages() | ({"site-map": draw_site_map(*found)} if found else {})
+
+    def _ages(self) -> dict[str, Figure]:
+        return {"ages": draw_ages(self.people)} if self.people["age"].notna().any() else {}
+
+    def _repr_html_(self) -> str:
+        # The map of sites takes too long to draw unasked.
+        tables = {Path(name).stem: table for name, table in self.tables().items()}
+        return as_html(repr(self), figures=self._ages(), tables=tables)
 
     def save(self, folder: PathLike, figures: str | None = None) -> None:
         for name, table in self.tables().items():

@@ -40,9 +40,9 @@ _SETTINGS_LOCK = threading.Lock()
 
 def new_figure(width: float, height: float) -> Figure:
     # A bare Figure leaves pyplot's global state alone.
-    from matplotlib.figure import Figure
+    from centile.reports.inline_figure import InlineFigure
 
-    return Figure(figsize=(width, height), dpi=150, layout="constrained")
+    return InlineFigure(figsize=(width, height), dpi=150, layout="constrained")
 
 
 def as_text(text: object, width: int | None = None) -> str:

@@ -53,12 +53,16 @@ def model_page(submodels: Sequence[Submodel], measures: Sequence[str] | str | No
     )
     page.add("cards", cards=cards)
     page.heading("Fits")
-    fits = in_order(pd.concat(map(summary_table, submodels)), submodels)
-    shown = ["measure", "column", "status", "n", "sites", "edf", "description"]
-    if all(name == plain for name, plain in names.items()):
-        shown.remove("column")
-    page.table(fits.assign(column=fits["measure"])[shown])
+    fits = fits_table(submodels)
+    if any(name != plain for name, plain in names.items()):
+        fits.insert(1, "column", fits["measure"])
+    page.table(fits)
     return page
+
+
+def fits_table(submodels: Sequence[Submodel]) -> pd.DataFrame:
+    fits = in_order(pd.concat(map(summary_table, submodels)), submodels)
+    return fits[["measure", "status", "n", "sites", "edf", "description"]].copy()
 
 
 def _cards(submodel: Submodel, some: Array, names: Mapping[str, str]) -> list[dict[str, object]]:

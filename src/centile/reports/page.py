@@ -25,6 +25,7 @@ from centile.notes import Note
 from centile.options import File, PathLike
 from centile.reports.drawings import draw_brains, draw_sketch
 from centile.reports.figures import Figure, save_for_print
+from centile.reports.notebook import as_html, for_screen
 from centile.version import __version__
 
 if TYPE_CHECKING:
@@ -125,9 +126,7 @@ class Page(Document):
             self.add("plain", text="\n\n".join("\n".join(each.lines()) for each in credits))
 
     def figure(self, figure: Figure, description: str) -> None:
-        image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=110, bbox_inches="tight")
-        data, width = base64.b64encode(image.getvalue()).decode(), round(90 * figure.get_figwidth())
+        data, width = for_screen(figure)
         self.add("figure", data=data, text=description, width=width, draw=lambda: figure)
 
     def drawings(self) -> Iterator[Drawing]:
@@ -243,6 +242,9 @@ class Presented:
 class Paged(Presented, ABC):
     @abstractmethod
     def page(self) -> Page: ...
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self), page=self.page().html())
 
     def save(self, folder: PathLike, figures: str | None = None) -> None:
         """Write each table that has rows as CSV, report.html, and perhaps its figures."""

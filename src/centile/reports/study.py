@@ -22,6 +22,7 @@ from centile.reports.figures import (
     panels,
     plain_log_ticks,
 )
+from centile.reports.notebook import as_html
 from centile.reports.page import Page, Paged, Presented
 from centile.terms.variables import AGE
 
@@ -199,6 +200,9 @@ def _by_age(trials: Sequence[Trial], by_age: pd.DataFrame, means: pd.Series) -> 
 class PowerReport(PowerAnswer, Presented):
     def plot(self) -> Figure:
         return draw_power(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self), figures={"Who the cut-off flags, by age": self.plot()})
 
 
 def draw_power(answer: PowerAnswer) -> Figure:

@@ -44,7 +44,21 @@ class PowerAnswer:
 
 
 def held_out_size(centile: float, margin: float) -> int:
-    """The people it takes to measure a centile's share to one standard error of `margin` points."""
+    """Find how many new healthy people it takes to check a centile.
+
+    The check is to count the share of them who fall under that centile.
+
+    Args:
+        centile: Give the centile to check, in percent.
+        margin: Give the standard error that the share may have, in percentage points.
+
+    Returns:
+        The number of people.
+
+    Example:
+        >>> centile.held_out_size(1, margin=0.5)
+        396
+    """
     (centile,), (margin,) = centile_list([centile]), number_list([margin], "margin")
     if not margin > 0:
         raise InputError(f"The margin is in points, and must be above 0, not {margin:g}.")

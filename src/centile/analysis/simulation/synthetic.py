@@ -27,7 +27,26 @@ def synthetic_cohort(
     patients: int = 0,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Volumes that grow and then shrink with age, with sex, head size, site and skew effects."""
+    """Make up a cohort to try things on.
+
+    Its volumes grow and then shrink with age. They are skewed, and depend on sex, head size and
+    site.
+
+    Args:
+        people: Make this many healthy people.
+        sites: Spread the people over this many sites.
+        measures: Give the names of the measures, or how many there should be.
+        patients: Add this many patients, who have lost volume in the hippocampus and thalamus.
+        seed: Start the random numbers from this seed. The same seed gives the same cohort.
+
+    Returns:
+        A DataFrame with a row for each synthetic person. With patients, it also has the columns
+        `diagnosis` and `symptom_score`.
+
+    Example:
+        >>> list(centile.synthetic_cohort(100, sites=3, measures=["Left-Thalamus"]))
+        ['id', 'age', 'sex', 'site', 'icv', 'Left-Thalamus']
+    """
     for name, count in {
         "people": people,
         "sites": sites,
