@@ -79,7 +79,7 @@ def _call(name: str, item: Any) -> str:
     """Options that can be given only by name are left to the table."""
     parameters = parameters_of(item).items()
     shown = [
-        key if p.kind is not p.KEYWORD_ONLY else f"{key}=..."
+        str(p) if p.kind is not p.KEYWORD_ONLY else f"{key}=..."
         for key, p in parameters
         if p.kind is not p.KEYWORD_ONLY or p.default is p.empty
     ]
@@ -92,21 +92,23 @@ def _entry(name: str, item: Any) -> Iterator[str]:
     docstring, parameters = docstring_of(item), parameters_of(item)
     yield f'<a id="{name}"></a>'
     yield f"{'##' if inspect.isclass(item) else '###'} {name}"
-    yield _call(name, item)
-    yield f"{docstring.short_description}\n\n{docstring.long_description or ''}"
-    rows = []
-    for each in docstring.params:
+    call, example, rows = _call(name, item), _example(docstring), []
+    # Those that the call and the example use must not be folded away.
+    used = {"output", *re.findall(r"[*\w]+", call), *re.findall(r"(\w+)=", example)}
+    is_long = len(docstring.params) > UNFOLDED_ROWS + 2
+    for each in sorted(docstring.params, key=lambda each: is_long and each.arg_name not in used):
         default = getattr(parameters.get(each.arg_name), "default", inspect.Parameter.empty)
         value = "" if default is inspect.Parameter.empty else f"={default!r}"
         rows.append((f"`{each.arg_name}{value}`", each.description or ""))
+    yield from (call, docstring.short_description or "", docstring.long_description or "")
     if rows:
-        cut = len(rows) if len(rows) <= UNFOLDED_ROWS + 2 else UNFOLDED_ROWS
+        cut = UNFOLDED_ROWS if is_long else len(rows)
         yield _table("Parameter" if parameters else "Attribute", rows[:cut])
         if rest := rows[cut:]:
             yield _folded(f"{len(rest)} more options", _table("Parameter", rest))
     if docstring.returns:
         yield f"**Returns:** {docstring.returns.description}"
-    yield _example(docstring)
+    yield example
 
 
 def python_page() -> Iterator[str]:
@@ -141,7 +143,7 @@ def _options(arguments: Sequence[Any]) -> Iterator[str]:
             text += " This is required."
         elif default is not None and default is not False:
             text += f" The default is {default}."
-        return ", ".join(f"`{name}`" for name in argument.names), text
+        return ", ".join(f"`{name}`" for name in argument.parameter.name), text
 
     for heading, some in groupby(sorted(arguments, key=title), title):
         table = _table("Option", list(map(row, some)))

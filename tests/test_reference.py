@@ -116,4 +116,5 @@ def test_the_generated_pages_hold_every_name_and_option():
     assert [name for name in COMMANDS if f"### {name}\n" not in commands] == []
     assert "<code>threshold=2.5</code>" in python
     assert "<code>--no-guards</code>" in commands
+    assert "--empty-" not in commands
     assert "'age&lt;70'" in commands

@@ -11,7 +11,8 @@ Example:
     >>> cohort = centile.synthetic_cohort(200, sites=2, measures=regions, patients=30)
     >>> controls, patients = cohort[:200], cohort[200:]
     >>> model = centile.fit(controls, covariates="icv")
-    >>> scores = pd.concat([centile.cv_scores(controls, covariates="icv"), model.score(patients)])
+    >>> held_out = centile.cv_scores(controls, covariates="icv")
+    >>> scores = pd.concat([held_out, model.score(patients)])
     >>> rng = np.random.default_rng(0)
     >>> later = cohort.assign(age=cohort["age"] + 2)  # Everyone is scanned again.
     >>> later[regions] *= rng.normal(0.99, 0.01, (230, 2))

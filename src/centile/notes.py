@@ -23,8 +23,8 @@ class Note(NamedTuple):
 
     Example:
         >>> roles = [note for note in centile.notes_of(model) if note.kind == "roles"]
-        >>> roles[0].level, "icv" in roles[0].text
-        ('info', True)
+        >>> print(roles[0].level, roles[0].text)
+        info ID: id; Age: age; Sex: sex; Site: site
     """
 
     kind: str

@@ -813,7 +813,7 @@ class CompareGroups(OfScores, kw_only=False):
         "Data",
         Form.INPUTS,
         "Give the tables of scores, or folders of maps. The controls' scores should come from "
-        "fits that left them out, as cv-scores do.",
+        "fits that left them out.",
     ]
     _: KW_ONLY
     control: Annotated[
@@ -837,8 +837,7 @@ class Predict(OfScores, kw_only=False):
     scores: Annotated[
         "Data | Mapping[str, Data]",
         Form.INPUTS,
-        "Give the tables of scores. The controls' scores should come from fits that left them "
-        "out, as cv-scores do.",
+        "Give the tables of scores. The controls' scores should come from fits that left them out.",
     ]
     _: KW_ONLY
     control: Annotated[

@@ -31,10 +31,10 @@ def groups(options: CompareGroups) -> GroupsReport | pd.DataFrame:
 
     Example:
         >>> result = centile.groups(scores, control="control")
-        >>> result.shifts[["group", "measure"]].assign(lower=result.shifts["shift"] < 0)
-             group            measure  lower
-        0  patient   Left-Hippocampus   True
-        1  patient  Right-Hippocampus   True
+        >>> result.shifts[["group", "measure", "shift"]].round(1)
+             group            measure  shift
+        0  patient   Left-Hippocampus   -1.3
+        1  patient  Right-Hippocampus   -1.5
     """
     sources, clinical = as_sources(options.scores), as_list(options.clinical)
     if folders := [Path(source) for source in sources if is_path(source) and Path(source).is_dir()]:

@@ -129,9 +129,9 @@ class Model:
         Example:
             >>> mistyped = controls.copy()
             >>> mistyped.loc[7, "Left-Hippocampus"] = 9000
-            >>> centile.fit(mistyped).left_out[["id", "measure"]]
-                            id           measure
-            0  synthetic-00007  Left-Hippocampus
+            >>> centile.fit(mistyped).left_out
+               row               id            column   value       reason
+            0    7  synthetic-00007  Left-Hippocampus  9000.0  gross_error
         """
         return all_left_out(self._left_out)
 
@@ -224,10 +224,10 @@ class Model:
             each map.
 
         Example:
-            >>> model.score(patients[:1])[["measure", "value", "z", "status"]].round({"z": 0})
-                         measure   value    z status
-            0   Left-Hippocampus  2048.4 -3.0     ok
-            1  Right-Hippocampus  3447.7  0.0     ok
+            >>> model.score(patients[:1])[["measure", "z", "centile"]].round({"z": 1, "centile": 0})
+                         measure    z  centile
+            0   Left-Hippocampus -3.3      0.0
+            1  Right-Hippocampus  0.4     66.0
         """
         return self._score(options, Workers.of(options))
 
@@ -264,12 +264,13 @@ class Model:
         and gets a more sensitive answer.
 
         Returns:
-            A table with a row for each scan, which names its findings.
+            A table with a row for each scan. `finding` says whether it has one, and `regions`
+            names the measures that stand out.
 
         Example:
-            >>> found = model.findings(patients)
-            >>> len(found)
-            30
+            >>> model.findings(patients)[["id", "finding", "regions"]][:1]
+                            id  finding           regions
+            0  synthetic-00200     True  Left-Hippocampus
         """
         from centile.analysis.findings import assessed, findings_table
 
@@ -487,10 +488,10 @@ class Model:
             at either end of the ages that the model covers.
 
         Example:
-            >>> model.peaks(measures="Left-*")[["measure", "sex"]]
-                        measure sex
-            0  Left-Hippocampus   F
-            1  Left-Hippocampus   M
+            >>> model.peaks(at={"sex": "F"})[["measure", "age"]].round()
+                         measure   age
+            0   Left-Hippocampus  33.0
+            1  Right-Hippocampus  24.0
         """
         return saved(self._peaks(options), options.output)
 

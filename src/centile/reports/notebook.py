@@ -11,7 +11,8 @@ import pandas as pd
 from centile.errors import number
 
 MAX_ROWS = 200
-_TEXT = "white-space: pre-wrap; overflow-wrap: anywhere; line-height: 1.35"
+# Summaries hold aligned columns and prose. Jupyter's own style would spoil both.
+_TEXT = "font: 13px/1.4 monospace; white-space: pre-wrap; word-break: normal; margin-bottom: 0.7em"
 # A page is made for a white ground, which a dark notebook would not give it.
 _FRAME = "width: 100%; height: 640px; border: 1px solid #ccc; background: white; resize: vertical"
 
