@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import compress
 
 import numpy as np
 
@@ -43,8 +42,9 @@ def _announce_ranges(located: Sequence[Cells]) -> None:
     beyond = [(c.status == CODES["out_of_range"]) & ~np.isnan(c.values) for c in parts]
     if not any(each.any() for each in beyond):
         return
-    lost, names = np.hstack(beyond), [name for cells in parts for name in cells.names]
-    rows, some = np.flatnonzero(lost.any(axis=1)), list(compress(names, lost.any(axis=0)))
+    lost: Array = np.hstack(beyond)
+    names = [name for cells in parts for name in cells.names]
+    rows, some = np.flatnonzero(lost.any(axis=1)), np.array(names)[lost.any(axis=0)]
     which = f"{len(some):,} of the {len(names):,} measures, such as {some[0]}"
     advice = (credit.instead for credit in credits_of(cells.submodel for cells in parts))
     warn(
