@@ -11,22 +11,29 @@ validation:
 nav:
   - index.md
   - tutorial.md
-  - How to:
+  - glossary.md
+  - Score a patient:
       - norms.md
       - reading.md
-      - fitting.md
-      - bounds.md
-      - pooling.md
       - scoring.md
       - findings.md
+      - reports.md
       - new-sites.md
       - published.md
-      - visits.md
+  - Build norms:
+      - fitting.md
+      - pooling.md
       - evaluation.md
-      - clinical.md
-      - results.md
-      - simulation.md
+      - bounds.md
       - images.md
+      - results.md
+  - Follow people over time:
+      - visits.md
+  - Compare groups:
+      - clinical.md
+  - Plan a study:
+      - simulation.md
+  - Coming from elsewhere:
       - migrating.md
       - papers.md
   - Reference:
@@ -38,3 +45,4 @@ nav:
       - limits.md
       - model-file.md
       - architecture.md
+      - freesurfer-licence.md

@@ -110,6 +110,11 @@ def test_output_that_is_out_of_date_is_noticed():
     assert not shows(printed[:2], printed)
 
 
+def test_the_manual_gives_the_terms_of_the_brain_outlines():
+    terms = (ROOT / "src/centile/reports/atlases.LICENSE").read_text("utf-8")
+    assert terms in (ROOT / "docs/freesurfer-licence.md").read_text("utf-8")
+
+
 def test_the_reference_names_every_command_and_function():
     text = (ROOT / "docs/reference.md").read_text("utf-8")
     assert [name for name in COMMANDS if f"| `{name}` |" not in text] == []
