@@ -40,6 +40,7 @@ def files(tmp_path_factory):
         "cohort": cohort,
         "controls": controls,
         "patients": patients,
+        "young-adults": cohort.query("18 < age < 40")[:15],
         "new-controls": new[:6],
         "new-patients": new[300:],
         "visits": pd.concat([cohort, cohort.assign(age=cohort.age + 1, **later)]),
@@ -96,6 +97,7 @@ def run(language, text, names):
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_a_pages_examples_print_what_it_shows(page, files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
+    monkeypatch.setenv("COLUMNS", "100")  # pandas fits its tables to the terminal.
     names = {}
     for language, text, shown in EXAMPLES[page]:
         printed = run(language, text, names)

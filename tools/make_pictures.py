@@ -44,7 +44,7 @@ def keep(picture: str, name: str) -> None:
     """Put a picture in the manual, with few enough colours to be a small file."""
     image = Image.open(picture).convert("RGB")
     image.thumbnail((WIDTH, 2 * WIDTH), Image.Resampling.LANCZOS)
-    image.quantize(128, Image.Quantize.FASTOCTREE).save(DOCS / name, optimize=True)
+    image.quantize(256, Image.Quantize.MAXCOVERAGE).save(DOCS / name, optimize=True)
 
 
 def first_sheet(page: str) -> str:
@@ -56,7 +56,7 @@ def first_sheet(page: str) -> str:
         tab.goto(Path(page).resolve().as_uri())
         tab.add_style_tag(content="body { padding: 20px }")
         last = tab.get_by_text("This report is for research use.").first.bounding_box()
-        clip = {"x": 0, "y": 0, "width": 800, "height": last["y"] + last["height"] + 8}
+        clip = {"x": 0, "y": 0, "width": 800, "height": last["y"] + last["height"] + 3}
         tab.screenshot(path="sheet.png", full_page=True, clip=clip)
     return "sheet.png"
 
@@ -72,7 +72,9 @@ def bell_curve() -> str:
         axes.text(2.6 * side, 0.04, "2.5%", ha="center")
     ticks = [-3, -edge, -1, 0, 1, edge, 3]
     axes.set_xticks(ticks, [f"{tick:.3g}\n{round(100 * norm.cdf(tick), 1):g}" for tick in ticks])
-    axes.annotate("z\ncentile", (0, 0), (0, -7), "axes fraction", "offset points", va="top", ha="right")
+    axes.annotate(
+        "z\ncentile", (0, 0), (0, -7), "axes fraction", "offset points", va="top", ha="right"
+    )
     axes.set(yticks=[], xlim=(-3.5, 3.5), ylim=(0, 0.42))
     axes.spines[["left", "right", "top"]].set_visible(False)
     figure.savefig("bell.png", dpi=110)
@@ -89,3 +91,7 @@ if __name__ == "__main__":
 
         run(examples("visits.md", "## Pictures"))
         keep("course.png", "figures/course.png")
+
+        centile.demo("demo")
+        keep("demo/chart.png", "chart.png")
+        keep(first_sheet("demo/person.html"), "report.png")
