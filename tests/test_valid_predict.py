@@ -139,3 +139,12 @@ def test_a_curve_levels_off_only_well_before_its_end():
     found = levelling_off(curves.assign(log_density=-np.log(curves.mae)))
     assert found.loc["flat"].tolist() == [200, 200]
     assert found.loc["falling"].isna().all()
+
+
+def test_the_tables_of_a_prediction_are_read_as_they_are(tmp_path):
+    cohort = centile.synthetic_cohort(80, 1, 3, patients=40)
+    scores = centile.fit(cohort, where="diagnosis=control", method="ols").score(cohort)
+    found = centile.predict(scores, control="control", folds=2, repeats=3, permutations=3)
+    for name, table in found.tables().items():
+        centile.write(table, tmp_path / name)
+        assert centile.read(tmp_path / name).shape == table.shape

@@ -27,6 +27,8 @@ _KEY = re.compile(f"(?:{'|'.join(f'({w})' for w in _HEADERS.values())})(?:id|nam
 _OF_SCAN = re.compile(r"(?i)(^|[\W_])(run|acq|date)([\W_]|$)|date$")
 _OWN_RESULT = re.compile(r"row|z|z_\w+|centile")
 """Beside `measure`, these mark centile's own results, which are long and stay so."""
+_PREDICTED = ["target", "features", "metric"]
+"""And these start the tables of a prediction."""
 _NAMELESS = ("value", "values", "val", "result")
 MAX_COLUMNS = 500
 MANY_NAMES = 8
@@ -84,7 +86,7 @@ def spread(table: pd.DataFrame, path: Path, options: Files) -> pd.DataFrame:
 def _id_column(table: pd.DataFrame, options: Files) -> str | None:
     """None for centile's own results. An ID under an unusual header comes first."""
     names = [name.lower() for name in table.columns]
-    if "measure" in names and any(map(_OWN_RESULT.fullmatch, names)):
+    if ("measure" in names and any(map(_OWN_RESULT.fullmatch, names))) or names[:3] == _PREDICTED:
         return None
     found = [name for name in table if options.id and plain(name) == plain(options.id)]
     found += [name for name in table if usual_role(name) == ID]

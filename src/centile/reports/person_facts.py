@@ -91,7 +91,8 @@ def _value(cells: Cells, name: str) -> str:
     value = cells.dataset.numbers(column)[-1] if typed is None else typed.iloc[-1]
     if pd.isna(value):
         return ""
-    text = number(value) if isinstance(value, float) else str(value)
+    is_number = isinstance(value, float) or (column.kind == "number" and not isinstance(value, str))
+    text = number(value) if is_number else str(value)
     if name == SEX:
         levels = levels_of(cells.submodel.variables, SEX)
         level = (

@@ -29,7 +29,7 @@ def group_maps(folders: Sequence[Path], options: CompareGroups, output: Path) ->
     scores, groups = read_scores(tables, None, options.where, options.group).grouped(
         options.control, options.labels
     )
-    paths = np.array([Path(cell) for cell in scores.dataset.carried[MAP]])
+    paths = np.array([Path(cell) if cell else None for cell in scores.dataset.carried[MAP]])
     low, high = threshold_z(options.threshold)
     geometry = first_geometry(paths)
     site_imbalance(scores.sites, groups)
