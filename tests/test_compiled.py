@@ -49,6 +49,8 @@ def test_compiled_functions_are_numpys_out_to_the_ends_of_the_range():
         lambda x: x[0],
         lambda x: x if x > 0 else -x,
         lambda x: x**0.3,
+        lambda x: x * (x > 0),
+        lambda x: np.where(x, 1, 2),
         np.array,
     ],
 )

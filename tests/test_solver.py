@@ -156,6 +156,18 @@ def test_a_pass_with_weights_gaps_and_leverage_matches_a_dense_one(name, formula
         np.testing.assert_allclose(at.reml_gradient[m], reml_gradient, atol=1e-7)
 
 
+def test_a_shape_that_changes_only_between_panels_is_not_taken_for_a_constant(monkeypatch):
+    monkeypatch.setattr(design_module, "PANEL_ROWS", 20)
+    family, covariates = FAMILIES["shasho"], {"sex": np.repeat([0, 1], 20)}
+    formulas = list(map(parse_formula, ["1", "1", "sex", "1"]))
+    structure, penalties = learn_structure(formulas, covariates, VARIABLES)
+    design, smoothing = Design(structure, covariates), Smoothing(structure, penalties)
+    y, coefficients = np.linspace(-1, 2, 40)[:, None], np.full((1, structure.size), 0.3)
+    at = loglik_derivatives(Likelihood(family, design, smoothing, y, y < 9), coefficients)
+    eta = [design.predict(coefficients, k) for k in range(4)]
+    assert at.log_likelihood[0] == pytest.approx(family.log_density(y, eta).sum())
+
+
 @pytest.mark.parametrize(("p", "r", "g"), [(1, 0, 0), (6, 0, 0), (8, 1, 3), (13, 3, 4)])
 def test_the_compiled_inverse_matches_a_dense_one_and_sees_indefinite_matrices(p, r, g):
     rng, m = np.random.default_rng(6), 11

@@ -63,6 +63,7 @@ class Solution(PerMeasure):
     log_likelihood: Array
     converged: Array
     passes: Array
+    """How many steps were taken, with or without a pass over the data."""
     plain_dense: Array
     """The dense covariance if the smoothing variances were known."""
 
@@ -143,12 +144,8 @@ def maximise(
             solutions.append(_finish(prior, *state, passes))
             if done.all():
                 break
-            search, newton, change, sound = (
-                search[~done],
-                newton[~done],
-                change[~done],
-                sound[~done],
-            )
+            search, newton = search[~done], newton[~done]
+            change, sound = change[~done], sound[~done]
 
         ahead = _resmooth(search, prior, change, newton)
         _choose_step(search, prior, ahead.step, fisher_scoring)
@@ -166,7 +163,7 @@ def maximise(
         else:
             search = _after_pass(evaluate, prior, search, newton.covariance, damped)
             newton = _newton_step(search.at, prior, search.log_variance)
-        search.drift[:] = np.where(near, drift, 0)
+        search.drift[:] = np.where(near, drift, search.drift * ~search.fresh)
     return Solution.concatenate(solutions)[np.argsort(np.concatenate(order))]
 
 
@@ -200,8 +197,8 @@ def _after_pass(
     trial = evaluate(search.index, reached, covariance)
     penalty = prior.precision(search.log_variance) * (reached - step / 2)
     gain = trial.log_likelihood - at.log_likelihood + np.vecdot(at.reml_gradient - penalty, step)
-    # An extrapolated likelihood is too rough to judge so small a gain by.
-    accepted = gain > np.where(search.drift > 0, -NEARLY, -1e-7)
+    # An extrapolated likelihood is too rough to judge a step by, so any finite one will do.
+    accepted = gain > np.where(search.drift > 0, -np.inf, -1e-7)
     if damped:
         # Leverage lags a pass behind, and can swing with sigma unless it is damped.
         trial.reml_gradient[...] = (trial.reml_gradient + at.reml_gradient) / 2

@@ -92,7 +92,7 @@ class Panel:
     ) -> None:
         self.rows = rows
         self._dense, self._grouped, self._grid = dense, grouped, grid
-        self.constants = {
+        self._constants = {
             k: int(slots.grid_rows[0, 0])
             for k, slots in enumerate(dense)
             if k not in grouped and _is_constant(slots)
@@ -147,8 +147,8 @@ class Panel:
 
     def predictor(self, parameter: int, weights: Array) -> Array:
         """(rows, measures) from the basis columns' weights; (1, measures) if it is constant."""
-        if parameter in self.constants:
-            return weights[self.constants[parameter]][None]
+        if parameter in self._constants:
+            return weights[self._constants[parameter]][None]
         return _spread(self._linear[parameter], weights)
 
     def matrix(self, parameter: int) -> sparse.csr_array:

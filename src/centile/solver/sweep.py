@@ -79,8 +79,9 @@ class Sweep:
 
     def fused(self, program: Program, data: Array, measures: Array) -> Sums:
         """`data` is (2, rows, all measures): the values, and their weights."""
-        shapes = range(2, len(self._design.structure.predictors))
-        constant = all(k in panel.constants for panel in self._design.panels for k in shapes)
+        structure = self._design.structure
+        shapes, grouped = structure.predictors[2:], any(k > 1 for k, _ in structure.grouped)
+        constant = not grouped and not any(shape.terms for shape in shapes)
         address = compiled(program, len(shapes) * constant).address
         return self._split(self._summed(data, measures, 0, address))
 

@@ -57,12 +57,16 @@ class _Tape:
 class Traced(NDArrayOperatorsMixin):
     """Stands for an array, and records what is done to it."""
 
-    def __init__(self, tape: _Tape, number: int) -> None:
-        self._tape, self.number = tape, number
+    def __init__(self, tape: _Tape, number: int, is_mask: bool = False) -> None:
+        self._tape, self.number, self.is_mask = tape, number, is_mask
 
     def then(self, name: str, *operands: Any) -> "Traced":
+        masks = [isinstance(x, Traced) and x.is_mask for x in operands]
+        if masks != ([True, False, False] if name == "where" else [False] * len(masks)):
+            raise TypeError("A comparison can only be the condition of `where`.")
         given = tuple(x.number if isinstance(x, Traced) else float(x) for x in operands)
-        return Traced(self._tape, self._tape.number_of((name, given)))
+        number = self._tape.number_of((name, given))
+        return Traced(self._tape, number, is_mask=name in ("less", "not_equal"))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
         (out,) = options.pop("out", [None])
