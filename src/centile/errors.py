@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
+from centile.messages import Message, parts_of
 from centile.notes import Note
 
 
@@ -11,6 +12,11 @@ class InputError(ValueError):
 
     notes: tuple[Note, ...] = ()
     """Those that were made before it."""
+
+    @property
+    def message(self) -> Message:
+        """The text, with its `cause` and the `options` that would answer it."""
+        return parts_of(self.args[0] if self.args else "")
 
 
 class UnknownOption(InputError, TypeError):

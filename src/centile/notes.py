@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Literal, NamedTuple, TypeVar
 
+from centile.messages import Message, parts_of
+
 Item = TypeVar("Item")
 
 Progress = bool | Callable[[str, int, int], object] | None
@@ -20,6 +22,11 @@ class Note(NamedTuple):
     """What it is about, such as "roles" or "left_out", for a program to go by."""
     level: Literal["info", "warning"]
     text: str
+
+    @property
+    def message(self) -> Message:
+        """The text, with its `cause` and the `options` that would answer it."""
+        return parts_of(self.text)
 
 
 class _Notes(list[Note]):

@@ -14,6 +14,7 @@ from centile.data.roles import NO_COLUMN
 from centile.data.subjects import Subjects, years_in_labels
 from centile.data.table import Table
 from centile.errors import InputError, counted, listing, one_of
+from centile.messages import how
 from centile.notes import inform, warn
 from centile.options import Schema
 from centile.terms.variables import AGE
@@ -23,9 +24,10 @@ NOT_YEARS = 115
 _AT_BASELINE = re.compile(r"\b(bl|base ?line|entry|enrol\w*|recruit\w*|t 0)\b")
 MIN_TO_JUDGE = 10
 """A file with fewer later visits is judged together with the other such files."""
-_HOW = (
+_HOW = how(
     "Name the time since the first visit, or the dates, with --elapsed (elapsed= in Python). If "
-    "the ages are right as they are, use --elapsed none."
+    "the ages are right as they are, use --elapsed none.",
+    "elapsed",
 )
 
 
@@ -52,7 +54,14 @@ def read_ages(table: Table, header: str, schema: Schema, subjects: Subjects) -> 
     per_year = PER_YEAR[age_unit_of(header, schema.age_unit)]
     in_view, named = table.numbers(header) / per_year, schema.elapsed
     if schema.elapsed_unit and not named:
-        raise InputError("--elapsed-unit needs --elapsed too.")
+        raise InputError(
+            how(
+                "--elapsed-unit needs --elapsed too.",
+                "elapsed",
+                "elapsed_unit",
+                plain="The time since the first visit has a unit, but no column.",
+            )
+        )
     if named and named.lower() == NO_COLUMN and named not in table:
         return VisitAges(in_view)
     if not named and (subjects.names.is_unique or not subjects.trusted):
@@ -75,9 +84,9 @@ def read_ages(table: Table, header: str, schema: Schema, subjects: Subjects) -> 
         ages[rows] = visits.ages if found is None else found
     if not len(later := np.flatnonzero(undated[table.rows])):
         return VisitAges(ages[table.rows])
-    why = f"'{header}' is the same at all of a person's visits, which may be years apart. {_HOW}"
+    why = f"'{header}' is the same at all of a person's visits, which may be years apart. " + _HOW
     warn(
-        "undated", f"No age for {counted(len(later), 'later visit')}: {table.naming(later)}. {why}"
+        "undated", f"No age for {counted(len(later), 'later visit')}: {table.naming(later)}. " + why
     )
     return VisitAges(np.where(undated, np.nan, ages)[table.rows], why)
 
@@ -124,9 +133,15 @@ def _of_single_visits(table: Table, header: str, ages: Array, visits: Labels) ->
             return ages + np.nan_to_num(years)
         if says(_AT_BASELINE, name) and np.any(years > 0.5):
             raise InputError(
-                f"'{name}' shows later visits. If '{header}' is each visit's own age, use "
-                f"--elapsed none. If it is the age at the first, use --elapsed {name} (elapsed= "
-                "in Python)."
+                f"'{name}' shows later visits. "
+                + how(
+                    f"If '{header}' is each visit's own age, use "
+                    f"--elapsed none. If it is the age at the first, use --elapsed {name} (elapsed= "
+                    "in Python).",
+                    "elapsed",
+                    plain=f"Is '{header}' the age at each visit, or at the first?",
+                    columns=[name],
+                )
             )
     return ages
 

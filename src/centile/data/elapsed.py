@@ -19,6 +19,7 @@ from centile.data.headers import PER_YEAR, says, unit_in
 from centile.data.subjects import visit_order, years_in_labels
 from centile.data.table import Table
 from centile.errors import InputError, one_of
+from centile.messages import how
 
 _SINCE = re.compile(r"\b(bl|base ?line|since|from|elapsed|follow ?up|fu|delay)\b")
 
@@ -73,7 +74,14 @@ def read_elapsed(table: Table, name: str, unit: str | None, visits: Visits) -> A
     if table.holds_numbers(name) and (unit or not is_date(name)):
         if not (unit := unit or unit_in(name)):
             raise InputError(
-                f"Say what '{name}' is in, with --elapsed-unit years, months, weeks or days."
+                f"Say what '{name}' is in"
+                + how(
+                    ", with --elapsed-unit years, months, weeks or days.",
+                    "elapsed",
+                    "elapsed_unit",
+                    plain=".",
+                    columns=[name],
+                )
             )
         return table.numbers(name) / PER_YEAR[one_of("elapsed unit", unit.lower(), PER_YEAR)]
     return _from_dates(table, name, date_readings(table[name]), visits)

@@ -132,7 +132,7 @@ class Headers:
         if found is None:
             close = get_close_matches(name, self.names[:5000], n=3)
             hint = f"Did you mean {listing(close)}?" if close else f"It has {listing(self.names)}."
-            raise InputError(f"The table has no column '{name}' ({purpose}). {hint}")
+            raise InputError(f"The table has no column '{name}' (" + purpose + f"). {hint}")
         return found
 
 

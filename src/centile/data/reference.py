@@ -15,6 +15,7 @@ from centile.data.selection import Column
 from centile.data.sexes import parse_codes, reference_sexes
 from centile.data.strays import NARROW_RATIO
 from centile.errors import InputError, counted
+from centile.messages import how
 from centile.notes import warn
 from centile.parallel import slices
 from centile.terms.support import isolated
@@ -135,7 +136,9 @@ def learn_reference(
             variables[name] = numeric_variable(covariates[name], name == AGE, weights)
     if dataset.schema.age_unit is None and variables[AGE].typical > NOT_YEARS:
         warn(
-            "age_unit", f"The ages in '{headers[AGE]}' are not years. Declare them with --age-unit."
+            "age_unit",
+            f"The ages in '{headers[AGE]}' are not years."
+            + how(" Declare them with --age-unit.", "age_unit"),
         )
     return Reference(order, covariates, variables, gross, usable[~keep[usable]], weights)
 

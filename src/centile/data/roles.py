@@ -11,6 +11,7 @@ from centile.data.headers import ID, PER_YEAR, age_unit_in, meaning, usual_role
 from centile.data.regions import region
 from centile.data.table import Table
 from centile.errors import InputError, listing
+from centile.messages import how
 from centile.options import Schema
 from centile.terms.variables import AGE, SEX, SITE
 
@@ -71,8 +72,8 @@ def refuse_unclear(table: Table, role: str, header: str) -> None:
     rivals = [name for name in table.usual_columns(role) if table.evidence[name][1] == strength]
     if strength > Strength.USUAL and not all(_agree(table, role, header, name) for name in rivals):
         raise InputError(
-            f"The {role} could be in any of {listing(rivals)}, and they differ. Name the right "
-            f"one with --{role} ({role}= in Python)."
+            f"The {role} could be in any of {listing(rivals)}, and they differ. "
+            + how(f"Name the right one with --{role} ({role}= in Python).", role, columns=rivals)
         )
 
 

@@ -37,6 +37,7 @@ from centile.data.table import Table
 from centile.data.weighting import weighted_rows
 from centile.data.where import EVERY_VALUE, AgeColumn, pairs, select_rows
 from centile.errors import InputError, counted, listing, with_counts
+from centile.messages import how
 from centile.notes import muted, warn
 from centile.options import Schema, Weighting, Where, as_list
 from centile.terms.variables import AGE, SEX, SITE
@@ -131,8 +132,13 @@ def refuse_mixed_groups(header: str, groups: Labels) -> None:
         sizes = with_counts(groups.names, groups.counts(), 12)
         raise InputError(
             f"The column '{header}' has several groups: {sizes}. A norm is usually of controls "
-            f"alone. Choose them with --where {header}=VALUE, or take everyone with --where "
-            f"'{header}={EVERY_VALUE}' (where= in Python)."
+            "alone. "
+            + how(
+                f"Choose them with --where {header}=VALUE, or take everyone with --where "
+                f"'{header}={EVERY_VALUE}' (where= in Python).",
+                "where",
+                columns=[header],
+            )
         )
 
 
@@ -156,7 +162,8 @@ def select_table(
     table.ignored = frozenset(
         name
         for pattern in as_list(schema.ignore)
-        for name in matching(pattern, table) or [table.require(pattern, "named in --ignore")]
+        for name in matching(pattern, table)
+        or [table.require(pattern, "named " + how("in --ignore", "ignore", plain="to be ignored"))]
     )
     weights, related = (
         name and table.require(name, f"named in --{option}")
@@ -171,8 +178,10 @@ def select_table(
         table, roles = table.changed(pd.DataFrame({AGE: ages})), roles | {AGE: AGE}
     if needs_age and AGE not in roles:
         raise InputError(
-            f"The table has no age column; it has {listing(table.names)}. Name the column with "
-            "--age (age= in Python), or add the file that has it."
+            f"The table has no age column; it has {listing(table.names)}. "
+            + how(
+                "Name the column with --age (age= in Python), or add the file that has it.", "age"
+            )
         )
     schema, header = Schema.of(schema), roles.get(AGE)
     guessed = [role for role in (AGE, SEX, SITE) if role in roles and not named[role]]

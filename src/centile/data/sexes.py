@@ -6,6 +6,7 @@ import numpy as np
 
 from centile.data.cells import Labels, label, positions_in, relabelled
 from centile.errors import InputError, listing
+from centile.messages import how
 from centile.options import SexCodes
 
 _WORDS = dict.fromkeys(["f", "female", "woman", "women", "w", "girl"], "F")
@@ -52,8 +53,13 @@ def without_strays(header: str, typed: Collection[str], cells: Labels, kept: lis
     sexes = positions_in(kept, cells)
     if np.count_nonzero(sexes.codes >= 0) < (1 - MAX_STRAYS) * cells.counts().sum():
         raise InputError(
-            f"The sex column '{header}' has the codes {listing(typed)}. Say what they all "
-            "mean, such as --sex-codes 1=M,2=F (sex_codes= in Python), or use --sex none."
+            f"The sex column '{header}' has the codes {listing(typed)}. "
+            + how(
+                "Say what they all "
+                "mean, such as --sex-codes 1=M,2=F (sex_codes= in Python), or use --sex none.",
+                "sex_codes",
+                "sex",
+            )
         )
     return sexes
 
@@ -72,7 +78,8 @@ def check_sexes(header: str, cells: Labels, levels: tuple[str, ...]) -> None:
     example = ",".join(f"{code}=?" for code in cells.names[:3])
     raise InputError(
         f"The sex column '{header}' has the codes {listing(cells.names)}, but the model has "
-        f"{listing(levels)}. Say which is which with --sex-codes {example} (sex_codes= in Python)."
+        f"{listing(levels)}. "
+        + how(f"Say which is which with --sex-codes {example} (sex_codes= in Python).", "sex_codes")
     )
 
 
@@ -80,5 +87,8 @@ def check_undisputed(header: str, cells: Labels, disputed: Collection[str]) -> N
     if found := [name for name in cells.names if name.casefold() in disputed]:
         raise InputError(
             f"The tables that this model came from disagree on what the sex code {found[0]} means. "
-            f"Say what it means in '{header}' with --sex-codes (sex_codes= in Python)."
+            + how(
+                f"Say what it means in '{header}' with --sex-codes (sex_codes= in Python).",
+                "sex_codes",
+            )
         )

@@ -12,6 +12,7 @@ from centile.arrays import Array
 from centile.data.cells import Labels, identifiers, labels, positions_in
 from centile.data.ids import ScanIds
 from centile.errors import InputError, listing
+from centile.messages import how
 from centile.notes import warn
 
 MAX_RESCANS = 0.25
@@ -138,8 +139,12 @@ class Subjects:
         fault = f"These IDs have rows of both sexes: {listing(names[both].unique())}."
         if fewer.sum() > max(2, MAX_SLIPS * (len(judged) - seen.sum())):
             raise SharedIds(
-                f"{fault} So different people seem to share an ID. Give each their own, name "
-                "another column with --id, or take every row as a person with --id none."
+                f"{fault} So different people seem to share an ID. "
+                + how(
+                    "Give each their own, name "
+                    "another column with --id, or take every row as a person with --id none.",
+                    "id",
+                )
             )
         warn("subjects", f"{fault} Each is taken as two people.")
         return _split(codes, self._sexes * both)

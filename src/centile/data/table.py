@@ -19,6 +19,7 @@ from centile.data.evidence import Strength, is_near_id, may_have_role, role_by_e
 from centile.data.headers import ID, USUAL_HEADERS, Headers, meaning, usual_form, usual_role
 from centile.data.regions import region
 from centile.errors import InputError, counted, listing
+from centile.messages import how
 from centile.notes import warn
 
 
@@ -103,8 +104,12 @@ class Table(Headers):
             message, ids = self.origin.conflicts[header]
             blanked = self.whole(self.names[0]).isin(ids) & self.whole(header).isna()
             if not ids or self._in_view(blanked).any():
-                way = f" Or leave those rows out, with --where '{header}!='." if ids else ""
-                raise InputError(message + way)
+                way = how(
+                    f" Or leave those rows out, with --where '{header}!='.",
+                    "where",
+                    choices=[f"{header}!="],
+                )
+                raise InputError(message + way if ids else message)
         return self._positions[header]
 
     def whole(self, header: str) -> pd.Series:

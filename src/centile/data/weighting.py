@@ -10,6 +10,7 @@ from centile.data.cells import Labels, labels
 from centile.data.subjects import Subjects
 from centile.data.table import Table
 from centile.errors import InputError, counted
+from centile.messages import how
 from centile.notes import inform, warn
 
 LARGE_FAMILY, LARGE_SHARE = 30, 0.1
@@ -67,6 +68,11 @@ def suggest_related(table: Table, subjects: Subjects) -> None:
             if 1 < np.bincount(codes[codes >= 0]).max(initial=0) <= LARGE_FAMILY:
                 inform(
                     "roles",
-                    f"If people who share '{header}' are relatives, add --related '{header}' "
-                    "(related= in Python). Without it they count as strangers.",
+                    how(
+                        f"If people who share '{header}' are relatives, add --related '{header}' "
+                        "(related= in Python). Without it they count as strangers.",
+                        "related",
+                        plain=f"People who share '{header}' may be relatives, but count as strangers.",
+                        columns=[header],
+                    ),
                 )

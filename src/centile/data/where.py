@@ -13,6 +13,7 @@ from centile.arrays import Array
 from centile.data.cells import NUMBER, label, labels
 from centile.data.table import Table
 from centile.errors import InputError, listing
+from centile.messages import how
 from centile.notes import warn
 from centile.options import Where, as_list
 from centile.terms.variables import AGE
@@ -67,7 +68,9 @@ def select_rows(
         if ages and sign in _COMPARISONS and _means_age(table, name, ages.header):
             age_limits.append((sign, _limit(name, sign, value)))
             continue
-        header = table.require(name, "named in --where")
+        header = table.require(
+            name, "named " + how("in --where", "where", plain="to choose rows by")
+        )
         wanted[header, sign] += list(value) if isinstance(value, list | tuple | set) else [value]
     keep, headers = np.ones(len(table), dtype=bool), []
     for (header, sign), values in wanted.items():
@@ -87,7 +90,9 @@ def select_rows(
         keep[keep.copy()] = np.all([_COMPARISONS[sign](years, x) for sign, x in age_limits], axis=0)
         headers.append(ages.header)
     if not keep.any():
-        raise InputError("No row meets all the conditions of --where.")
+        raise InputError(
+            "No row meets all the conditions" + how(" of --where.", "where", plain=".")
+        )
     return np.flatnonzero(keep), headers
 
 

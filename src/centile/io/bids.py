@@ -16,6 +16,7 @@ from centile.data.sexes import decoded
 from centile.errors import InputError, listing
 from centile.io.files import as_utf8, read_bytes
 from centile.io.tables import table_from_text
+from centile.messages import how
 from centile.notes import inform, warn
 from centile.options import Files
 from centile.terms.variables import AGE, SEX
@@ -115,7 +116,9 @@ def _with_age_unit(table: pd.DataFrame, name: str, unit: str | None, source: str
     if usual_role(name) != AGE:
         if unit not in name.casefold():
             warn(
-                "age_unit", f"{source} gives '{name}' in {unit}. To use it, add --age-unit {unit}."
+                "age_unit",
+                f"{source} gives '{name}' in {unit}."
+                + how(f" To use it, add --age-unit {unit}.", "age", "age_unit"),
             )
         return table
     if own != "years" or re.search(r"(?i)y(ea)?rs", name):

@@ -20,6 +20,7 @@ from centile.data.roles import find_roles
 from centile.data.sexes import decoded
 from centile.data.table import Origin, Table, with_sources
 from centile.errors import InputError, counted, listing
+from centile.messages import how
 from centile.notes import inform, muted, warn
 from centile.terms.variables import AGE
 
@@ -136,8 +137,8 @@ def find_link(left: Part, right: Part) -> Link | None:
         if as_good and _differ(left, right, best, other):
             raise InputError(
                 f"{left.name} and {right.name} match equally well on '{best.left}' with "
-                f"'{best.right}', and on '{other.left}' with '{other.right}'. Name the ID column "
-                "with --id (id= in Python)."
+                f"'{best.right}', and on '{other.left}' with '{other.right}'. "
+                + how("Name the ID column with --id (id= in Python).", "id")
             )
     return best
 
@@ -195,7 +196,7 @@ def join_all(parts: Sequence[Part]) -> pd.DataFrame:
             raise InputError(
                 f"{part.name} shares neither people nor most of its columns with {joined.name}. "
                 f"Their IDs look like {_examples(part)} and {_examples(joined)}. Make the IDs "
-                "agree, or name their column with --id (id= in Python)."
+                "agree, or name their column" + how(" with --id (id= in Python).", "id", plain=".")
             )
         joined = _join(joined, part, link, of_scans)
     for message in dict.fromkeys(message for message, _ in joined.table.origin.conflicts.values()):

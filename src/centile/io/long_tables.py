@@ -12,6 +12,7 @@ from centile.data.headers import ID, ROW_INDEX, plain, usual_role
 from centile.data.regions import is_brain_measure, region
 from centile.data.table import Origin
 from centile.errors import InputError, counted, listing
+from centile.messages import how
 from centile.notes import inform
 from centile.options import Files
 
@@ -156,6 +157,7 @@ def _refuse_repeats(table: pd.DataFrame, cell: Array, keys: list[str], path: Pat
         person, *measure = clashes.iloc[0, : 1 + len(keys)]
         raise InputError(
             f"{path} has a row for each {listing(keys)} of a scan, but {person} has different rows "
-            f"for {listing(map(str, measure))}. Name the visit column with --visit (visit= in "
-            "Python), or give one row for each scan and one column for each measure."
+            f"for {listing(map(str, measure))}. Name the visit column"
+            + how(" with --visit (visit= in Python)", "visit", choices=map(str, table.columns))
+            + ", or give one row for each scan and one column for each measure."
         )

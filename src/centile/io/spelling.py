@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from centile.arrays import Array
 from centile.data.cells import MISSING_WORDS, NUMBER, without_codes
 from centile.errors import InputError
+from centile.messages import how
 
 _SPACES = r"[ \x{00a0}\x{202f}\x{2009}'\x{2019}]"
 _WIDE = r"[\x{ff0c}-\x{ff19}]"
@@ -134,8 +135,12 @@ def _decimal_marks(
         if mark is None:
             raise InputError(
                 f"{source}: '{example}' in the column '{header[k]}' could be a decimal or have a "
-                "thousands separator. Say which mark is the decimal one: --decimal , or "
-                "--decimal . (decimal= in Python)."
+                "thousands separator. "
+                + how(
+                    "Say which mark is the decimal one: --decimal , or "
+                    "--decimal . (decimal= in Python).",
+                    "decimal",
+                )
             )
         marks[k] = mark
     return marks

@@ -15,6 +15,7 @@ from centile.data.sexes import decoded
 from centile.data.table import Origin, with_sources
 from centile.errors import InputError, counted, listing
 from centile.io.joining import Link, Part, disagreements, find_link, row_keys
+from centile.messages import how
 from centile.notes import inform, warn
 from centile.terms.variables import AGE, SEX, SITE
 
@@ -129,8 +130,8 @@ def _stacked(parts: Sequence[Part]) -> Part:
     ages = [name for key, name in names.items() if isinstance(key, tuple) and key[0] == AGE]
     if len(ages) > 1:
         raise InputError(
-            f"The files give ages in different units ({listing(ages)}). Pass each through "
-            "`centile collect`."
+            f"The files give ages in different units ({listing(ages)}). "
+            + how("Pass each through `centile collect`.", plain="Give them all in years.")
         )
     if (SEX,) in names:
         _refuse_mixed_codes(parts, frames, names[SEX,])
@@ -175,8 +176,8 @@ def _refuse_mixed_codes(parts: Sequence[Part], frames: Sequence[pd.DataFrame], s
     if {"0", "2"} <= numbers and not any({"0", "2"} <= set(coding) for coding in codings):
         described = listing(f"{'/'.join(coding)} in {name}" for coding, name in codings.items())
         raise InputError(
-            f"The files code sex differently: {described}. Put each into words with `centile "
-            "collect --sex-codes`."
+            f"The files code sex differently: {described}. Put each into words"
+            + how(" with `centile collect --sex-codes`.", plain=", such as F and M.")
         )
 
 

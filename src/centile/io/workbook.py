@@ -11,6 +11,7 @@ from centile.data.headers import TOP_ROWS, header_position, usual_role
 from centile.errors import InputError, listing
 from centile.io import merged_cells
 from centile.io.files import LARGEST_FILE, too_large
+from centile.messages import how
 
 Grid = Sequence[Sequence[object]]
 
@@ -73,6 +74,7 @@ def _chosen(sheets: Mapping[str, Grid], path: Path, wanted: str | None) -> str:
         names = [name for name in sheets if is_about_people(sheets[name])] or list(sheets)
     if len(names) != 1:
         raise InputError(
-            f"{path} has the sheets {listing(sheets)}. Choose one with --sheet (sheet= in Python)."
+            f"{path} has the sheets {listing(sheets)}. "
+            + how("Choose one with --sheet (sheet= in Python).", "sheet", choices=sheets)
         )
     return names[0]

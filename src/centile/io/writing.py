@@ -19,6 +19,7 @@ import pyarrow.csv
 from centile.data.cells import NUMBER
 from centile.errors import InputError
 from centile.io.files import name_of, written
+from centile.messages import how
 from centile.options import File
 
 SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
@@ -54,7 +55,8 @@ def write(table: pd.DataFrame, path: File, format: str | None = None) -> None:
     if suffix == ".xlsx" and not (len(table) < SHEET_ROWS and table.shape[1] <= SHEET_COLUMNS):
         raise InputError(
             f"{len(table):,} rows by {table.shape[1]:,} columns do not fit a sheet of "
-            f"{SHEET_ROWS:,} by {SHEET_COLUMNS:,}. Write .csv or .parquet, or use --wide."
+            f"{SHEET_ROWS:,} by {SHEET_COLUMNS:,}. Write .csv or .parquet"
+            + how(", or use --wide.", plain=".")
         )
     with written(path) as stream:
         if suffix == ".xlsx":

@@ -17,6 +17,7 @@ from centile.distributions.base import INTERVAL_Z
 from centile.distributions.bounded import Bounds
 from centile.distributions.regression import Regression
 from centile.errors import InputError, counted, listing
+from centile.messages import how
 from centile.model.cells import Cells, Match
 from centile.model.dependence import dependence, shape_p
 from centile.model.guards import all_guarded
@@ -87,9 +88,14 @@ class NewSiteControls:
             raise InputError(f"The limit is {MAX_NEW_SITES:,} new sites, not {len(names):,}.")
         if site is None and any(map(_has_local, matches)):
             raise InputError(
-                f"These controls name no site, and the model already has the site '{LOCAL}'. If "
-                "they are from another scanner, name it, as in --set site=Oslo. To estimate "
-                f"'{LOCAL}' anew, add --set site={LOCAL} (set= in Python)."
+                f"These controls name no site, and the model already has the site '{LOCAL}'. "
+                + how(
+                    "If "
+                    "they are from another scanner, name it, as in --set site=Oslo. To estimate "
+                    f"'{LOCAL}' anew, add --set site={LOCAL} (set= in Python).",
+                    "set",
+                    choices=[LOCAL],
+                )
             )
         self.before = submodels
         self.submodels = [

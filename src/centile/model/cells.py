@@ -13,6 +13,7 @@ from centile.data.selection import Column, role_columns
 from centile.data.sexes import check_sexes, decoded, in_words, parse_codes
 from centile.distributions.base import Tiled
 from centile.errors import InputError, counted, listing
+from centile.messages import how
 from centile.model.plausibility import implausible, unit_words, with_their_kind
 from centile.model.sites import ADJUSTMENTS, adjustments, mark_sites_new_to_their_level, site_codes
 from centile.model.statuses import CODES, cell_status, new_level
@@ -117,7 +118,8 @@ def locate(match: Match, dataset: Dataset, new_sites: str | None = None) -> Cell
     if len(dataset) * len(measures) > MAX_CELLS:
         raise InputError(
             f"{len(dataset):,} rows by {len(measures):,} measures is over the limit of "
-            f"{MAX_CELLS:,} scores in one table. Score them in parts, with --measures."
+            f"{MAX_CELLS:,} scores in one table. Score them in parts"
+            + how(", with --measures.", plain=".")
         )
     columns = {name: columns[name] for name in (*submodel.variables, SITE) if name in columns}
     covariates, row_status, adjustment = _covariates(submodel, columns, dataset, new_sites)
@@ -180,8 +182,10 @@ def all_without_implausible(located: Sequence[Cells]) -> list[Cells]:
         warn(
             "implausible",
             f"No scores for {counted(count, 'value')} that cannot be real, or would fit only in "
-            f"another unit: {listing(named, total=count)}.{unit} If they are right as they "
-            "are, use --no-guards (guards=False in Python).",
+            f"another unit: {listing(named, total=count)}.{unit} "
+            + how(
+                "If they are right as they are, use --no-guards (guards=False in Python).", "guards"
+            ),
         )
     return marked
 
@@ -230,8 +234,8 @@ def _assumed(submodel: Submodel, name: str) -> int:
     if name not in submodel.assumed:
         raise InputError(
             f"The table has no {name} column, and the model was fitted with "
-            f"'{submodel.headers[name]}' ({listing(levels_of(submodel.variables, name))}). Add "
-            f"the column, or name it with --{name} ({name}= in Python)."
+            f"'{submodel.headers[name]}' ({listing(levels_of(submodel.variables, name))}). "
+            + how(f"Add the column, or name it with --{name} ({name}= in Python).", name)
         )
     return submodel.assumed[name]
 

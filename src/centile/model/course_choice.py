@@ -11,6 +11,7 @@ from centile.arrays import Array
 from centile.data.dataset import Dataset
 from centile.data.table import Table
 from centile.errors import InputError, counted, listing
+from centile.messages import how
 from centile.model.cells import Cells
 from centile.model.course import MIN_CONTROLS, Course
 from centile.model.course_learning import GROSS_CHANGE, learn
@@ -103,12 +104,13 @@ def followed(
                 "not_scored",
                 "Nothing allows for the change of scanner after "
                 f"{cells.dataset.naming(np.flatnonzero(lost))}, "
-                "so those visits are not compared. If the scanners agree, add --site none.",
+                "so those visits are not compared."
+                + how(" If the scanners agree, add --site none.", "site"),
             )
         unknown = (choice[histories.person] < 0).any(axis=0, where=cells.status == 0)
         if lacking := [cells.names[k] for k in np.flatnonzero(unknown).tolist()]:
             text = f"Too few healthy people had two visits to judge change in {listing(lacking)}."
-            warn("not_scored", text + " Name controls with --where or --controls." * kept)
+            warn("not_scored", text + how(" Name controls with --where or --controls." * kept))
     return dataset, judged
 
 

@@ -18,6 +18,7 @@ from centile.distributions.regression import Parametric
 from centile.distributions.rescaling import Rescaling
 from centile.errors import InputError, listing
 from centile.families import FAMILIES, LINKS, PARAMETERS
+from centile.messages import how
 from centile.model.cells import MAX_CELLS, Cells
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names, adjustments
 from centile.model.statuses import CODES, cell_status, status_names
@@ -97,7 +98,9 @@ def only_fitted(chosen: Sequence[tuple[Submodel, Array]]) -> list[tuple[Submodel
     unfitted = listing(each.measures[k] for each, some in chosen for k in some[~each.usable[some]])
     fitted = [(each, some[each.usable[some]]) for each, some in chosen if each.usable[some].any()]
     if not fitted:
-        raise InputError(f"There are no curves for {unfitted}: not fitted. See `centile info`.")
+        raise InputError(
+            f"There are no curves for {unfitted}: not fitted." + how(" See `centile info`.")
+        )
     if unfitted:
         warn("not_fitted", f"No curves for the measures that were not fitted: {unfitted}.")
     return fitted

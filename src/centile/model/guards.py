@@ -12,6 +12,7 @@ from centile.data.headers import PER_YEAR
 from centile.data.sexes import check_undisputed, decoded, in_words, parse_codes
 from centile.errors import InputError, listing
 from centile.io.images import Stack
+from centile.messages import how
 from centile.model.cells import Cells, Match, all_without_implausible, locate
 from centile.model.plausibility import AGREEMENT, CLEAR_OF_ZERO, implausible, unit_words
 from centile.model.population import announce_population
@@ -72,8 +73,13 @@ def _located(match: Match, dataset: Dataset, options: Scoring) -> Cells:
 def _unit_error(names: Sequence[str], power: int) -> InputError:
     return InputError(
         f"The values of {listing(names)} are {unit_words(power)}. Multiply them by "
-        f"{10.0**-power:g}, or, if they "
-        "are right as they are, use --no-guards (guards=False in Python)."
+        f"{10.0**-power:g}"
+        + how(
+            ", or, if they are right as they are, use --no-guards (guards=False in Python).",
+            "guards",
+            plain=" in your file, unless they are right as they are.",
+            columns=names,
+        )
     )
 
 
@@ -93,8 +99,8 @@ def check_covariate_unit(name: str, header: str, variable: Numeric, values: Arra
             likely = max(list(PER_YEAR)[1:], key=lambda unit: share_inside(PER_YEAR[unit]))
             raise InputError(
                 f"The ages in '{header}' seem to be in {likely} (median {median:g}), but the "
-                f"model's run from {variable.minimum:g} to {variable.maximum:g}. Declare "
-                f"them with --age-unit {likely} (age_unit= in Python)."
+                f"model's run from {variable.minimum:g} to {variable.maximum:g}. "
+                + how(f"Declare them with --age-unit {likely} (age_unit= in Python).", "age_unit")
             )
         for unit, count in PER_YEAR.items():
             if variable.typical > NOT_YEARS >= median and share_inside(1 / count) >= AGREEMENT:

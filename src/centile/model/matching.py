@@ -17,6 +17,7 @@ from centile.data.sides import with_derived
 from centile.data.table import Table
 from centile.data.totals import OLD_SUBCORTEX, SUBCORTEX, with_totals, without_old_subcortex
 from centile.errors import InputError, counted, listing
+from centile.messages import how
 from centile.model.cells import Cells, Match
 from centile.model.guards import all_guarded
 from centile.model.submodel import Submodel, select
@@ -134,8 +135,8 @@ def _check_age_unit(submodel: Submodel, header: str, declared: str | None) -> No
         and before not in (None, age_unit_of(header, None))
     ):
         raise InputError(
-            f"The model's '{header}' was declared to be in {before}. Declare this table's too, "
-            "with --age-unit (age_unit= in Python)."
+            f"The model's '{header}' was declared to be in {before}. "
+            + how("Declare this table's too, with --age-unit (age_unit= in Python).", "age_unit")
         )
 
 

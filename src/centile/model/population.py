@@ -7,6 +7,7 @@ import numpy as np
 from centile.arrays import Array
 from centile.distributions.base import INTERVAL_Z
 from centile.errors import counted, listing
+from centile.messages import how
 from centile.model.cells import Cells
 from centile.model.site_effects import base_of, link_per_sd
 from centile.model.sites import ADJUSTMENTS
@@ -66,4 +67,4 @@ def population_words(located: Sequence[Cells]) -> str:
 def announce_population(located: Sequence[Cells]) -> None:
     """Where that was the model's choice, and not the user's."""
     if words := population_words([cells for cells in located if cells.submodel.any_site]):
-        warn("assumed", f"{words} Controls are added by `centile adapt`.")
+        warn("assumed", words + how(" Controls are added by `centile adapt`."))

@@ -12,6 +12,7 @@ from centile.arrays import Array, spaced
 from centile.data.cells import Labels
 from centile.data.sexes import in_words, parse_codes
 from centile.errors import InputError, listing
+from centile.messages import how
 from centile.model.cells import Cells
 from centile.model.statuses import cell_status
 from centile.model.submodel import Submodel
@@ -50,15 +51,20 @@ def check_sex_codes(cells: Cells, header: str) -> None:
     if max(0.5, swap_bar) < slope < 1.5 + 3 * error:
         raise InputError(
             f"The codes in the sex column '{header}' seem swapped: these people fit the model far "
-            f"better as the other sex. If so, use {swapped}; if not, {same} (sex_codes= in Python)."
+            f"better as the other sex. "
+            + how(f"If so, use {swapped}; if not, {same} (sex_codes= in Python).", "sex_codes")
         )
     confirmed = slope < 0.5 and 1 - slope > confirm_bar
     if not confirmed and (effect := sex_effect(submodel, cells.measures)) >= LEAST_EFFECT:
         raise InputError(
             f"The sex column '{header}' holds bare codes, and the table is too small, or too "
-            f"unusual, to check them. The wrong sex would move a z by up to {effect:.1f}. If they "
-            f"mean what they did in the model's table, use {same}; if the reverse, {swapped} "
-            "(sex_codes= in Python)."
+            f"unusual, to check them. The wrong sex would move a z by up to {effect:.1f}. "
+            + how(
+                "If they "
+                f"mean what they did in the model's table, use {same}; if the reverse, {swapped} "
+                "(sex_codes= in Python).",
+                "sex_codes",
+            )
         )
 
 

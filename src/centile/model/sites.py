@@ -11,6 +11,7 @@ from centile.data.dataset import Dataset
 from centile.data.roles import NO_COLUMN
 from centile.data.selection import Column
 from centile.errors import InputError, counted, listing, one_of
+from centile.messages import how
 from centile.model.statuses import CODES
 from centile.model.submodel import Submodel
 from centile.notes import warn
@@ -19,11 +20,15 @@ from centile.terms.variables import AVERAGE, POPULATION, SITE, levels_of
 NEW_SITE_CODES = {"population": POPULATION, "average": AVERAGE}
 ADJUSTMENTS = ("none", "fitted", "adapted", "population", "average")
 SITE_ADJUSTMENT = "site_adjustment"
-_WAYS_FORWARD = (
+_WAYS_FORWARD = how(
     "adapt the model on controls from there (`centile adapt`), or, with no controls, score with "
-    '--new-sites population (new_sites="population" in Python).'
+    '--new-sites population (new_sites="population" in Python).',
+    "new_sites",
+    plain="add healthy controls from there, or allow for an unknown scanner.",
 )
-_SAME_SCANNER = f"If they are from the reference's own scanner, add --site {NO_COLUMN}."
+_SAME_SCANNER = how(
+    f" If they are from the reference's own scanner, add --site {NO_COLUMN}.", "site"
+)
 
 
 def site_codes(
@@ -62,9 +67,13 @@ def _site_codes(
             "not_scored",
             f"No scores for {counted(int(new.sum()), 'row')} whose '{column.header}' the model has "
             f"not seen: {listing(cells.names[k] for k in np.unique(cells.codes[new]))}. To score "
-            f"them, {_WAYS_FORWARD}"
-            + f" {_SAME_SCANNER}"
-            * (not submodel.reference_sites and submodel.assumed.get(SITE, AVERAGE) == AVERAGE),
+            "them, "
+            + _WAYS_FORWARD
+            + (
+                _SAME_SCANNER
+                if not submodel.reference_sites and submodel.assumed.get(SITE, AVERAGE) == AVERAGE
+                else ""
+            ),
         )
     status[unknown] = np.where(blank, CODES["missing"], CODES["new_site"])[unknown]
     if submodel.reference_sites:
@@ -85,11 +94,18 @@ def _assumed(submodel: Submodel, dataset: Dataset) -> int:
         )
         raise InputError(
             f"The table has no site column{' that may be used' * declined}, and the model "
-            f"{known}. Add the column, name it with "
-            f"--site (site= in Python), or give every row one, as in --set site="
-            f"{(adapted or levels)[0]}. If they are from another scanner: {_WAYS_FORWARD}"
-            + f" {_SAME_SCANNER}"
-            * (not submodel.reference_sites)
+            f"{known}. "
+            + how(
+                "Add the column, name it with "
+                f"--site (site= in Python), or give every row one, as in --set site="
+                f"{(adapted or levels)[0]}. ",
+                "site",
+                "set",
+                choices=adapted or levels,
+            )
+            + "If they are from another scanner: "
+            + _WAYS_FORWARD
+            + ("" if submodel.reference_sites else _SAME_SCANNER)
         )
     if code == AVERAGE and submodel.any_site:
         return POPULATION
@@ -97,7 +113,7 @@ def _assumed(submodel: Submodel, dataset: Dataset) -> int:
         warn(
             "assumed",
             "These scores are for the average published study, and a real scanner may be "
-            f"an SD or more from it. For calibrated scores, {_WAYS_FORWARD}",
+            "an SD or more from it. For calibrated scores, " + _WAYS_FORWARD,
         )
     return code
 
@@ -119,7 +135,7 @@ def mark_sites_new_to_their_level(
             f"No scores for {counted(len(rows), 'row')} whose site had no control of their "
             f"'{submodel.headers[str(submodel.by)]}': "
             f"{listing(submodel.reference_sites[k] for k in np.unique(sites[rows]))}. Give the "
-            f"site a new name and {_WAYS_FORWARD}",
+            "site a new name and " + _WAYS_FORWARD,
         )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from centile.errors import InputError, counted
 from centile.io.files import failing_as
+from centile.messages import how
 from centile.notes import tracked
 
 CACHE, MIRROR = "CENTILE_CACHE", "CENTILE_MIRROR"
@@ -88,6 +89,9 @@ class Download:
         return (
             f"Cannot get the norms '{self.name}', as the download of {self.file(failed).name} "
             f"{cause}. On a machine that is online, fetch {files}\n"
-            f"Put them in {self.folder} and try again. Or make a model file from a folder with "
-            f"all of the files: centile import FOLDER -o {self.name}.centile"
+            f"Put them in {self.folder} and try again."
+            + how(
+                " Or make a model file from a folder with "
+                f"all of the files: centile import FOLDER -o {self.name}.centile"
+            )
         )

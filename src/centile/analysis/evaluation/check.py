@@ -47,6 +47,9 @@ class Check:
     duplicates: pd.DataFrame
     thin_ages: pd.DataFrame
     people: pd.DataFrame
+    faults: Sequence[str]
+    """The sentences of the text that say what looks wrong."""
+    measures: Sequence[str]
     _values: Array
 
     def __repr__(self) -> str:
@@ -115,11 +118,12 @@ def check_table(selection: Selection, measures: Sequence[str] | str | None) -> C
     scans = f" ({len(person):,} scans)" * bool(person.duplicated().any())
     title = f"People by site, sex and age: {counted(person.nunique(), 'person', 'people')}{scans}"
     lines += ["", title, sites.round(1).to_string(index=False), ""]
-    lines += [
+    faults = [
         *(reference_faults(dataset) if AGE in roles and dataset.subjects.trusted else []),
         *notes,
         *_repeats(dataset),
     ]
+    lines += faults
     sparse = f"Thin ages, with under {MIN_IN_A_STRETCH} people in each twentieth of the range"
     for title, found in [
         ("Columns with missing cells", missing),
@@ -131,7 +135,7 @@ def check_table(selection: Selection, measures: Sequence[str] | str | None) -> C
         lines += [found.head(SHOWN).to_string(index=False)] if len(found) else []
         lines += [f"... and {len(found) - SHOWN:,} more"] if len(found) > SHOWN else []
     text = "\n".join(lines).replace("\n\n\n", "\n\n")
-    return Check(text, sites, missing, suspects, duplicates, thin, people, values)
+    return Check(text, sites, missing, suspects, duplicates, thin, people, faults, columns, values)
 
 
 def _kinds(columns: Sequence[str]) -> str:
@@ -164,7 +168,7 @@ def _suspects(dataset: Dataset, ties: Mapping[str, Seen]) -> tuple[pd.DataFrame,
             plan = plan_on(dataset, ModelSpec(), each_person_once=False)
             submodels, left_out = fit_plans(dataset, with_ties([plan], ties), Workers(None))
     except InputError as error:
-        return all_left_out([]), [f"Values were not screened. {error}"]
+        return all_left_out([]), ["Values were not screened. " + error.message]
     cells = all_left_out(left_out)
     lumps = [line for each in submodels for line in each.description if line.startswith(LUMP_LINE)]
     failures = [note for each in submodels for note in failure_notes(each)]

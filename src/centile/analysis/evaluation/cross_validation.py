@@ -24,6 +24,7 @@ from centile.data.ties import Seen
 from centile.distributions.bounded import Bounds, between
 from centile.errors import InputError
 from centile.families.base import HALF_LOG_2PI
+from centile.messages import how
 from centile.methods.auto import GROSS_Z
 from centile.model.fitting import cell_list, fit_submodel, reference_for
 from centile.model.planning import plan_on
@@ -98,7 +99,7 @@ class CrossValidation:
         if len(models) * shape[0] * shape[1] > MAX_HELD_CELLS:
             raise InputError(
                 f"Models by people by measures is over the limit of {MAX_HELD_CELLS:,}. Take the "
-                "measures in parts, with --measures."
+                "measures in parts" + how(", with --measures.", plain=".")
             )
         folds = self.tested_folds()
         jobs = [Job(plans, self.training(k), self.test(k), k) for plans in models for k in folds]

@@ -12,6 +12,7 @@ from centile.data.cells import Labels, labels, numbers
 from centile.data.checks.residuals import MAX_CODES, MAX_LEVELS, Residuals
 from centile.data.headers import says
 from centile.errors import listing, with_counts
+from centile.messages import how
 from centile.notes import warn
 
 MIN_PEOPLE, MIN_SHARE = 11, 0.05
@@ -117,14 +118,23 @@ def _message(name: str, cells: Labels, code: int, shift: float, measures: list[s
         f"{'lower' if shift < 0 else 'higher'} than the rest, in {listing(measures, 3)}."
     )
     if name == FILES:
-        return (
-            f"The files are {finding} If they are from different scanners, give each a site with "
+        return f"The files are {finding} " + how(
+            "If they are from different scanners, give each a site with "
             "`centile collect --set site=NAME`. If some hold patients, leave those out. To pool "
-            "them as they are, use --set site=all."
+            "them as they are, use --set site=all.",
+            "set",
+            plain="If they are from different scanners, give each file a column called site. If some hold patients, leave those out. Or say that everyone is from one site.",
+            choices=["all"],
         )
-    return (
-        f"The column '{name}' is not used, but splits the people into {finding} If it is a "
+    return f"The column '{name}' is not used, but splits the people into {finding} " + how(
+        "If it is a "
         f"diagnosis, choose the controls with --where '{name}=VALUE'. If it is a scanner or a sex, "
         f"name it with --site or --sex. To adjust for it use --covariates, and to go on without it "
-        f"use --ignore '{name}' (where=, site=, sex=, covariates= and ignore= in Python)."
+        f"use --ignore '{name}' (where=, site=, sex=, covariates= and ignore= in Python).",
+        "where",
+        "site",
+        "sex",
+        "covariates",
+        "ignore",
+        columns=[name],
     )

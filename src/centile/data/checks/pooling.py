@@ -14,6 +14,7 @@ from centile.data.checks.residuals import Residuals
 from centile.data.dataset import Dataset
 from centile.data.selection import role_columns
 from centile.errors import listing
+from centile.messages import how
 from centile.parallel import slices
 from centile.terms.groups import Groups
 from centile.terms.variables import SEX
@@ -26,7 +27,9 @@ UNIT_RATIO = 30
 GROWN = 16
 LARGEST_COUNT = 300
 """Small whole numbers, such as holes in a surface, do differ several times over between sites."""
-_OVERRIDE = "If they are right as they are, use --no-guards (guards=False in Python)."
+_OVERRIDE = how(
+    "If they are right as they are, use --no-guards (guards=False in Python).", "guards"
+)
 
 
 def _parts(dataset: Dataset) -> Iterator[tuple[str, Labels]]:
@@ -44,8 +47,14 @@ def lacking_roles(dataset: Dataset) -> Iterator[str]:
         if len(lacking) and known.any() and not dataset.undated:
             yield (
                 f"Nobody in {listing(files.names[k] for k in lacking)} has a {role}, so they "
-                "could not be fitted with the others. Add it, as with `centile collect --set "
-                f"{role}=...`, or leave them out with --where '{column.header}!='."
+                "could not be fitted with the others. "
+                + how(
+                    "Add it, as with `centile collect --set "
+                    f"{role}=...`, or leave them out with --where '{column.header}!='.",
+                    "where",
+                    plain="Add it to the files, or leave them out.",
+                    choices=[f"{column.header}!="],
+                )
             )
 
 
@@ -63,8 +72,12 @@ def other_units(dataset: Dataset) -> Iterator[str]:
         if np.any(ages > NOT_YEARS) and np.any(ages < 100):
             yield (
                 f"The ages at {noun} {listing(compress(members, ages > NOT_YEARS))} are not in "
-                f"years, and the others' are. Convert them with `centile collect --age-unit`. "
-                f"{_OVERRIDE}"
+                "years, and the others' are. "
+                + how(
+                    "Convert them with `centile collect --age-unit`. ",
+                    plain="Change them to years in your file.",
+                )
+                + _OVERRIDE
             )
         names, sizes, found = (
             list(members),
@@ -79,8 +92,14 @@ def other_units(dataset: Dataset) -> Iterator[str]:
             more = f"; and at {len(each) - 4:,} more" * (len(each) > 4)
             yield (
                 f"Some values are far from the others': {'; '.join(each[:4])}{more}. They seem to "
-                "be in another unit, or to mean something else. Convert them, or go without them "
-                f"by --measures or --ignore. {_OVERRIDE}"
+                "be in another unit, or to mean something else. Convert them, or go without them"
+                + how(
+                    " by --measures or --ignore. ",
+                    "ignore",
+                    plain=".",
+                    columns=dict.fromkeys(name for odd in found.values() for name in odd),
+                )
+                + _OVERRIDE
             )
 
 
@@ -136,7 +155,12 @@ def opposite_sex_codes(residuals: Residuals) -> Iterator[str]:
             yield (
                 f"At {noun} {listing(odd)}, the sexes differ in the opposite way from {rest}, so "
                 f"the codes in '{whole.roles.get(SEX, SEX)}' seem to be reversed. Put each "
-                f"cohort's into words, as with `centile collect --sex-codes 0=F,1=M`. {_OVERRIDE}"
+                "cohort's into words"
+                + how(
+                    ", as with `centile collect --sex-codes 0=F,1=M`. ",
+                    plain=" in your file, such as F and M.",
+                )
+                + _OVERRIDE
             )
 
 
