@@ -28,3 +28,4 @@ from .errors import InputError as InputError
 from .io.writing import write as write
 from .notes import Note as Note
 from .version import __version__ as __version__
+from .web import app as app

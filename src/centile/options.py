@@ -678,6 +678,11 @@ class Power(Simulating, kw_only=False):
     output: Annotated[Output, "A figure to write: .png, .svg or .pdf."] = None
 
 
+class App(Options):
+    port: Annotated[int, "The port to listen on. With 0, any free one is taken."] = 0
+    browser: Annotated[bool, "Open the app in a browser."] = True
+
+
 class Demo(Options, kw_only=False):
     output: Annotated[PathLike, Form.OUTPUT, "The folder to write to."] = "centile-demo"
     seed: Seed = 0

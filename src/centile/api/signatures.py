@@ -77,7 +77,7 @@ def _public(kind: Any, leading: int | None, work: Callable[..., Any]) -> Any:
             except InputError as error:
                 error.notes = tuple(notes)
                 raise
-        if not isinstance(result, str):
+        if not isinstance(result, str | None):
             vars(result)[_notes_attribute(result)] = tuple(notes)
         return result
 

@@ -33,6 +33,12 @@ def _maps_beside(model: Path) -> Path:
     return model.with_name(f"{model.stem}-maps")
 
 
+@command(options.App)
+def app(**given: Any) -> None:
+    """Score people, build norms and explore charts in a browser, on this machine alone."""
+    centile.app(**given)
+
+
 @command(options.Demo)
 def demo(**given: Any) -> None:
     """Fit a synthetic cohort, score its patients, and write the reports."""

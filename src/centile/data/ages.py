@@ -135,9 +135,8 @@ def _of_single_visits(table: Table, header: str, ages: Array, visits: Labels) ->
             raise InputError(
                 f"'{name}' shows later visits. "
                 + how(
-                    f"If '{header}' is each visit's own age, use "
-                    f"--elapsed none. If it is the age at the first, use --elapsed {name} (elapsed= "
-                    "in Python).",
+                    f"If '{header}' is each visit's own age, use --elapsed none. If it is the age "
+                    f"at the first, use --elapsed {name} (elapsed= in Python).",
                     "elapsed",
                     plain=f"Is '{header}' the age at each visit, or at the first?",
                     columns=[name],

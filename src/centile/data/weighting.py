@@ -72,7 +72,7 @@ def suggest_related(table: Table, subjects: Subjects) -> None:
                         f"If people who share '{header}' are relatives, add --related '{header}' "
                         "(related= in Python). Without it they count as strangers.",
                         "related",
-                        plain=f"People who share '{header}' may be relatives, but count as strangers.",
+                        plain=f"People who share '{header}' count as strangers, not as relatives.",
                         columns=[header],
                     ),
                 )

@@ -123,7 +123,8 @@ def _message(name: str, cells: Labels, code: int, shift: float, measures: list[s
             "`centile collect --set site=NAME`. If some hold patients, leave those out. To pool "
             "them as they are, use --set site=all.",
             "set",
-            plain="If they are from different scanners, give each file a column called site. If some hold patients, leave those out. Or say that everyone is from one site.",
+            plain="If they are from different scanners, give each file a column called site. If "
+            "some hold patients, leave those out. Or say that everyone is from one site.",
             choices=["all"],
         )
     return f"The column '{name}' is not used, but splits the people into {finding} " + how(

@@ -1,0 +1,20 @@
+"""The app: pages in a browser, over the public functions. It holds no statistics."""
+
+from importlib.util import find_spec
+
+from centile.api.signatures import function
+from centile.errors import InputError
+from centile.options import App
+
+
+@function(App)
+def app(options: App) -> None:
+    """Score people, build norms and explore charts in a browser, on this machine alone.
+
+    It prints its address, and runs until it is stopped. People's data are then deleted.
+    """
+    if not (find_spec("flask") and find_spec("cheroot")):
+        raise InputError('The app needs two more packages. Add them: pip install "centile[app]"')
+    from centile.web.server import serve
+
+    serve(options.port, options.browser)

@@ -1,0 +1,71 @@
+"""Turn a form into options. Only those named here can be given, and none of them is a path."""
+
+from pathlib import Path
+
+import pandas as pd
+from werkzeug.datastructures import MultiDict
+
+import centile
+from centile.data.headers import ID
+from centile.errors import InputError, listing
+from centile.terms.variables import AGE, SEX, SITE
+from centile.web.cards import Card
+from centile.web.work import Answers, as_pattern
+
+Form = MultiDict[str, str]
+SINGLE = "id visit age age_unit sex site elapsed elapsed_unit decimal sheet new_sites related"
+SEVERAL = "where covariates ignore"
+
+
+def answers_in(form: Form, folder: Path) -> Answers:
+    """Ages and sexes that were typed for several people become one more table in the folder."""
+    answers: Answers = {name: form[name] for name in SINGLE.split() if form.get(name)}
+    for name in filter(form.__contains__, SEVERAL.split()):
+        answers[name] = list(filter(None, form.getlist(name)))
+    answers["ignore"] = list(map(as_pattern, answers.get("ignore", [])))
+    codes = zip(form.getlist("code"), form.getlist("means"), strict=False)
+    answers["sex_codes"] = ",".join(f"{code}={sex}" for code, sex in codes if sex)
+    if form.get("guards") == "off":
+        answers["guards"] = False
+    settings = {SITE: form.get("one_site", "").strip()}
+    ids = form.getlist("typed_id")
+    typed = {role: form.getlist(f"typed_{role}") for role in (AGE, SEX)}
+    typed = {role: cells for role, cells in typed.items() if any(cells) and len(cells) == len(ids)}
+    if len(ids) == 1:
+        settings |= {role: cells[0] for role, cells in typed.items()}
+    elif typed:
+        table = pd.DataFrame({form.get("id_column") or ID: ids} | typed)
+        centile.write(table, folder / f"typed-{'-and-'.join(typed)}.csv")
+    answers["set"] = [f"{role}={value}" for role, value in settings.items() if value]
+    return answers
+
+
+def write_person(form: dict[str, str], card: Card, file: Path) -> Answers:
+    """One typed person, as a table."""
+    values = {key: form[f"m:{key}"] for key in card.measures if form.get(f"m:{key}")}
+    covariates = {key: form[f"c:{key}"] for key in card.covariates if form.get(f"c:{key}")}
+    if not values:
+        raise InputError("Type at least one measure.")
+    for key, each in card.covariates.items():
+        needy = [card.measures[m].name for m in values if key in card.measures[m].covariates]
+        if needy and key not in covariates:
+            raise InputError(f"{each.name} is needed for: {listing(needy, 3, separator='; ')}.")
+    person = {ID: form.get(ID, "").strip() or "Person", AGE: form.get(AGE, "")}
+    person |= {SEX: form.get(SEX, "")} if card.sexes else {}
+    numbers = pd.to_numeric(pd.Series(values), errors="coerce").to_dict()
+    centile.write(pd.DataFrame([person | covariates | numbers]), file)
+    # The sex was chosen among the model's own, so even a bare code is in no doubt.
+    bare = [f"{code}={code}" for code in card.sexes if code not in ("F", "M")]
+    return {"sex_codes": ",".join(bare)}
+
+
+def chart_in(query: Form, card: Card) -> tuple[str, list[str]]:
+    """The measure to draw, and what to hold its covariates at."""
+    if (measure := query.get("measure", "")) not in card.measures:
+        measure = next((key for key in card.measures if "Hippo" in key), next(iter(card.measures)))
+    usual = {
+        key: f"{each.span[1]:.12g}" * (not each.levels) for key, each in card.covariates.items()
+    }
+    held = {key: query.get(f"c:{key}", usual[key]) for key in card.measures[measure].covariates}
+    held |= {SEX: query.get(SEX, "")} if card.sexes else {}
+    return measure, [f"{key}={value}" for key, value in held.items() if value]

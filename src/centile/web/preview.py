@@ -1,0 +1,126 @@
+"""The first rows of a table and what its columns hold, for the choices beside them."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pandas as pd
+
+import centile
+from centile.data.cells import holds_numbers, label, labels
+from centile.data.evidence import is_healthy
+from centile.data.headers import ID
+from centile.data.regions import region
+from centile.data.selection import select_table
+from centile.data.sexes import decoded
+from centile.data.table import Table
+from centile.errors import InputError
+from centile.options import Schema
+from centile.terms.variables import AGE, SEX, levels_of
+from centile.web.work import Work
+
+ROWS, MAX_COLUMNS, MAX_MEASURES, MAX_LEVELS, MAX_TYPED = 6, 300, 8, 12, 50
+
+
+class Column(NamedTuple):
+    cells: list[str]
+    is_measure: bool
+    levels: dict[str, int]
+    """How many rows have each value, if the values are few."""
+    healthy: list[str]
+    is_coded: bool
+    """Whether, as a column of sexes, it would need explaining."""
+
+
+class Sheet(NamedTuple):
+    name: str
+    rows: int
+    width: int
+    columns: dict[str, Column]
+
+
+@dataclass
+class Preview:
+    sheets: list[Sheet] = field(default_factory=list)
+    """One, unless the files could not be put together."""
+    roles: dict[str, str] = field(default_factory=dict)
+    diagnosis: str | None = None
+    head_size: str | None = None
+    lacking: list[str] = field(default_factory=list)
+    """Of age and sex, those that may be typed for each of `ids`."""
+    ids: list[str] = field(default_factory=list)
+    sexes: tuple[str, ...] = ("F", "M")
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return {name: each for sheet in self.sheets for name, each in sheet.columns.items()}
+
+
+def preview(work: Work, slot: str, about: list[str]) -> Preview:
+    """The columns that a question is `about` come first."""
+    answers, found = work.answers.get(slot, {}), Preview()
+
+    def given(names: str) -> dict[str, str]:
+        return {name: answers[name] for name in names.split() if answers.get(name)}
+
+    if slot != "cohort":
+        with suppress(InputError):
+            found.sexes = levels_of(work.model().submodels[0].variables, SEX) or found.sexes
+    try:
+        frame = centile.read(*work.files[slot], **given("id visit decimal sheet"))
+    except InputError:
+        for file in work.files[slot][:6]:
+            with suppress(InputError):
+                frame = centile.read(file, **given("decimal sheet"))
+                found.sheets.append(_sheet(file.partition("/")[2], frame, about))
+        return found
+    # The roles are wanted most when the guards refuse them, so those that are asked about rest.
+    for ignored in ([], [name for name in about if name in frame]):
+        with suppress(InputError):
+            schema = Schema(ignore=ignored, **given("id visit age sex site"))  # type: ignore[arg-type]
+            _add_roles(found, frame, schema)
+            break
+    first = [*about, *found.roles.values(), *filter(None, [found.diagnosis, found.head_size])]
+    found.sheets = [_sheet("", frame, first)]
+    return found
+
+
+def _add_roles(found: Preview, frame: pd.DataFrame, schema: Schema) -> None:
+    selection = select_table(Table(frame), schema, needs_age=False)
+    found.roles, found.diagnosis = dict(selection.roles), selection.diagnosis
+    found.head_size = selection.head_size.header if selection.head_size else None
+    ids = (
+        list(map(label, selection.table[found.roles[ID]][: MAX_TYPED + 1]))
+        if ID in found.roles
+        else []
+    )
+    if len(frame) == 1 or len({*ids}) == len(frame) <= MAX_TYPED:
+        found.ids = ids or ["This person"]
+        found.lacking = [role for role in (AGE, SEX) if role not in found.roles]
+
+
+def _sheet(name: str, frame: pd.DataFrame, first: list[str]) -> Sheet:
+    frame = frame.loc[:, ~frame.columns.duplicated()]
+    measures = {header for header in frame if region(header)}
+    others = [header for header in frame if header not in measures][:MAX_COLUMNS]
+    shown = [*first, *others, *[header for header in frame if header in measures][:MAX_MEASURES]]
+    columns = {h: _column(frame[h], h in measures) for h in dict.fromkeys(shown) if h in frame}
+    return Sheet(name, len(frame), frame.shape[1], columns)
+
+
+def _column(values: pd.Series, is_measure: bool) -> Column:
+    cells = [_text(value) for value in values[:ROWS]]
+    whole = not holds_numbers(values) or not (pd.to_numeric(values, errors="coerce") % 1 > 0).any()
+    if is_measure or not whole or values.nunique() > MAX_LEVELS:
+        return Column(cells, is_measure, {}, [], False)
+    found = labels(values)
+    levels = dict(zip(found.names, map(int, found.counts()), strict=True))
+    levels |= {"": int(blank)} if (blank := (found.codes < 0).sum()) else {}
+    coded = not {*decoded(found, {}).names} <= {"F", "M"}
+    return Column(cells, is_measure, levels, list(filter(is_healthy, found.names)), coded)
+
+
+def _text(value: object) -> str:
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    return f"{value:.7g}" if isinstance(value, float) else str(value)[:60]

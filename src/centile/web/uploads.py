@@ -1,0 +1,118 @@
+"""Keep dropped files, folders and zips inside one folder, and within the limits."""
+
+import re
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from centile.errors import InputError
+from centile.io import folders
+from centile.io.files import failing_as
+
+MAX_BYTES, MAX_FILES, MAX_DEPTH = 500 * 2**20, 20_000, 16
+LIMITS = {
+    "bytes": MAX_BYTES,
+    "files": MAX_FILES,
+    "words": f"{MAX_BYTES >> 20} MB and {MAX_FILES:,} files at a time",
+}
+WANTED = re.compile(
+    r"\.(stats|csv|tsv|txt|table|xlsx|parquet|json)(\.gz)?$|(^|/)(aseg|[lr]h\.aparc)[^/]*/[^/.]+$",
+    re.IGNORECASE,
+)
+"""What is taken from a folder, whose images may be gigabytes. The browser goes by it too."""
+LONE_SUBJECT = "subject"
+
+
+def receive(files: Iterable[tuple[str, IO[bytes]]], folder: Path) -> None:
+    """All of them or none. Each takes the place of an earlier one of its name."""
+    with failing_as("keep those files"), tempfile.TemporaryDirectory(dir=folder.parent) as staging:
+        batch = _Batch(Path(staging))
+        for name, stream in files:
+            path = _inside(name)
+            if path.suffix.lower() == ".zip" and len(path.parts) == 1:
+                batch.unzip(path, stream)
+            elif len(path.parts) == 1 or _is_wanted(path):
+                batch.add(path, stream)
+        if not batch.files:
+            raise InputError("There are no tables or stats files in that.")
+        _lift_tables(batch.folder)
+        folder.mkdir(exist_ok=True)
+        for entry in batch.folder.iterdir():
+            if entry.name == LONE_SUBJECT and entry.is_dir():  # Its files may come one by one.
+                shutil.copytree(entry, folder / entry.name, dirs_exist_ok=True)
+            else:
+                remove(folder / entry.name)
+                entry.rename(folder / entry.name)
+
+
+def remove(entry: Path) -> None:
+    if entry.is_dir():
+        shutil.rmtree(entry)
+    else:
+        entry.unlink(missing_ok=True)
+
+
+def _inside(name: str) -> PurePosixPath:
+    """A relative path that any system takes, and that cannot lead upwards."""
+    cleaned = re.sub(r'[\x00-\x1f\x7f<>:"|?*\ud800-\udfff]', "_", name)
+    parts = [part.strip() for part in re.split(r"[/\\]", cleaned) if part.strip(". ")]
+    if len(parts) > MAX_DEPTH:
+        raise InputError(f"The limit is {MAX_DEPTH} folders inside one another.")
+    return PurePosixPath(*parts or ["file"])
+
+
+def _is_wanted(path: PurePosixPath) -> bool:
+    hidden = any(part.startswith((".", "__MACOSX")) for part in path.parts)
+    return not hidden and bool(WANTED.search(str(path)))
+
+
+class _Batch:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.files, self.size = folder, 0, 0
+
+    def add(self, path: PurePosixPath, stream: IO[bytes]) -> None:
+        # A person's ID is the name of their folder, so loose stats files need one.
+        if path.parts[0] in folders.SUBJECT_PARTS or folders.STATS_FILES.fullmatch(str(path)):
+            path = PurePosixPath(LONE_SUBJECT, *["stats"] * (len(path.parts) == 1), path)
+        target = self.folder / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        self.files += 1
+        with target.open("wb") as file:
+            # What is written is counted, since a zip may lie about its sizes.
+            while self.size <= MAX_BYTES and (part := stream.read(2**20)):
+                self.size += file.write(part)
+        if self.size > MAX_BYTES or self.files > MAX_FILES:
+            raise InputError(f"That is too much, unpacked. The limit is {LIMITS['words']}.")
+
+    def unzip(self, path: PurePosixPath, stream: IO[bytes]) -> None:
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                members = {_inside(m.filename): m for m in archive.infolist() if not m.is_dir()}
+                names = list(filter(_is_wanted, members))
+                wrapped = len({name.parts[0] if name.parts[1:] else name for name in names}) == 1
+                for name in names:
+                    # Other methods of packing unpack each part whole, whatever its size.
+                    if members[name].compress_type > zipfile.ZIP_DEFLATED:
+                        raise NotImplementedError
+                    with archive.open(members[name]) as member:
+                        self.add(name if wrapped else _inside(path.stem) / name, member)
+        except (InputError, OSError):
+            raise
+        except Exception:  # Damage shows as an error of any of six kinds.
+            raise InputError(
+                f"{path} is damaged, needs a password, or is packed in an unusual way. Unpack it "
+                "yourself, and drop the folder here."
+            ) from None
+
+
+def _lift_tables(folder: Path) -> None:
+    """centile reads no table in a folder of subjects, so the ages there become a file beside it."""
+    for entry in [entry for entry in folder.iterdir() if entry.is_dir()]:
+        if (found := folders.search(entry)).subjects:
+            for file in list(entry.iterdir()):
+                table = folders.TABLE_FILES.fullmatch(file.name) and file not in found.bids
+                if table and not (folder / file.name).exists():
+                    file.rename(folder / file.name)
