@@ -8,7 +8,7 @@ import centile
 
 ROOT = Path(centile.__file__).parent
 LAYERS = """
-    families terms solver distributions data io methods model published analysis reports api cli
+    families terms solver distributions data io methods model published analysis reports api web cli
 """.split()
 ARRAYS_ONLY = {"families", "terms", "solver", "distributions", "methods"}
 MODULES = {
@@ -47,8 +47,17 @@ def test_imports_point_one_way():
         assert not imported & forbidden, module
 
 
-def test_only_the_command_line_calls_the_public_names():
-    assert {layer_of(module) for module in MODULES if "centile" in imports_of(module)} == {"cli"}
+def test_only_the_command_line_and_the_app_call_the_public_names():
+    callers = {layer_of(module) for module in MODULES if "centile" in imports_of(module)}
+    assert callers == {"cli", "web"}
+
+
+def test_the_app_is_beside_the_command_line_and_holds_no_statistics():
+    def used_by(layer):
+        return {layer_of(name) for m in MODULES if layer_of(m) == layer for name in imports_of(m)}
+
+    assert "web" not in used_by("cli")
+    assert not used_by("web") & {"numpy", "scipy", "analysis", "model", *ARRAYS_ONLY - {"terms"}}
 
 
 def test_fitting_and_scoring_never_go_back_to_the_table():

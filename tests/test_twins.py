@@ -723,6 +723,7 @@ def test_every_option_has_a_case(command, capsys):
     cases = [case for case in CASES if case.command == command]
     tested = {flag(name) for case in cases for name in case.tested}
     tested |= {"--output" for case in cases if "output" in case.options}
+    tested |= {"--port", "--no-browser"} if command == "app" else set()  # In test_app.py.
     tested |= {"--workers"} if command in WITH_WORKERS else set()
     assert options_of(command, capsys) == tested
 

@@ -147,7 +147,8 @@ def match_columns(submodel: Submodel, selection: Selection) -> dict[str, Column]
     for name, variable in submodel.variables.items():
         header = submodel.headers[name]
         if name not in ROLES and (name not in submodel.assumed or table.find(header)):
-            header = table.require(header, "a covariate of the model")
+            purpose = "a covariate of the model" + how("", "set", columns=[header])
+            header = table.require(header, purpose)
             columns[name] = Column(header, "factor" if isinstance(variable, Factor) else "number")
     return columns
 

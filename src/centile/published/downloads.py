@@ -92,6 +92,7 @@ class Download:
             f"Put them in {self.folder} and try again."
             + how(
                 " Or make a model file from a folder with "
-                f"all of the files: centile import FOLDER -o {self.name}.centile"
+                f"all of the files: centile import FOLDER -o {self.name}.centile",
+"model",
             )
         )

@@ -68,7 +68,8 @@ CORTEX = {"DK": "Desikan-Killiany", "DKT": "DKT", "pial": "pial", "Destrieux": "
 
 
 def card_of(model: "centile.Model") -> Card:
-    names, measures, covariates = plain_names(model.measures), {}, {}
+    names, measures = plain_names(model.measures), {}
+    covariates: dict[str, Covariate] = {}
     for each in model.submodels:
         needed = [name for name in each.variables if name not in (AGE, SEX, SITE, *each.assumed)]
         headers = [each.headers[name] for name in needed]

@@ -28,6 +28,7 @@ def answers_in(form: Form, folder: Path) -> Answers:
     if form.get("guards") == "off":
         answers["guards"] = False
     settings = {SITE: form.get("one_site", "").strip()}
+    absent = dict(zip(form.getlist("absent"), form.getlist("absent_value"), strict=False))
     ids = form.getlist("typed_id")
     typed = {role: form.getlist(f"typed_{role}") for role in (AGE, SEX)}
     typed = {role: cells for role, cells in typed.items() if any(cells) and len(cells) == len(ids)}
@@ -36,7 +37,8 @@ def answers_in(form: Form, folder: Path) -> Answers:
     elif typed:
         table = pd.DataFrame({form.get("id_column") or ID: ids} | typed)
         centile.write(table, folder / f"typed-{'-and-'.join(typed)}.csv")
-    answers["set"] = [f"{role}={value}" for role, value in settings.items() if value]
+    settings = {role: value for role, value in settings.items() if value} | absent
+    answers["set"] = [f"{column}={value}" for column, value in settings.items()]
     return answers
 
 
@@ -59,7 +61,7 @@ def write_person(form: dict[str, str], card: Card, file: Path) -> Answers:
     return {"sex_codes": ",".join(bare)}
 
 
-def chart_in(query: Form, card: Card) -> tuple[str, list[str]]:
+def chart_in(query: Form, card: Card) -> tuple[str, dict[str, str]]:
     """The measure to draw, and what to hold its covariates at."""
     if (measure := query.get("measure", "")) not in card.measures:
         measure = next((key for key in card.measures if "Hippo" in key), next(iter(card.measures)))
@@ -68,4 +70,4 @@ def chart_in(query: Form, card: Card) -> tuple[str, list[str]]:
     }
     held = {key: query.get(f"c:{key}", usual[key]) for key in card.measures[measure].covariates}
     held |= {SEX: query.get(SEX, "")} if card.sexes else {}
-    return measure, [f"{key}={value}" for key, value in held.items() if value]
+    return measure, {key: value for key, value in held.items() if value}

@@ -44,6 +44,8 @@ class Job:
     scored: str = "people"
     """The slot of those who are scored: people, or typed."""
     typed: dict[str, str] = field(default_factory=dict)
+    complaints: list[str] = field(default_factory=list)
+    """About the last form, for the next page to show."""
     runs: dict[str, Run] = field(default_factory=dict)
 
     @property

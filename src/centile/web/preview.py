@@ -25,6 +25,7 @@ ROWS, MAX_COLUMNS, MAX_MEASURES, MAX_LEVELS, MAX_TYPED = 6, 300, 8, 12, 50
 class Column(NamedTuple):
     cells: list[str]
     is_measure: bool
+    is_number: bool
     levels: dict[str, int]
     """How many rows have each value, if the values are few."""
     healthy: list[str]
@@ -46,6 +47,7 @@ class Preview:
     roles: dict[str, str] = field(default_factory=dict)
     diagnosis: str | None = None
     head_size: str | None = None
+    usual_covariates: list[str] = field(default_factory=list)
     lacking: list[str] = field(default_factory=list)
     """Of age and sex, those that may be typed for each of `ids`."""
     ids: list[str] = field(default_factory=list)
@@ -88,7 +90,10 @@ def preview(work: Work, slot: str, about: list[str]) -> Preview:
 def _add_roles(found: Preview, frame: pd.DataFrame, schema: Schema) -> None:
     selection = select_table(Table(frame), schema, needs_age=False)
     found.roles, found.diagnosis = dict(selection.roles), selection.diagnosis
-    found.head_size = selection.head_size.header if selection.head_size else None
+    if size := selection.head_size:
+        # Those with no head size would be left out of the fit.
+        complete = size.kind == "number" and selection.table[size.header].notna().mean() >= 0.95
+        found.head_size, found.usual_covariates = size.header, [size.header] * bool(complete)
     ids = (
         list(map(label, selection.table[found.roles[ID]][: MAX_TYPED + 1]))
         if ID in found.roles
@@ -110,14 +115,16 @@ def _sheet(name: str, frame: pd.DataFrame, first: list[str]) -> Sheet:
 
 def _column(values: pd.Series, is_measure: bool) -> Column:
     cells = [_text(value) for value in values[:ROWS]]
-    whole = not holds_numbers(values) or not (pd.to_numeric(values, errors="coerce") % 1 > 0).any()
+    is_number = holds_numbers(values)
+    whole = not is_number or not (pd.to_numeric(values, errors="coerce") % 1 > 0).any()
     if is_measure or not whole or values.nunique() > MAX_LEVELS:
-        return Column(cells, is_measure, {}, [], False)
+        return Column(cells, is_measure, is_number, {}, [], False)
     found = labels(values)
     levels = dict(zip(found.names, map(int, found.counts()), strict=True))
     levels |= {"": int(blank)} if (blank := (found.codes < 0).sum()) else {}
     coded = not {*decoded(found, {}).names} <= {"F", "M"}
-    return Column(cells, is_measure, levels, list(filter(is_healthy, found.names)), coded)
+    healthy = list(filter(is_healthy, found.names))
+    return Column(cells, is_measure, is_number, levels, healthy, coded)
 
 
 def _text(value: object) -> str:

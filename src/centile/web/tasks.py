@@ -147,13 +147,14 @@ def evaluate(work: Work) -> Page:
     }
 
 
-def chart(work: Work, measure: str, at: list[str]) -> Page:
-    options = {"measures": as_pattern(measure), "at": at, "output": "curves.csv"}
+def chart(work: Work, measure: str, at: dict[str, str]) -> Page:
+    held = [f"{key}={value}" for key, value in at.items()]
+    options = {"measures": as_pattern(measure), "at": held, "output": "curves.csv"}
     line = command(["curves", work.norms], options | {"figure": "chart.png"})
     return {"png": _png(work.model().plot(measure, at=at)), "command": line}
 
 
-def curves(work: Work, measure: str, at: list[str]) -> bytes:
+def curves(work: Work, measure: str, at: dict[str, str]) -> bytes:
     work.model().curves(measures=[measure], at=at, output=(table := io.BytesIO()))
     return table.getvalue()
 
@@ -161,11 +162,11 @@ def curves(work: Work, measure: str, at: list[str]) -> bytes:
 def example_people(work: Work) -> None:
     """Synthetic people, drawn from the norms. Three have lost tissue."""
     people = centile.load("open").sample(200, seed=1).drop(columns=SITE).dropna()[:12]
-    people = people.filter(regex=r"^(?!LI\(|[lr]h_(G|S|Lat|Pole)_)").reset_index(drop=True)
+    people = people.filter(regex=r"^(?!LI\(|[lr]h_(G|S|Lat|Pole)_|.*Vol)").reset_index(drop=True)
     people["id"] = [f"synthetic-{k:02}" for k in people.index + 1]
     people.loc[1, "Left-Hippocampus"] *= 0.6
     people.loc[4, ["Left-Thalamus", "Right-Thalamus"]] *= 0.65
-    people.loc[8, people.filter(regex="^rh_.*temporal_thickness").columns] *= 0.78
+    people.loc[8, people.filter(regex="^rh_.*temporal_thickness").columns] *= 0.7
     centile.write(people.round({AGE: 1}).round(3), "people/synthetic-people.csv")
 
 

@@ -58,7 +58,8 @@ def need_job() -> None:
 @pages.app_template_global()
 def to(view: str, job: Job | None = None, **values: Any) -> str:
     job = job or g.get("job")
-    return url_for(f"pages.{view}", **values, **({"job": job.id} if job else {}))
+    values |= {"job": job.id} if job else {}
+    return url_for(f"pages.{view}", **values)
 
 
 def go(view: str, job: Job | None = None, **values: Any) -> Reply:
@@ -124,9 +125,9 @@ def delete(job: Job) -> Reply:
 
 
 @pages.get("/<job>/")
-def choose(job: Job, problem: str = "") -> Reply:
+def choose(job: Job) -> Reply:
     ready = job.ask(tasks.ready_norms) if job.kind != "build" else []
-    return render("choose.html", job=job, ready=ready, problem=problem), 400 if problem else 200
+    return render("choose.html", job=job, ready=ready)
 
 
 @pages.post("/<job>/norms")
@@ -174,14 +175,19 @@ def start(job: Job, step: str) -> Reply:
             file = job.folder / "typed" / "person.csv"
             job.answers["typed"] = forms.write_person(job.typed, card, file)
         except InputError as error:
-            return render("type.html", job=job, result=card, problem=error), 400
+            return back(job, str(error), "show", step="type")
     if (slot := form.get("slot", "")) in job.work().files:
         job.answers[slot] = forms.answers_in(form, job.folder / slot)
     if job.kind != "build" and job.norms == SAVED and not job.files("norms"):
-        return choose(job, "Add your file of norms, or choose ready ones.")
+        return back(job, "Add your file of norms, or choose ready ones.", "choose")
     if step not in ("type", "charts") and not next(iter(job.work().files.values())):
-        return choose(job, "Add some files first, or try the example.")
+        return back(job, "Add some files first, or try the example.", "choose")
     return begin(job, step)
+
+
+def back(job: Job, complaint: str, view: str, **values: Any) -> Reply:
+    job.complaints.append(complaint)
+    return go(view, **values)
 
 
 def begin(job: Job, step: str) -> Reply:
