@@ -1,7 +1,6 @@
 import html
 import io
 import re
-import shutil
 import sys
 
 import numpy as np
@@ -51,20 +50,6 @@ def folder(people, model, tmp_path_factory):
     for name, result in results.items():
         result.page().save(folder / f"{name}.html")
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    path = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    if path is None:
-        pytest.skip("Chromium is not installed")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=path)
-        yield browser
-        browser.close()
 
 
 @pytest.mark.parametrize("name", PAGES)

@@ -178,9 +178,12 @@ def select_table(
         table, roles = table.changed(pd.DataFrame({AGE: ages})), roles | {AGE: AGE}
     if needs_age and AGE not in roles:
         raise InputError(
-            f"The table has no age column; it has {listing(table.names)}. "
+            "The table has no age column"
             + how(
-                "Name the column with --age (age= in Python), or add the file that has it.", "age"
+                f"; it has {listing(table.names)}. Name the column with --age (age= in Python), "
+                "add the file that has it, or give one age, as in --set age=28.",
+                "age",
+                plain=", or none that centile knows as one.",
             )
         )
     schema, header = Schema.of(schema), roles.get(AGE)

@@ -93,6 +93,6 @@ class Download:
             + how(
                 " Or make a model file from a folder with "
                 f"all of the files: centile import FOLDER -o {self.name}.centile",
-"model",
+                "model",
             )
         )

@@ -1,0 +1,342 @@
+"""The app, through Flask's test client and through a browser. One app serves all of these tests."""
+
+import html
+import http.client
+import io
+import os
+import re
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import webbrowser
+import zipfile
+from urllib.parse import urlsplit
+
+import pandas as pd
+import pytest
+
+import centile
+from centile.cli import main
+from centile.web import pool, server
+
+MARKUP = "<img src=x onerror=alert(1)>"
+FLAG = re.compile(r"(?<![\w-])--[a-z]|`|in Python|centile (fit|score|adapt|collect|import|info)")
+NAMES = ["Left-Hippocampus", "Right-Hippocampus", "Left-Thalamus"]
+
+
+@pytest.fixture(scope="module")
+def served():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pool, "WARM", 1)
+        with server.running() as (address, app):
+            yield address, app
+
+
+@pytest.fixture(scope="module")
+def study():
+    table = centile.synthetic_cohort(300, 3, NAMES, patients=12)
+    return table.assign(sex=table["sex"].map({"M": 1, "F": 2}))
+
+
+@pytest.fixture(scope="module")
+def young():
+    people = centile.load("open").sample(60, seed=2).dropna()[:14]
+    return people[["id", "age", "sex", "eTIV", *NAMES]].round(1).reset_index(drop=True)
+
+
+class Job:
+    """A visit to one job. Every page that it opens is checked for flags and for markup."""
+
+    def __init__(self, served, kind, **slots):
+        address, self.app = served
+        self.client, self.base = self.app.test_client(), address.partition("/?")[0]
+        self.client.get(address)
+        self.path = self.client.get(f"/new/{kind}", base_url=self.base).location
+        for slot, files in slots.items():
+            given = [(io.BytesIO(as_bytes(content)), name) for name, content in files.items()]
+            assert self.open(f"files/{slot}", {"files": given}).status_code == 200
+
+    def open(self, page, form=None, **more):
+        more |= {"method": "GET" if form is None else "POST", "data": form, "base_url": self.base}
+        return self.client.open(self.path + page, buffered=True, **more)
+
+    def page(self, step, **form):
+        response = self.open(step, form or None, follow_redirects=True)
+        while "<title>Working" in response.text:
+            self.open(f"{step}/progress")
+            response = self.open(step)
+        self.text = response.text
+        assert response.status_code == 200
+        assert MARKUP not in self.text
+        assert not FLAG.search(re.sub(r"<pre>.*?</pre>", "", self.text, flags=re.DOTALL))
+        return html.unescape(re.search("<h1>(.*?)</h1>", self.text)[1])
+
+    def reproduce(self, folder, monkeypatch):
+        zipfile.ZipFile(io.BytesIO(self.open("inputs.zip").data)).extractall(folder)
+        monkeypatch.chdir(folder)
+        commands = html.unescape(re.search("<pre>(centile.*?)</pre>", self.text, re.DOTALL)[1])
+        for line in commands.splitlines():
+            assert "evaluate" in line or main(shlex.split(line)[1:]) == 0
+
+
+def as_bytes(content):
+    return content if isinstance(content, bytes) else content.to_csv(index=False).encode()
+
+
+def test_the_scores_are_the_command_lines(served, young, tmp_path, monkeypatch):
+    table = young.assign(sex=young["sex"].map({"M": 1, "F": 2}), age=young["age"] * 12)
+    table = table.rename(columns={"age": "-it's $t"}).assign(note=MARKUP)
+    table.loc[:1, "id"] = ["=1+1", MARKUP]
+    name = "-a $(b) 'c'.csv"
+    job = Job(served, "score", people={name: table[:6]}, controls={"c.csv": young[6:]})
+    assert job.page("scores", scored="people") == "Where are the ages?"
+    answers = {"slot": "people", "age": "-it's $t"}
+    assert job.page("scores", **answers) == "What unit are the ages in?"
+    answers["age_unit"] = "months"
+    assert job.page("scores", **answers) == "What do the sex codes mean?"
+    assert "6 scans" in job.page("scores", **answers, code=["1", "2"], means=["M", "F"])
+    job.reproduce(tmp_path, monkeypatch)
+    for file in ("scores.csv", "findings.csv"):
+        assert job.open(f"download/{file}").data == (tmp_path / file).read_bytes()
+    scores = pd.read_csv(tmp_path / "scores.csv")
+    assert (set(scores["site_adjustment"]), scores["id"][0]) == ({"adapted"}, "'=1+1")
+    assert job.page("people/1").startswith("Report")
+    report = job.open("people/1/report").text
+    assert html.escape(MARKUP) in report
+    assert not FLAG.search(re.sub(r"<(pre|style|script)>.*?</\1>", "", report, flags=re.DOTALL))
+    assert job.page("reports", go=1) == "6 reports are ready"
+    assert len(zipfile.ZipFile(io.BytesIO(job.open("download/reports.zip").data)).namelist()) == 6
+
+
+def test_the_norms_and_charts_are_the_command_lines(served, study, tmp_path, monkeypatch):
+    job = Job(served, "build", cohort={"study.csv": study.rename(columns={"diagnosis": "dx"})})
+    assert job.page("check", go=1) == "Is this right?"
+    assert job.page("model", slot="cohort") == "Who should be taken?"
+    answers = {"where": "dx=control", "covariates": "icv", "code": ["1", "2"], "means": ["M", "F"]}
+    assert job.page("model", slot="cohort", **answers) == "Your norms are ready"
+    job.reproduce(tmp_path, monkeypatch)
+    ours = centile.load(io.BytesIO(job.open("download/norms.centile").data))
+    pd.testing.assert_frame_equal(ours.curves(), centile.load("norms.centile").curves())
+    assert ours.people == 300
+
+    job.path = job.open("use/explore", {}).location.removesuffix("charts")
+    query = "?measure=Left-Thalamus&sex=F&c:icv=1400000"
+    job.page("charts" + query)
+    job.reproduce(tmp_path, monkeypatch)
+    assert job.open("charts/curves.csv" + query).data == (tmp_path / "curves.csv").read_bytes()
+
+
+def test_other_units_and_a_missing_head_size_are_questions(served, young):
+    table = young.drop(columns="eTIV").assign(lh_insula_thickness=3000)
+    job = Job(served, "score", people={"a.csv": table})
+    assert job.page("scores", scored="people") == "A column is missing"
+    answers = {"slot": "people", "absent": "eTIV", "absent_value": ""}
+    job.page("scores", **answers)
+    assert "cannot be real" in job.text or "The values are right as they are" in job.text
+    assert job.page("scores", **answers, guards="off") == "Findings in 14 of 14 scans"
+
+
+def test_ages_can_be_typed_for_a_few_people(served, young):
+    job = Job(served, "score", people={"a.csv": young[:2].drop(columns=["age", "sex"])})
+    assert job.page("scores", scored="people") == "Where are the ages?"
+    typed = {"typed_id": list(young["id"][:2]), "typed_age": ["25", "90"], "typed_sex": ["F", "M"]}
+    assert job.page("scores", slot="people", id_column="id", **typed).endswith(" 1 scan")
+    assert "1 scan had no score" in job.text
+
+
+def test_new_files_forget_the_answers_about_the_old_ones(served, young):
+    coded = young.assign(sex=young["sex"].map({"M": 1, "F": 2}))
+    job = Job(served, "score", people={"a.csv": coded})
+    assert "14 scans" in job.page("scores", slot="people", code=["1", "2"], means=["M", "F"])
+    job.open("files/people", {"files": (io.BytesIO(as_bytes(coded)), "a.csv")})
+    assert job.open("download/scores.csv").status_code == 303
+    assert job.page("scores", scored="people") == "What do the sex codes mean?"
+
+
+def test_a_download_is_announced_and_its_failure_explained(served, young):
+    job = Job(served, "score", people={"a.csv": young})
+    job.page("")
+    assert job.text.count("Downloaded from GitHub") == 2
+    assert job.page("scores", norms="pcn") == "The norms could not be downloaded"
+    assert os.environ["CENTILE_CACHE"] in job.text
+
+
+def test_no_form_or_table_names_a_path_to_read(served, young, tmp_path):
+    centile.write(young, secret := tmp_path / "secret.csv")
+    job = Job(served, "score", people={"a.csv": young[:3].assign(image=str(secret))})
+    hostile = {"images": "image", "output": str(tmp_path / "out.csv"), "norms": str(secret)}
+    assert job.page("scores", slot="people", **hostile).endswith(" 3 scans")
+    assert list(tmp_path.iterdir()) == [secret]
+    assert job.open("files/people", {"remove": "../scores.csv"}).status_code == 200
+    assert job.open("download/..%2f..%2fsecret.csv").status_code == 404
+
+
+def test_only_this_browser_gets_in(served):
+    job, (address, app) = Job(served, "score"), served
+    stranger = app.test_client()
+    for page in ("/", "/?token=wrong", "/?token=é", "/static/app.css", job.path):
+        assert stranger.get(page, base_url=job.base).status_code == 403
+    assert stranger.get(address, headers={"Host": "other.test"}).status_code == 403
+    for header in ({"Origin": "http://127.0.0.1:1"}, {"Sec-Fetch-Site": "same-site"}):
+        assert job.open("delete", {}, headers=header).status_code == 403
+    headers = stranger.get(address).headers
+    assert {"HttpOnly", "SameSite=Strict"} <= set(headers["Set-Cookie"].split("; "))
+    assert headers["Cache-Control"] == "no-store"
+    assert "default-src 'none'" in headers["Content-Security-Policy"]
+    assert "unsafe" not in headers["Content-Security-Policy"]
+
+
+def test_an_upload_over_the_limit_is_refused(served, monkeypatch):
+    job = Job(served, "build")
+    monkeypatch.setitem(job.app.config, "MAX_CONTENT_LENGTH", 1000)
+    response = job.open("files/cohort", {"files": (io.BytesIO(bytes(2000)), "a.csv")})
+    assert (response.status_code, "500 MB" in response.text) == (413, True)
+
+
+@pytest.fixture
+def tab(browser, served):
+    tab, faults = browser.new_page(viewport={"width": 1280, "height": 720}), []
+    base = served[0].partition("/?")[0]
+    tab.set_default_timeout(120_000)
+    tab.on("request", lambda each: each.url.startswith((base, "data:")) or faults.append(each.url))
+    tab.on("console", lambda message: faults.append(message.text))
+    tab.on("pageerror", faults.append)
+    tab.goto(served[0])
+    yield tab
+    assert not faults
+    tab.close()
+
+
+def press(tab, name):
+    """By keyboard."""
+    tab.locator("main :is(a, button)", has_text=name).first.press("Enter")
+
+
+def drop(tab, slot, table, name="table.csv"):
+    file = {"name": name, "mimeType": "text/csv", "buffer": as_bytes(table)}
+    tab.locator(f"[data-upload$={slot}] input").first.set_input_files(file)
+    tab.get_by_role("button", name="Remove").wait_for()
+
+
+def test_scoring_in_a_browser(tab, young):
+    table = young.assign(sex=young["sex"].map({"M": 1, "F": 2}))
+    table.loc[5, ["id", "Left-Hippocampus"]] = [MARKUP, 2000]
+    press(tab, "Score people")
+    drop(tab, "people", table, f"{MARKUP}.csv")
+    press(tab, "Score these people")
+    for code, sex in enumerate("MF"):
+        tab.locator("[name=means]:visible").nth(code).select_option(sex)
+    press(tab, "Continue")
+    shown = tab.locator("#people tbody tr:visible th")
+    assert shown.first.inner_text() == MARKUP
+    press(tab, "Age")
+    assert shown.all_inner_texts() == list(table.sort_values("age", kind="stable")["id"])
+    tab.get_by_role("searchbox").fill("left hippo")
+    assert shown.all_inner_texts() == [MARKUP]
+    press(tab, "onerror")
+    assert "Left hippocampus" in tab.frame_locator("iframe").locator(".verdict").inner_text()
+    tab.go_back()
+    tab.reload()
+    assert shown.count() == len(table)
+
+
+def test_typing_one_person_in_a_browser(tab):
+    press(tab, "Score people")
+    press(tab, "Type in")
+    tab.get_by_label("Age in years").fill("28")
+    tab.get_by_label("Female").check()
+    tab.get_by_label("Left hippocampus").fill("2500")
+    press(tab, "Score this person")
+    assert "Head size" in tab.locator(".problem:visible").inner_text()
+    tab.get_by_label("Head size").fill("1500000")
+    press(tab, "Score this person")
+    assert "Unusually small" in tab.frame_locator("iframe").locator(".verdict").inner_text()
+
+
+def test_building_and_exploring_in_a_browser(tab, study):
+    press(tab, "Build norms")
+    drop(tab, "cohort", study)
+    press(tab, "Look at the data")
+    assert tab.get_by_label("control (300)").is_checked()
+    assert not tab.get_by_label("patient (12)").is_checked()
+    for code, sex in enumerate("MF"):
+        tab.locator("[name=means]:visible").nth(code).select_option(sex)
+    press(tab, "Build the norms")
+    assert "3 measures" in tab.locator(".verdict").inner_text()
+    press(tab, "Explore their charts")
+    tab.locator("[data-measure=Left-Thalamus]").first.dispatch_event("click")
+    tab.get_by_label("Female").check()
+    tab.get_by_role("slider").press("End")
+    size = tab.get_by_role("slider").input_value()
+    wanted = f"Left-Thalamus --at icv={size} --at sex=F"
+    tab.locator("#chart pre", has_text=wanted).wait_for(state="attached")
+    tab.reload()
+    assert wanted in tab.locator("#chart pre").text_content()
+
+
+def test_cancelling_ends_the_process(served, young):
+    many = young.sample(3000, replace=True, random_state=0).assign(id=range(3000))
+    job = Job(served, "score", people={"a.csv": many})
+    job.page("scores", scored="people")
+    job.open("reports", {})
+    run = job.app.extensions["desk"].jobs[job.path.strip("/")].runs["reports"]
+    process = run.worker.process
+    assert process.poll() is None
+    assert job.open("reports/cancel", {}, follow_redirects=True).request.path.endswith("/scores")
+    assert process.poll() is not None
+
+
+def request(address, method="GET", path="/"):
+    parts = urlsplit(address)
+    connection = http.client.HTTPConnection(parts.netloc, timeout=60)
+    connection.request(method, f"{path}?{parts.query}")
+    with connection.getresponse() as response:
+        return response.status
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="It sends a signal")
+def test_the_command_deletes_everything_when_it_is_told_to_stop(tmp_path):
+    words = [
+        sys.executable,
+        "-m",
+        "centile",
+        "app",
+        "--no-browser",
+        "--port",
+        str(port := free_port()),
+    ]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=environment) as process:
+        try:
+            address = process.stdout.readline().strip()
+            assert address.startswith(f"http://127.0.0.1:{port}/?token=")
+            assert request(address, path="/new/score") == 303
+            assert list(tmp_path.glob("centile-app-*/*"))
+        finally:
+            process.send_signal(signal.SIGTERM)
+    assert (process.returncode, list(tmp_path.iterdir())) == (0, [])
+
+
+def test_the_function_opens_a_browser_and_ends_at_the_stop_button(monkeypatch, capsys):
+    opened, port = [], free_port()
+    monkeypatch.setattr(pool, "WARM", 0)
+    monkeypatch.setattr(webbrowser, "open", lambda to: opened.append(request(to, "POST", "/stop")))
+    (thread := threading.Thread(target=centile.app, kwargs={"port": port}, daemon=True)).start()
+    thread.join(60)
+    assert (thread.is_alive(), opened) == (False, [200])
+    assert f":{port}/?token=" in capsys.readouterr().out
+
+
+def test_a_taken_port_and_a_missing_extra_say_what_to_do(served, monkeypatch, capsys):
+    assert main(["app", "--port", str(urlsplit(served[0]).port)]) == 2
+    monkeypatch.setitem(sys.modules, "flask", None)
+    assert main(["app"]) == 2
+    assert re.search(r"is taken.*pip install .centile\[app\]", capsys.readouterr().err, re.DOTALL)
