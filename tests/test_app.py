@@ -111,32 +111,35 @@ def test_the_scores_are_the_command_lines(served, young, tmp_path, monkeypatch):
     assert len(zipfile.ZipFile(io.BytesIO(job.open("download/reports.zip").data)).namelist()) == 6
 
 
-def test_the_norms_and_charts_are_the_command_lines(served, study, tmp_path, monkeypatch):
-    job = Job(served, "build", cohort={"study.csv": study.rename(columns={"diagnosis": "dx"})})
-    assert job.page("check", go=1) == "Is this right?"
+def test_patients_in_a_study_are_a_question(served, study):
+    job = Job(served, "build", cohort={"study.csv": study})
     assert job.page("model", slot="cohort") == "Who should be taken?"
-    answers = {"where": "dx=control", "covariates": "icv", "code": ["1", "2"], "means": ["M", "F"]}
-    assert job.page("model", slot="cohort", **answers) == "Your norms are ready"
-    job.reproduce(tmp_path, monkeypatch)
-    ours = centile.load(io.BytesIO(job.open("download/norms.centile").data))
-    pd.testing.assert_frame_equal(ours.curves(), centile.load("norms.centile").curves())
-    assert ours.people == 300
-
-    job.path = job.open("use/explore", {}).location.removesuffix("charts")
-    query = "?measure=Left-Thalamus&sex=F&c:icv=1400000"
-    job.page("charts" + query)
-    job.reproduce(tmp_path, monkeypatch)
-    assert job.open("charts/curves.csv" + query).data == (tmp_path / "curves.csv").read_bytes()
+    assert 'value="diagnosis=control" checked' in job.text
 
 
-def test_other_units_and_a_missing_head_size_are_questions(served, young):
-    table = young.drop(columns="eTIV").assign(lh_insula_thickness=3000)
+def test_a_person_who_is_partly_covered_is_not_cleared(served, young):
+    table = young[:2].assign(age=[25, 40], lh_insula_thickness=3.1)
     job = Job(served, "score", people={"a.csv": table})
+    job.page("scores", scored="people")
+    assert (job.text.count("Partly scored"), job.text.count(">No finding<")) == (1, 1)
+
+
+def test_other_units_are_a_question(served, young):
+    table = young[["id", "age", "sex"]].assign(lh_insula_thickness=3000)
+    job = Job(served, "score", people={"a.csv": table})
+    assert job.page("scores", scored="people") == "Are these values right?"
+    assert job.page("scores", slot="people", guards="off").startswith("Findings in")
+
+
+def test_what_saved_norms_need_is_asked_for(served, cohort):
+    centile.fit(cohort, method="ols", covariates="icv").save(model := io.BytesIO())
+    person = cohort[:1].drop(columns=["icv", "site"])
+    job = Job(served, "score", norms={"m": model.getvalue()}, people={"a.csv": person})
     assert job.page("scores", scored="people") == "A column is missing"
-    answers = {"slot": "people", "absent": "eTIV", "absent_value": ""}
-    job.page("scores", **answers)
-    assert "cannot be real" in job.text or "The values are right as they are" in job.text
-    assert job.page("scores", **answers, guards="off") == "Findings in 14 of 14 scans"
+    answers = {"slot": "people", "absent": "icv", "absent_value": "1500000"}
+    assert job.page("scores", **answers) == "Which scanner were they on?"
+    assert 'value="1500000"' in job.text
+    assert job.page("scores", **answers, one_site="site01") == "The result"
 
 
 def test_ages_can_be_typed_for_a_few_people(served, young):
@@ -256,16 +259,26 @@ def test_typing_one_person_in_a_browser(tab):
     assert "Unusually small" in tab.frame_locator("iframe").locator(".verdict").inner_text()
 
 
-def test_building_and_exploring_in_a_browser(tab, study):
+def test_norms_and_charts_from_a_browser_are_the_command_lines(
+    tab, served, study, tmp_path, monkeypatch
+):
     press(tab, "Build norms")
     drop(tab, "cohort", study)
     press(tab, "Look at the data")
-    assert tab.get_by_label("control (300)").is_checked()
-    assert not tab.get_by_label("patient (12)").is_checked()
+    assert tab.get_by_role("checkbox", name="control (300)").is_checked()
+    assert not tab.get_by_role("checkbox", name="patient (12)").is_checked()
     for code, sex in enumerate("MF"):
         tab.locator("[name=means]:visible").nth(code).select_option(sex)
     press(tab, "Build the norms")
     assert "3 measures" in tab.locator(".verdict").inner_text()
+    job = Job(served, "build")
+    job.path = urlsplit(tab.url).path.removesuffix("model")
+    job.page("model")
+    job.reproduce(tmp_path, monkeypatch)
+    ours = centile.load(io.BytesIO(job.open("download/norms.centile").data))
+    pd.testing.assert_frame_equal(ours.curves(), centile.load("norms.centile").curves())
+    assert ours.people == 300
+
     press(tab, "Explore their charts")
     tab.locator("[data-measure=Left-Thalamus]").first.dispatch_event("click")
     tab.get_by_label("Female").check()
@@ -275,18 +288,10 @@ def test_building_and_exploring_in_a_browser(tab, study):
     tab.locator("#chart pre", has_text=wanted).wait_for(state="attached")
     tab.reload()
     assert wanted in tab.locator("#chart pre").text_content()
-
-
-def test_cancelling_ends_the_process(served, young):
-    many = young.sample(3000, replace=True, random_state=0).assign(id=range(3000))
-    job = Job(served, "score", people={"a.csv": many})
-    job.page("scores", scored="people")
-    job.open("reports", {})
-    run = job.app.extensions["desk"].jobs[job.path.strip("/")].runs["reports"]
-    process = run.worker.process
-    assert process.poll() is None
-    assert job.open("reports/cancel", {}, follow_redirects=True).request.path.endswith("/scores")
-    assert process.poll() is not None
+    job.path, query = tab.url.removeprefix(job.base).split("charts")
+    job.page("charts" + query)
+    job.reproduce(tmp_path, monkeypatch)
+    assert job.open("charts/curves.csv" + query).data == (tmp_path / "curves.csv").read_bytes()
 
 
 def request(address, method="GET", path="/"):
@@ -340,3 +345,15 @@ def test_a_taken_port_and_a_missing_extra_say_what_to_do(served, monkeypatch, ca
     monkeypatch.setitem(sys.modules, "flask", None)
     assert main(["app"]) == 2
     assert re.search(r"is taken.*pip install .centile\[app\]", capsys.readouterr().err, re.DOTALL)
+
+
+def test_cancelling_ends_the_process(served, young):
+    many = young.sample(300, replace=True, random_state=0).assign(id=range(300))
+    job = Job(served, "score", people={"a.csv": many})
+    job.page("scores", scored="people")
+    job.open("reports", {})
+    run = job.app.extensions["desk"].jobs[job.path.strip("/")].runs["reports"]
+    process = run.worker.process
+    assert process.poll() is None
+    assert job.open("reports/cancel", {}, follow_redirects=True).request.path.endswith("/scores")
+    assert process.poll() is not None

@@ -1,5 +1,6 @@
 """The first rows of a table and what its columns hold, for the choices beside them."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -58,8 +59,8 @@ class Preview:
         return {name: each for sheet in self.sheets for name, each in sheet.columns.items()}
 
 
-def preview(work: Work, slot: str, about: list[str]) -> Preview:
-    """The columns that a question is `about` come first."""
+def preview(work: Work, slot: str, about: list[str], sheets: Sequence[str] = ()) -> Preview:
+    """The columns that a question is `about` come first. It may offer a workbook's `sheets`."""
     answers, found = work.answers.get(slot, {}), Preview()
 
     def given(names: str) -> dict[str, str]:
@@ -72,9 +73,12 @@ def preview(work: Work, slot: str, about: list[str]) -> Preview:
         frame = centile.read(*work.files[slot], **given("id visit decimal sheet"))
     except InputError:
         for file in work.files[slot][:6]:
-            with suppress(InputError):
-                frame = centile.read(file, **given("decimal sheet"))
-                found.sheets.append(_sheet(file.partition("/")[2], frame, about))
+            offered = sheets[:6] if file.lower().endswith((".xlsx", ".xls")) else ()
+            for sheet in offered or [answers.get("sheet")]:
+                with suppress(InputError):
+                    frame = centile.read(file, sheet=sheet, **given("decimal"))
+                    name = sheet if offered and sheet else file.partition("/")[2]
+                    found.sheets.append(_sheet(name, frame, about))
         return found
     # The roles are wanted most when the guards refuse them, so those that are asked about rest.
     for ignored in ([], [name for name in about if name in frame]):

@@ -16,7 +16,7 @@ from centile.io.files import file_names
 from centile.messages import parts_of
 from centile.reports.check import draw_ages
 from centile.reports.figures import Figure
-from centile.reports.person import NO_SCORE
+from centile.reports.person import NO_SCORE, UNCOVERED
 from centile.terms.variables import AGE, SEX, SITE
 from centile.web.cards import Card, card_of
 from centile.web.pool import tell_progress
@@ -56,7 +56,7 @@ def score(work: Work) -> Page:
         "people": sorted(people, key=lambda each: (not each["finding"], each["k"]))[:MAX_ROWS],
         "count": len(people),
         "found": sum(each["finding"] is True for each in people),
-        "undecided": sum(each["finding"] is None for each in people),
+        "partly": sum(bool(each["scored"] and each["uncovered"]) for each in people),
         "unscored": int((findings["scored"] == 0).sum()),
         "measures": scores["measure"].nunique(),
         "unadapted": bool(work.files["controls"]) and "adapted" not in {*findings.site_adjustment},
@@ -67,10 +67,12 @@ def score(work: Work) -> Page:
 
 def _people(findings: pd.DataFrame, scores: pd.DataFrame, names: dict[str, str]) -> list[Page]:
     facts = scores.drop_duplicates("row").set_index("row").reindex(columns=[AGE, SEX, SITE])
-    lacking = scores[scores["status"] != "ok"].groupby("row")["status"]
-    why = lacking.agg(lambda status: NO_SCORE.get(status.mode()[0], ""))
-    table = findings[["row", "id", "finding", "regions", "globals", "scored", "overall_centile"]]
-    table = table.join(facts, on="row").assign(why=table["row"].map(why), k=range(len(table)))
+    lost = scores[(scores["status"] != "ok") & scores["value"].notna()]
+    reasons = lost.value_counts(["row", "status"]).reset_index().drop_duplicates("row")
+    facts["why"] = reasons.set_index("row")["status"].astype(str).map(NO_SCORE)
+    facts["uncovered"] = lost["status"].isin(UNCOVERED).groupby(lost["row"]).sum()
+    table = findings[["row", "id", "finding", "regions", "globals", "scored"]]
+    table = table.join(facts, on="row").assign(k=range(len(table)))
     people: list[Page] = table.astype(object).where(table.notna(), None).to_dict("records")
     for each in people:
         regions = [names.get(name, name) for name in (each["regions"] or "").split("; ") if name]

@@ -224,7 +224,8 @@ def change(job: Job, step: str, slot: str) -> Reply:
 
 def _question(job: Job, step: str, run: Run, remark: Remark, stopped: bool) -> Reply:
     slot, message = remark.slot, remark.message
-    table = job.ask(preview, slot, list(message.columns)) if job.work().files.get(slot) else None
+    about = list(message.columns), message.choices if "sheet" in message.options else ()
+    table = job.ask(preview, slot, *about) if job.work().files.get(slot) else None
     return render(
         "question.html",
         **{"job": job, "step": "scores" if step == "reports" else step, "slot": slot},

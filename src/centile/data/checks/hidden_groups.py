@@ -137,5 +137,7 @@ def _message(name: str, cells: Labels, code: int, shift: float, measures: list[s
         "sex",
         "covariates",
         "ignore",
+        plain="If it is a diagnosis, take only the healthy group. If it is a scanner or a sex, "
+        "choose it as that. Otherwise allow for it, or ignore it.",
         columns=[name],
     )
