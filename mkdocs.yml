@@ -11,6 +11,7 @@ validation:
 nav:
   - index.md
   - tutorial.md
+  - app.md
   - How to:
       - norms.md
       - reading.md

@@ -71,16 +71,18 @@ async function follow(box) {
   const bar = box.querySelector("progress");
   for (;;) {
     const { ended, label, done, total } = await (await ask(box.dataset.progress)).json();
-    if (ended) return box.leaving || location.reload();
+    if (ended) return;
     if (label) box.querySelector("p").textContent = `${label}…`;
     if (total > 1) Object.assign(bar, { max: total, value: done });
     else bar.removeAttribute("value");
   }
 }
 for (const box of all("[data-progress]")) {
-  // A reload must not overtake a button that has just been pressed.
-  document.addEventListener("submit", () => (box.leaving = true));
-  follow(box).catch((error) => box.leaving || complain(error.message));
+  // A reload must not overtake a link or button that has just been pressed.
+  let notBefore = 0;
+  addEventListener("beforeunload", () => (notBefore = Date.now() + 5000));
+  const soon = (act) => setTimeout(act, Math.max(0, notBefore - Date.now()));
+  follow(box).then(() => soon(() => location.reload()), (error) => soon(() => complain(error.message)));
 }
 
 // A report takes its full height, so that the page has one scroll bar.
