@@ -94,7 +94,7 @@ class NewSiteControls:
                     "they are from another scanner, name it, as in --set site=Oslo. To estimate "
                     f"'{LOCAL}' anew, add --set site={LOCAL} (set= in Python).",
                     "set",
-                    choices=[LOCAL],
+                    plain="Give their site a new name, or that one to learn it anew.",
                 )
             )
         self.before = submodels

@@ -99,7 +99,7 @@ def _unit_error(names: Sequence[str], power: int) -> InputError:
         + how(
             ", or, if they are right as they are, use --no-guards (guards=False in Python).",
             "guards",
-            plain=" in your file, unless they are right as they are.",
+            plain=", unless they are right as they are.",
             columns=names,
         )
     )

@@ -23,6 +23,7 @@ class Measure(NamedTuple):
     name: str
     group: str
     unit: str
+    typical: float
     covariates: list[str]
 
 
@@ -79,7 +80,8 @@ def card_of(model: "centile.Model") -> Card:
             each.measures, each.typical[:, 0], each.usable, strict=True
         ):
             if usable:
-                measures[key] = Measure(names[key], group_of(key), unit_of(key, typical), headers)
+                unit, typical = unit_of(key, typical), float(typical)
+                measures[key] = Measure(names[key], group_of(key), unit, typical, headers)
     summary = model.summary()
     return Card(
         {key: measures[key] for key in model.measures if key in measures},

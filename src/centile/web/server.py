@@ -4,9 +4,10 @@ import secrets
 import signal
 import tempfile
 import threading
+import time
 import webbrowser
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from cheroot.wsgi import Server
@@ -20,7 +21,7 @@ from centile.web.jobs import Desk
 from centile.web.views import pages
 
 # Closing the terminal's window sends SIGHUP, which Windows lacks.
-STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 def application(desk: Desk, port: int, token: str) -> Flask:
@@ -67,7 +68,7 @@ def serve(port: int, browser: bool) -> None:
         stopped = threading.Event()
         if threading.current_thread() is threading.main_thread():
             # As a mere request, a second signal cannot cut the deleting short.
-            for each in (signal.SIGINT, *STOP_SIGNALS):
+            for each in STOP_SIGNALS:
                 stack.callback(signal.signal, each, signal.signal(each, lambda *_: stopped.set()))
         address, app = stack.enter_context(running(port))
         app.extensions["desk"].stopped = stopped
@@ -75,7 +76,6 @@ def serve(port: int, browser: bool) -> None:
         inform("app", "centile is running at that address. To stop it, press Ctrl-C.")
         if browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-        with suppress(KeyboardInterrupt):  # As from a notebook.
-            while not stopped.wait(0.5):  # Windows hears no signal during an endless wait.
-                pass
+        while not stopped.is_set():  # To wait on it would hold a lock that the handlers need.
+            time.sleep(0.1)
     inform("app", "centile has stopped, and has deleted its copies of your data.")
