@@ -5,6 +5,10 @@ theme:
   name: readthedocs
   highlightjs: false
 extra_css: [wrap.css]
+hooks: [docs/reference_hook.py]
+exclude_docs: |
+  *.py
+  __pycache__/
 validation:
   omitted_files: warn
   anchors: warn
@@ -12,26 +16,35 @@ nav:
   - index.md
   - tutorial.md
   - app.md
-  - How to:
+  - glossary.md
+  - Score a patient:
       - norms.md
       - reading.md
-      - fitting.md
-      - bounds.md
-      - pooling.md
       - scoring.md
       - findings.md
+      - reports.md
       - new-sites.md
       - published.md
-      - visits.md
+  - Build norms:
+      - fitting.md
+      - pooling.md
       - evaluation.md
-      - clinical.md
-      - results.md
-      - simulation.md
+      - bounds.md
       - images.md
+      - results.md
+  - Follow people over time:
+      - visits.md
+  - Compare groups:
+      - clinical.md
+  - Plan a study:
+      - simulation.md
+  - Coming from elsewhere:
       - migrating.md
       - papers.md
   - Reference:
       - reference.md
+      - commands.md
+      - python.md
       - open.md
       - methods.md
       - mathematics.md
@@ -39,3 +52,4 @@ nav:
       - limits.md
       - model-file.md
       - architecture.md
+      - freesurfer-licence.md

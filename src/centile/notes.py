@@ -16,10 +16,20 @@ Progress = bool | Callable[[str, int, int], object] | None
 
 
 class Note(NamedTuple):
-    """Something that centile decided, or that you should look at."""
+    """Something that centile decided, or that you should look at.
+
+    Attributes:
+        kind: This says what it is about, such as "roles" or "left_out", for a program to go by.
+        level: This is "info" or "warning".
+        text: This is the note itself, in plain words.
+
+    Example:
+        >>> roles = [note for note in centile.notes_of(model) if note.kind == "roles"]
+        >>> print(roles[0].level, roles[0].text)
+        info ID: id; Age: age; Sex: sex; Site: site
+    """
 
     kind: str
-    """What it is about, such as "roles" or "left_out", for a program to go by."""
     level: Literal["info", "warning"]
     text: str
 
