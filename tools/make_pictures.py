@@ -20,6 +20,7 @@ from scipy.stats import norm
 
 import centile
 from centile.cli import main
+from centile.web.server import running
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 WIDTH = 1100
@@ -45,6 +46,19 @@ def keep(picture: str, name: str) -> None:
     image = Image.open(picture).convert("RGB")
     image.thumbnail((WIDTH, 2 * WIDTH), Image.Resampling.LANCZOS)
     image.quantize(256, Image.Quantize.MAXCOVERAGE).save(DOCS / name, optimize=True)
+
+
+def app_results() -> str:
+    """Photograph the top of the app's results for its example."""
+    with running() as (address, _), sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        tab = browser.new_page(viewport={"width": WIDTH, "height": 720})
+        tab.goto(address)
+        tab.get_by_role("link", name="Score people").first.click()
+        tab.get_by_text("Try it with example data").click()
+        tab.locator("#people").wait_for()
+        tab.screenshot(path="app.png", clip={"x": 0, "y": 0, "width": WIDTH, "height": 420})
+    return "app.png"
 
 
 def first_sheet(page: str) -> str:
@@ -91,6 +105,8 @@ if __name__ == "__main__":
 
         run(examples("visits.md", "## Pictures"))
         keep("course.png", "figures/course.png")
+
+        keep(app_results(), "figures/app-scores.png")
 
         centile.demo("demo")
         keep("demo/chart.png", "chart.png")

@@ -12,6 +12,14 @@ def app(options: App) -> None:
     """Score people, build norms and explore charts in a browser, on this machine alone.
 
     It prints its address, and runs until it is stopped. People's data are then deleted.
+    It needs the extra `app`.
+
+    Returns:
+        Nothing, once the app has stopped.
+
+    Example:
+        >>> centile.app(port=8000, browser=False)  # doctest: +SKIP
+        http://127.0.0.1:8000/?token=...
     """
     if not (find_spec("flask") and find_spec("cheroot")):
         raise InputError('The app needs two more packages. Add them: pip install "centile[app]"')
