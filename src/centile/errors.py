@@ -25,7 +25,18 @@ class InputError(ValueError):
 
     @property
     def message(self) -> Message:
-        """The text, with its `cause` and the `options` that would answer it."""
+        """The text, with its cause kept apart from the flags that would mend it.
+
+        Returns:
+            A string that also has a `cause`, and the `options` that would answer it.
+
+        Example:
+            >>> try:
+            ...     centile.fit(centile.synthetic_cohort(50, patients=10))
+            ... except centile.InputError as error:
+            ...     print(error.message.options, error.message.columns)
+            ('where',) ('diagnosis',)
+        """
         return parts_of(self.args[0] if self.args else "")
 
 

@@ -35,7 +35,16 @@ class Note(NamedTuple):
 
     @property
     def message(self) -> Message:
-        """The text, with its `cause` and the `options` that would answer it."""
+        """The text, with its cause kept apart from the flags that would mend it.
+
+        Returns:
+            A string that also has a `cause`, and the `options` that would answer it.
+
+        Example:
+            >>> note = centile.notes_of(centile.read(centile.synthetic_cohort(50)))[0]
+            >>> note.message.cause
+            'Read table 1: 50 rows, ...'
+        """
         return parts_of(self.text)
 
 

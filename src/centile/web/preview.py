@@ -74,10 +74,10 @@ def preview(work: Work, slot: str, about: list[str], sheets: Sequence[str] = ())
     except InputError:
         for file in work.files[slot][:6]:
             offered = sheets[:6] if file.lower().endswith((".xlsx", ".xls")) else ()
-            for sheet in offered or [answers.get("sheet")]:
+            for sheet in offered or [answers.get("sheet", "")]:
                 with suppress(InputError):
-                    frame = centile.read(file, sheet=sheet, **given("decimal"))
-                    name = sheet if offered and sheet else file.partition("/")[2]
+                    frame = centile.read(file, sheet=sheet or None, **given("decimal"))
+                    name = sheet if offered else file.partition("/")[2]
                     found.sheets.append(_sheet(name, frame, about))
         return found
     # The roles are wanted most when the guards refuse them, so those that are asked about rest.
