@@ -280,6 +280,8 @@ def test_norms_and_charts_from_a_browser_are_the_command_lines(
     assert ours.people == 300
 
     press(tab, "Explore their charts")
+    tab.get_by_role("searchbox").fill("right")
+    tab.get_by_alt_text("Centile chart of Right hippocampus").wait_for()
     tab.locator("[data-measure=Left-Thalamus]").first.dispatch_event("click")
     tab.get_by_label("Female").check()
     tab.get_by_role("slider").press("End")

@@ -69,3 +69,10 @@ def test_loose_stats_files_make_one_subject_even_if_they_come_apart(receive):
     receive({"aseg.stats": b"x"})
     found = receive({"stats/lh.aparc.stats": b"x"})
     assert found == ["subject/stats/aseg.stats", "subject/stats/lh.aparc.stats"]
+
+
+def test_two_peoples_loose_stats_files_are_never_mixed(receive):
+    receive({"aseg.stats": b"a", "lh.aparc.stats": b"a"})
+    assert receive({"aseg.stats": b"b"}) == ["subject/stats/aseg.stats"]
+    with pytest.raises(InputError, match="Two files"):
+        receive({"aseg.stats": b"a", "stats/aseg.stats": b"b"})

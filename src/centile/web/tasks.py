@@ -53,7 +53,9 @@ def score(work: Work) -> Page:
                 raise InputError(remark.message)
     people = _people(findings, scores, plain_names(scores["measure"].unique()))
     return {
-        "people": sorted(people, key=lambda each: (not each["finding"], each["k"]))[:MAX_ROWS],
+        "people": sorted(people, key=lambda each: (not each["finding"], not each["scored"]))[
+            :MAX_ROWS
+        ],
         "count": len(people),
         "found": sum(each["finding"] is True for each in people),
         "partly": sum(bool(each["scored"] and each["uncovered"]) for each in people),

@@ -41,7 +41,7 @@ def receive(files: Iterable[tuple[str, IO[bytes]]], folder: Path) -> None:
         _lift_tables(batch.folder)
         folder.mkdir(exist_ok=True)
         for entry in batch.folder.iterdir():
-            if entry.name == LONE_SUBJECT and entry.is_dir():  # Its files may come one by one.
+            if entry.name == LONE_SUBJECT and _adds_to(entry, folder / entry.name):
                 shutil.copytree(entry, folder / entry.name, dirs_exist_ok=True)
             else:
                 remove(folder / entry.name)
@@ -53,6 +53,12 @@ def remove(entry: Path) -> None:
         shutil.rmtree(entry)
     else:
         entry.unlink(missing_ok=True)
+
+
+def _adds_to(new: Path, old: Path) -> bool:
+    """One person's files may come one by one, but a second of any kind is someone else's."""
+    files = (file for file in new.rglob("*") if file.is_file())
+    return new.is_dir() and not any((old / file.relative_to(new)).exists() for file in files)
 
 
 def _inside(name: str) -> PurePosixPath:
@@ -78,6 +84,8 @@ class _Batch:
         if path.parts[0] in folders.SUBJECT_PARTS or folders.STATS_FILES.fullmatch(str(path)):
             path = PurePosixPath(LONE_SUBJECT, *["stats"] * (len(path.parts) == 1), path)
         target = self.folder / path
+        if target.is_file():
+            raise InputError(f"Two files are called {path.name}. Drop the folders that hold them.")
         target.parent.mkdir(parents=True, exist_ok=True)
         self.files += 1
         with target.open("wb") as file:

@@ -73,7 +73,7 @@ async function follow(box) {
     const { ended, label, done, total } = await (await ask(box.dataset.progress)).json();
     if (ended) return;
     if (label) box.querySelector("p").textContent = `${label}…`;
-    if (total > 1) Object.assign(bar, { max: total, value: done });
+    if (total > 1 && done < total) Object.assign(bar, { max: total, value: done });
     else bar.removeAttribute("value");
   }
 }

@@ -40,7 +40,13 @@ function showValues() {
 
 form.addEventListener("input", ({ target }) => {
   showValues();
-  if (target.name) draw();
+  if (target.name) return draw();
+  // A search goes to its first match, since arrow keys cannot leave a hidden choice.
+  const first = regions.querySelector("option:not([hidden])");
+  if (first && regions.selectedOptions[0]?.hidden) {
+    first.selected = true;
+    draw();
+  }
 });
 document.addEventListener("click", ({ target }) => {
   if (!target.dataset?.measure) return;
