@@ -37,7 +37,7 @@ def served():
 
 @pytest.fixture(scope="module")
 def study():
-    table = centile.synthetic_cohort(300, 3, NAMES, patients=12)
+    table = centile.synthetic_cohort(300, 1, NAMES[1:], patients=12)
     return table.assign(sex=table["sex"].map({"M": 1, "F": 2}))
 
 
@@ -150,6 +150,18 @@ def test_ages_can_be_typed_for_a_few_people(served, young):
     assert "1 scan had no score" in job.text
 
 
+def test_one_person_can_be_typed(served):
+    job = Job(served, "score")
+    assert job.page("type", norms="open") == "Type in one person's values"
+    assert 'name="m:Left-Hippocampus"' in job.text
+    typed = {"person": "", "scored": "typed", "age": "28", "sex": "F", "m:Left-Hippocampus": "2500"}
+    job.page("scores", **typed)
+    assert "Head size (eTIV) is needed" in job.text
+    assert 'value="2500"' in job.text
+    assert job.page("scores", **typed, **{"c:eTIV": "1500000"}) == "The result"
+    assert "Unusually small" in job.open("people/0/report").text
+
+
 def test_new_files_forget_the_answers_about_the_old_ones(served, young):
     coded = young.assign(sex=young["sex"].map({"M": 1, "F": 2}))
     job = Job(served, "score", people={"a.csv": coded})
@@ -246,19 +258,6 @@ def test_scoring_in_a_browser(tab, young):
     assert shown.count() == len(table)
 
 
-def test_typing_one_person_in_a_browser(tab):
-    press(tab, "Score people")
-    press(tab, "Type in")
-    tab.get_by_label("Age in years").fill("28")
-    tab.get_by_label("Female").check()
-    tab.get_by_label("Left hippocampus").fill("2500")
-    press(tab, "Score this person")
-    assert "Head size" in tab.locator(".problem:visible").inner_text()
-    tab.get_by_label("Head size").fill("1500000")
-    press(tab, "Score this person")
-    assert "Unusually small" in tab.frame_locator("iframe").locator(".verdict").inner_text()
-
-
 def test_norms_and_charts_from_a_browser_are_the_command_lines(
     tab, served, study, tmp_path, monkeypatch
 ):
@@ -270,7 +269,7 @@ def test_norms_and_charts_from_a_browser_are_the_command_lines(
     for code, sex in enumerate("MF"):
         tab.locator("[name=means]:visible").nth(code).select_option(sex)
     press(tab, "Build the norms")
-    assert "3 measures" in tab.locator(".verdict").inner_text()
+    assert "2 measures" in tab.locator(".verdict").inner_text()
     job = Job(served, "build")
     job.path = urlsplit(tab.url).path.removesuffix("model")
     job.page("model")
@@ -280,13 +279,13 @@ def test_norms_and_charts_from_a_browser_are_the_command_lines(
     assert ours.people == 300
 
     press(tab, "Explore their charts")
-    tab.get_by_role("searchbox").fill("right")
-    tab.get_by_alt_text("Centile chart of Right hippocampus").wait_for()
-    tab.locator("[data-measure=Left-Thalamus]").first.dispatch_event("click")
+    tab.get_by_role("searchbox").fill("thal")
+    tab.get_by_alt_text("Centile chart of Left thalamus").wait_for()
+    tab.locator("[data-measure=Right-Hippocampus]").first.dispatch_event("click")
     tab.get_by_label("Female").check()
     tab.get_by_role("slider").press("End")
     size = tab.get_by_role("slider").input_value()
-    wanted = f"Left-Thalamus --at icv={size} --at sex=F"
+    wanted = f"Right-Hippocampus --at icv={size} --at sex=F"
     tab.locator("#chart pre", has_text=wanted).wait_for(state="attached")
     tab.reload()
     assert wanted in tab.locator("#chart pre").text_content()

@@ -3,6 +3,7 @@
 import ast
 import pickle
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -28,13 +29,18 @@ NOT_IN_THE_APP = """
 """Their flags belong to commands and options that the app does not offer."""
 
 
+@cache
+def parsed(path):
+    return ast.parse(path.read_text("utf-8"))
+
+
 def calls_of_how(tree):
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
     return [call for call in calls if getattr(call.func, "id", "") == "how"]
 
 
 def flags_in_causes(path):
-    tree = ast.parse(path.read_text("utf-8"))
+    tree = parsed(path)
     place = path.relative_to(ROOT).with_suffix("").as_posix()
     apart = {node for call in calls_of_how(tree) for node in ast.walk(call.args[0])}
     for node in ast.walk(tree):
@@ -57,7 +63,7 @@ def test_no_message_that_the_app_can_reach_has_a_flag_in_its_cause():
 
 def test_the_options_that_answer_a_message_exist():
     known = {"model"}.union(*map(declared_options, (Fit, Score, Adapt)))
-    trees = (ast.parse(path.read_text("utf-8")) for path in ROOT.rglob("*.py"))
+    trees = (parsed(path) for path in ROOT.rglob("*.py"))
     given = [each for tree in trees for call in calls_of_how(tree) for each in call.args[1:]]
     named = {each.value for each in given if isinstance(each, ast.Constant)}
     assert {"where", "sex_codes", "guards"} <= named <= known
