@@ -38,6 +38,7 @@ CONTROLS = {"where": "dx=control"}
 MAIN = {
     "fit": ("fit t.parquet --where dx=control -o m", lambda t, m: centile.fit(t, **CONTROLS)),
     "score": ("score m t.parquet -o s.parquet", lambda t, m: m.score(t)),
+    "score-csv": ("score m t.csv -o s.csv", lambda t, m: m.score("t.csv", output="s.csv")),
     "curves": ("curves m --ages 30,60 -o c.parquet", lambda t, m: m.curves(ages=[30, 60])),
     "info": ("info m", lambda t, m: m.info()),
 }
@@ -55,6 +56,38 @@ OTHERS = {
     ),
     "adapt": ("adapt m new.parquet -o m2", lambda t, m: m.adapt("new.parquet")),
     "change": ("change m visits.parquet -o c.parquet", lambda t, m: m.change("visits.parquet")),
+    "slopes": (
+        "change m visits.parquet --slopes l.parquet -o c.parquet",
+        lambda t, m: m.slopes("visits.parquet"),
+    ),
+    "findings": (
+        "score m t.parquet --focal --findings f.parquet -o z.parquet",
+        lambda t, m: m.findings(t),
+    ),
+    "wide": ("score m t.parquet --wide -o w.parquet", lambda t, m: m.score(t, wide=True)),
+    "rates": ("curves m --rates r.parquet -o c.parquet", lambda t, m: m.rates()),
+    "peaks": ("curves m --peaks k.parquet -o c.parquet", lambda t, m: m.peaks()),
+    "tied-fit": (
+        "fit tied.parquet --where dx=control -o tied",
+        lambda t, m: centile.fit("tied.parquet", **CONTROLS),
+    ),
+    "tied-score": (
+        "score tied tied.parquet -o z.parquet",
+        lambda t, m: centile.load("tied").score("tied.parquet"),
+    ),
+    "open": (
+        "score open named.parquet -o z.parquet",
+        lambda t, m: centile.load("open").score("named.parquet"),
+    ),
+    "open-page": (
+        "report open named-one.parquet -o r.html",
+        lambda t, m: centile.report("open", "named-one.parquet", output="r.html"),
+    ),
+    "page": (
+        "report m one.parquet -o r.html",
+        lambda t, m: centile.report(m, "one.parquet", output="r.html"),
+    ),
+    "overview": ("report m -o r.html", lambda t, m: centile.report(m, output="r.html")),
     "sample": ("sample m --people 10000 -o p.parquet", lambda t, m: m.sample(10_000)),
     "evaluate": (
         "evaluate t.parquet --where dx=control -o e",
@@ -91,11 +124,20 @@ def write_inputs(people: int, sites: int, measures: int, missing: float) -> None
     about = table[["id", "age", "sex", "site"]].assign(dx=table["diagnosis"])
     table = about.join(values.mask(rng.random(values.shape) < missing))
     table.to_parquet("t.parquet")
-    if measures < 1_000:
+    centile.write(table, "t.csv")
+    if (people, sites, measures, missing) in OTHER_SIZES:
         some = table[: people // 4]
         some.assign(site=some["site"] + " again").to_parquet("new.parquet")
         later = some[list(values)] * rng.normal(1, 0.02, (len(some), measures))
         pd.concat([some, some.assign(age=some["age"] + 1, **later)]).to_parquet("visits.parquet")
+        table[:1].to_parquet("one.parquet")
+        # One measure in four is a count, and one in four has a floor.
+        tied = {name: (table[name] / table[name].std()).round() for name in list(values)[::4]}
+        tied |= {name: table[name].clip(table[name].quantile(0.2)) for name in list(values)[1::4]}
+        table.assign(**tied).to_parquet("tied.parquet")
+        named = centile.load("open").sample(people, seed=0).assign(site="here")
+        named.to_parquet("named.parquet")
+        named[:1].to_parquet("named-one.parquet")
 
 
 def from_python(name: str) -> float:
@@ -121,8 +163,9 @@ def main(words: list[str]) -> None:
             with tempfile.TemporaryDirectory() as folder:
                 os.chdir(folder)
                 write_inputs(*size)
-                # The first two make the files that the others read.
-                for name in dict.fromkeys([*list(features)[:2], *wanted]):
+                # These make the files that the others read.
+                first = [*list(features)[:2], *["tied-fit"] * ("tied-score" in wanted)]
+                for name in dict.fromkeys([*first, *wanted]):
                     seconds, megabytes = watched(*features[name][0].split())
                     if name in wanted:
                         own = in_fresh_process(from_python, name)

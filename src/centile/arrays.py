@@ -59,18 +59,20 @@ def sorted_quantiles(ordered: Array, shares: Sequence[float]) -> Array:
 
 def column_means(values: Array, weights: Array | None = None) -> Array:
     """Of the cells that are not NaN; NaN, with no warning, where there are none."""
-    present = ~np.isnan(values)
+    absent = np.isnan(values)
     with np.errstate(invalid="ignore"):
         if weights is not None:
-            return np.asarray(weights @ np.where(present, values, 0) / (weights @ present))
-        return values.sum(axis=0, dtype=float, where=present) / np.count_nonzero(present, axis=0)
+            return np.asarray(weights @ np.where(absent, 0, values) / (weights @ ~absent))
+        if not absent.any():
+            return np.asarray(values.sum(axis=0, dtype=float) / len(values))
+        counts = len(values) - np.count_nonzero(absent, axis=0)
+        return np.asarray(np.where(absent, 0, values).sum(axis=0, dtype=float) / counts)
 
 
 def zero_filled(values: Array) -> Array:
     """A copy with 0 for NaN. It is several times quicker than `np.nan_to_num`."""
-    filled = values.copy()
-    filled[np.isnan(values)] = 0
-    return filled
+    absent = np.isnan(values)
+    return np.where(absent, 0, values) if absent.any() else values.copy()
 
 
 def centred(values: Array, weights: Array | None = None) -> Array:

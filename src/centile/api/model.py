@@ -3,6 +3,7 @@
 What only some calls need is imported where it is used, so that each command starts sooner.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -21,14 +22,15 @@ from centile.io.archive import check_model_output
 from centile.io.files import is_path, name_of
 from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
-from centile.io.writing import table_format, write
+from centile.io.writing import table_format, write, write_runs
+from centile.model.cells import Cells
 from centile.model.curves import Grid, charts, curves, only_fitted, parameters, settings
 from centile.model.file import StoredBlocks, read_model, write_submodels
 from centile.model.fitting import all_left_out
 from centile.model.harmonizing import prepared_table
 from centile.model.matching import cells_of, match_table, select_for
-from centile.model.scoring import in_order, score, wide_scores, with_carried
-from centile.model.sites import SITE_ADJUSTMENT
+from centile.model.scoring import ScoreTable, in_order, wide_scores, with_carried
+from centile.model.statuses import status_counts
 from centile.model.submodel import Submodel, measure_order, select
 from centile.model.summary import describe, summary_table
 from centile.norms.catalogue import NAMES, named_submodels, norms_name
@@ -132,6 +134,28 @@ class Model:
         return self._score(options, Workers.of(options))
 
     def _score(self, options: Score, workers: Workers) -> pd.DataFrame:
+        located, focal = self._to_score(options, workers)
+        if options.wide:
+            return saved(wide_scores(located, self.submodels, workers), options.output)
+        scores = ScoreTable(located, options.threshold, self.submodels, focal)
+        tables = [scores.of_rows(slice(None), workers)]
+        table = with_carried(tables, scores.dataset, self.submodels[0].headers)
+        return saved(table, options.output)
+
+    @method(Score)
+    def _write_scores(self, options: Score) -> Counter[str]:
+        """For the command, which need never hold the long table. Returns each status's count."""
+        workers, counts = Workers.of(options), Counter[str]()
+        located, focal = self._to_score(options, workers)
+        scores = ScoreTable(located, options.threshold, self.submodels, focal)
+        runs = scores.runs(workers, self.submodels[0].headers)
+        write_runs(runs, len(scores.dataset) * len(scores.measures), cast("File", options.output))
+        for cells in located:
+            counts += status_counts(cells.status)
+        return counts
+
+    def _to_score(self, options: Score, workers: Workers) -> tuple[list[Cells], list[Array]]:
+        """The cells, and any focal scores of theirs. Findings are written on the way."""
         _refuse_images(options.images)
         if options.wide and options.focal:
             raise InputError("--wide gives z alone, so it takes no --focal.")
@@ -139,22 +163,15 @@ class Model:
             table_format(options.findings)
         data = as_table(options.data, options)
         located = cells_of(self.submodels, data, options, options.measures)
-        if options.focal or options.findings is not None:
-            from centile.analysis.findings import assessed, findings_table
+        if not options.focal and options.findings is None:
+            return located, []
+        from centile.analysis.findings import assessed, findings_table
 
-            assessment = assessed(self.submodels, located, data, options, workers)
-            if options.findings is not None:
-                write(findings_table(assessment, located), options.findings)
-        if options.wide:
-            return saved(wide_scores(located, self.submodels, workers), options.output)
-        tables = [score(cells, options.threshold, workers) for cells in located]
-        if options.focal:
-            columns = pd.Index(assessment.names)
-            for cells, scores in zip(located, tables, strict=True):
-                focal = assessment.focal[:, columns.get_indexer(cells.names)].ravel()
-                scores.insert(list(scores).index(SITE_ADJUSTMENT), "z_focal", focal)
-        table = with_carried(tables, located[0].dataset, self.submodels[0].headers, self.submodels)
-        return saved(table, options.output)
+        assessment = assessed(self.submodels, located, data, options, workers)
+        if options.findings is not None:
+            write(findings_table(assessment, located), options.findings)
+        columns, wanted = pd.Index(assessment.names), located if options.focal else []
+        return located, [assessment.focal[:, columns.get_indexer(c.names)] for c in wanted]
 
     @method(Findings)
     def findings(self, options: Findings) -> pd.DataFrame:

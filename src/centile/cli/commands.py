@@ -24,9 +24,9 @@ def _wrote(output: Path, detail: str = "") -> None:
     inform("wrote", f"Wrote {output}{detail}")
 
 
-def _statuses(table: Any) -> str:
-    counts = table["status"].value_counts()
-    return f": {listing((f'{n:,} {name}' for name, n in counts.items()), 20)}."
+def _statuses(counts: Any) -> str:
+    ordered = sorted(counts.items(), key=lambda item: -item[1])
+    return f": {listing((f'{n:,} {name}' for name, n in ordered), 20)}."
 
 
 def _maps_beside(model: Path) -> Path:
@@ -106,8 +106,14 @@ def fit(data: list[Path], /, *, output: Path, **given: Any) -> None:
 @command(options.Score)
 def score(model: ModelFile, data: list[Path], /, *, output: Path, **given: Any) -> None:
     """Give each person's z, centile and interval for each measure."""
-    scores = centile.load(model).score(data, output=output, **given)
-    _wrote(output, f": {len(scores):,} people." if given.get("wide") else _statuses(scores))
+    loaded = centile.load(model)
+    if given.get("wide"):
+        _wrote(output, f": {len(loaded.score(data, output=output, **given)):,} people.")
+    elif type(loaded) is centile.Model:
+        _wrote(output, _statuses(loaded._write_scores(data, output=output, **given)))
+    else:
+        scores = loaded.score(data, output=output, **given)
+        _wrote(output, _statuses(scores["status"].value_counts()))
 
 
 @command(options.Curves)
@@ -137,7 +143,8 @@ def adapt(model: ModelFile, controls: list[Path], /, *, output: Path, **given: A
 @command(options.Change)
 def change(model: ModelFile, data: list[Path], /, *, output: Path, **given: Any) -> None:
     """Say how unusual each change between visits is, and what to expect at the next."""
-    _wrote(output, _statuses(centile.load(model).change(data, output=output, **given)))
+    changes = centile.load(model).change(data, output=output, **given)
+    _wrote(output, _statuses(changes["status"].value_counts()))
     if slopes := given.get("slopes"):
         _wrote(slopes)
 

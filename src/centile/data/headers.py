@@ -50,17 +50,19 @@ _NOT_BRAIN_WORDS = re.compile(
     r"|qc|qa|rater|rating|quality|euler|avg_en|\w*surface_?holes|[cs]nr|motion|fd|anat|func|smp"
     r")\d*(_|$)"
 )
+_PUNCTUATION, _BRACKETS = re.compile(r"[\W_]+"), re.compile(r"[(\[].*")
 TOP_ROWS = 60
 
 
 def plain(header: str) -> str:
-    return re.sub(r"[\W_]+", "", header.casefold())
+    return _PUNCTUATION.sub("", header.casefold())
 
 
 def usual_form(header: str) -> str | None:
     """The entry of USUAL_HEADERS that a header is, as in 'Age (years)' or 'Sex (1 = M)'."""
-    forms = (plain(header), plain(re.sub(r"[(\[].*", "", header)))
-    return next((form for form in forms if form in _ROLE_OF), None)
+    if (form := plain(header)) not in _ROLE_OF and ("(" in header or "[" in header):
+        form = plain(_BRACKETS.sub("", header))
+    return form if form in _ROLE_OF else None
 
 
 @lru_cache(maxsize=4_096)

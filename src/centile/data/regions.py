@@ -56,6 +56,8 @@ _ENDING = re.compile(rf"(_({'|'.join(_KINDS)}))?(\.\d)?$", re.IGNORECASE)
 _LOOKS_LIKE = re.compile(
     r"^(left|right|lh|rh|l|r|ctx|wm|cbm)[\W_]|[\W_](left|right|lh|rh|" + "|".join(_KINDS) + ")$"
 )
+_NUMBERED = re.compile(r"\d{3}$")
+"""As a wide table's many vertices and voxels are, and no region is."""
 _FLUID = re.compile(r"(?<!not)vent(?!ral)|csf|fluid|plexus|fissure", re.IGNORECASE)
 _LESION = re.compile("hypoint|hyperint|wmh|lesion|5th|vessel", re.IGNORECASE)
 ICV = Region("ICV", None, "volume", "global")
@@ -76,6 +78,8 @@ def region(name: str) -> Region | None:
     """What a column holds, or None if its name is not in the vocabulary."""
     if name == ALL_CSF.structure:
         return ALL_CSF
+    if _NUMBERED.search(name):
+        return None
     # pandas marks a repeated header with .1.
     text = _compact(SAYS_DK.sub("", re.sub(r"\.\d$", "", name)))
     tag = _TAG.search(text)
@@ -132,7 +136,7 @@ def swells(name: str) -> bool:
 
 def is_anatomy(name: str) -> bool:
     """A region that every brain has."""
-    return not name.startswith("voxel ") and region(name) is not None and not is_lesion(name)
+    return region(name) is not None and not is_lesion(name)
 
 
 def tagged(name: str, parcellation: str) -> str:

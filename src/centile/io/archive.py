@@ -19,6 +19,7 @@ from numpy.lib import format as npy
 from centile.arrays import Array
 from centile.errors import InputError
 from centile.io.files import failing_as, is_path, name_of, written
+from centile.io.packing import packed, unpacked
 from centile.options import File, PathLike
 from centile.version import __version__
 
@@ -74,8 +75,8 @@ class Format:
 
     def _encoded(self, value: Any, place: str, arrays: dict[str, Array]) -> Any:
         if isinstance(value, np.ndarray):
-            arrays[f"{place}.npy"] = value
-            return {"type": "array", "file": f"{place}.npy"}
+            arrays[f"{place}.npy"], packing = packed(value)
+            return {"type": "array", "file": f"{place}.npy"} | packing
         if isinstance(value, list | tuple):
             return [self._encoded(item, f"{place}.{k}", arrays) for k, item in enumerate(value)]
         if isinstance(value, Mapping):
@@ -116,7 +117,7 @@ class Format:
         if (tag := value["type"]) == "array":
             # Each is read once, so that a small file cannot unfold into a huge model.
             unread.remove(value["file"])
-            return _array(archive, value["file"])
+            return unpacked(_array(archive, value["file"]), value)
         parts = {key: self._decoded(value[key], archive, unread) for key in value.keys() - {"type"}}
         if tag == "map":
             return dict(parts["items"])

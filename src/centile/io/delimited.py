@@ -17,6 +17,7 @@ from centile.notes import warn
 SEPARATORS = ("\t", ";", "|", ",")
 _MISSING = ["", "NA", "n/a", "N/A", "NaN", "nan"]
 MAX_COLUMNS = 300_000
+TOP_BYTES, FEWEST_LINES, WIDE = 2**22, 8, 10_000
 
 
 def split_text(
@@ -61,7 +62,8 @@ def split_text(
 def _plain_fractions(header: list[str], rows: list[list[str]]) -> list[int]:
     """Columns that start with numbers such as 2.5, which the parser converts fastest itself."""
     rows = [row for row in rows if len(row) == len(header)]
-    if len(rows) < TOP_ROWS / 2 or any("," in "".join(row) for row in rows):
+    enough = FEWEST_LINES if len(header) >= WIDE else TOP_ROWS
+    if len(rows) < enough / 2 or any("," in "".join(row) for row in rows):
         return []
     columns = ("\n".join(cells) + "\n" for cells in zip(*rows, strict=True))
     numbers = re.compile(rf"(?:(?:{NUMBER}|{'|'.join(_MISSING)})\n)*")
@@ -73,8 +75,17 @@ def _plain_fractions(header: list[str], rows: list[list[str]]) -> list[int]:
 
 
 def _top_lines(text: bytes) -> list[str]:
-    lines = re.finditer(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
-    return [line[0].decode() for line in islice(lines, 5 * TOP_ROWS)]
+    """Fewer of a very wide table, whose cells would take far more memory as Python's strings."""
+    size = 1 << 16
+    while True:
+        lines = text[:size].splitlines(keepends=True)
+        if size >= len(text):
+            break
+        lines.pop()  # It may be cut short.
+        if len(lines) >= (5 * TOP_ROWS if size < TOP_BYTES else FEWEST_LINES):
+            break
+        size *= 2
+    return [line.decode() for line in lines[: 5 * TOP_ROWS]]
 
 
 def _holds_data(row: list[str]) -> bool:
@@ -132,11 +143,13 @@ def _columns(
             (notes if row.actual_columns == 1 or row.text.startswith("#") else ragged).append(row)
         return "error" if ragged else "skip"
 
+    # Each block makes an array of each column, which is costly unless it has many rows.
+    block_size = max(2**24, 4_000 * width)
     body = pa.py_buffer(text).slice(start) or b"\n"
     try:
         table = pa.csv.read_csv(
             pa.BufferReader(body),
-            pa.csv.ReadOptions(column_names=names, block_size=2**24),
+            pa.csv.ReadOptions(column_names=names, block_size=block_size),
             pa.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=b'"' in text, invalid_row_handler=judge
             ),

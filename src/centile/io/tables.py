@@ -1,8 +1,10 @@
 """Read one table from a file of text, an Excel workbook or Parquet."""
 
+import json
 import re
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,7 @@ from centile.io.stats_files import STATS_SIGNATURE
 from centile.notes import inform, warn
 from centile.options import Files
 
+COLUMNS_AT_ONCE = 5_000
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|std|stdev|min|max):?", re.I)
 
 
@@ -31,7 +34,10 @@ def read_table(content: bytes, path: Path, options: Files) -> pd.DataFrame | Non
     if STATS_SIGNATURE.search(content, 0, 4096):
         return None
     if content.startswith(b"PAR1"):
-        return spread(_tidy(_parquet(content, path), path), path, options)
+        table = _parquet(content, path)
+        del content
+        pa.default_memory_pool().release_unused()
+        return spread(_tidy(table, path), path, options)
     if content.startswith(workbook.SIGNATURES):
         header, columns, native = workbook.split_workbook(content, path, options.sheet)
         return _typed(header, columns, path, options, native)
@@ -78,13 +84,41 @@ def _parquet(content: bytes, path: Path) -> pd.DataFrame:
         file = parquet.ParquetFile(pa.BufferReader(content))
         if 4 * file.metadata.num_rows * file.metadata.num_columns > LARGEST_FILE:
             raise too_large(path)
-        table = file.read().to_pandas()
+        wide = COLUMNS_AT_ONCE < len(set(names := file.schema_arrow.names)) == len(names)
+        return _in_batches(file) if wide else _as_frame(file.read())
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(f"{path} is not a Parquet table, or is damaged ({error}).") from None
+
+
+def _as_frame(arrow: pa.Table) -> pd.DataFrame:
+    table = arrow.to_pandas()
     unnamed_numbers = table.index.names == [None] and table.index.dtype.kind == "i"
     return table.reset_index(drop=unnamed_numbers, allow_duplicates=True).rename(columns=str)
+
+
+def _in_batches(file: Any) -> pd.DataFrame:
+    """Arrow takes several kilobytes for each column that it holds, however few the rows."""
+    schema = file.schema_arrow
+    floats = [field.name for field in schema if pa.types.is_floating(field.type)]
+    others = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    notes, index = schema.metadata or {}, []
+    if described := schema.pandas_metadata:
+        # pandas describes every column, and Arrow would go through them all.
+        wanted, index = set(others), described["index_columns"]
+        described["columns"] = [c for c in described["columns"] if c.get("field_name") in wanted]
+        notes[b"pandas"] = json.dumps(described)
+    first = _as_frame(file.read(others).replace_schema_metadata(notes))
+    batches = (
+        file.read(floats[k : k + COLUMNS_AT_ONCE], use_threads=False).replace_schema_metadata()
+        for k in range(0, len(floats), COLUMNS_AT_ONCE)
+    )
+    table = pd.concat([first, *(batch.to_pandas() for batch in batches)], axis=1)
+    table.attrs = first.attrs
+    # What was pandas' index comes first, as in any other table.
+    place = {name: k for k, name in enumerate(schema.names) if name not in index}
+    return table.iloc[:, np.argsort([place.get(name, -1) for name in table], kind="stable")]
 
 
 def _tidy(table: pd.DataFrame, path: Path) -> pd.DataFrame:

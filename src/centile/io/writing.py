@@ -3,8 +3,11 @@
 import csv
 import gzip
 import io
+import json
 import tempfile
 import traceback
+from collections import deque
+from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from itertools import chain
 from pathlib import Path
@@ -48,29 +51,61 @@ def write(table: pd.DataFrame, path: File, format: str | None = None) -> None:
         path: A path, or an open file.
         format: An ending such as "xlsx", in place of that of the file's name.
     """
+    write_runs(iter([table]), len(table), path, format)
+
+
+def write_runs(
+    runs: Iterator[pd.DataFrame], rows: int, path: File, format: str | None = None
+) -> None:
+    """A table of so many rows, which come in runs that have the same columns."""
     suffix, gzipped = table_format(path, format)
-    mixed = {name: "string" for name, dtype in table.dtypes.items() if dtype == np.dtype(object)}
-    table = table.astype(mixed) if mixed else table
-    if suffix == ".xlsx" and not (len(table) < SHEET_ROWS and table.shape[1] <= SHEET_COLUMNS):
-        raise InputError(
-            f"{len(table):,} rows by {table.shape[1]:,} columns do not fit a sheet of "
-            f"{SHEET_ROWS:,} by {SHEET_COLUMNS:,}. Write .csv or .parquet, or use --wide."
-        )
+    runs = map(_with_plain_types, runs)
     with written(path) as stream:
         if suffix == ".xlsx":
-            stream.write(_workbook(table))
+            stream.write(_workbook(runs, rows))
         elif suffix == ".parquet":
-            table.to_parquet(stream, index=False)
+            _write_parquet(runs, stream)
         else:
             with gzip.GzipFile("", "wb", 6, stream, 0) if gzipped else nullcontext(stream) as text:
-                _write_text(table, text, SEPARATORS[suffix])
+                for k, table in enumerate(runs):
+                    _write_text(table, text, SEPARATORS[suffix], with_header=k == 0)
+                    del table  # Or it would be held while the next is made.
 
 
-def _workbook(table: pd.DataFrame) -> bytes:
+def _with_plain_types(table: pd.DataFrame) -> pd.DataFrame:
+    mixed = {name: "string" for name, dtype in table.dtypes.items() if dtype == np.dtype(object)}
+    return table.astype(mixed) if mixed else table
+
+
+def _write_parquet(runs: Iterator[pd.DataFrame], stream: Any) -> None:
+    from pyarrow import parquet
+
+    def converted(table: pd.DataFrame) -> pa.Table:
+        arrow = pa.Table.from_pandas(table, preserve_index=False)
+        attrs = {b"PANDAS_ATTRS": json.dumps(table.attrs)} if table.attrs else {}
+        return arrow.replace_schema_metadata(arrow.schema.metadata | attrs)
+
+    table = converted(next(runs))
+    # Measured values hardly repeat, so looking for a dictionary of them is time lost.
+    repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+    with parquet.ParquetWriter(stream, table.schema, use_dictionary=repeating) as writer:
+        writer.write_table(table)
+        del table
+        deque(map(writer.write_table, map(converted, runs)), 0)
+
+
+def _workbook(runs: Iterator[pd.DataFrame], rows: int) -> bytes:
     """Packed in memory, since XlsxWriter leaves its zip open when a write fails."""
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
+    first = next(runs)
+    if not (rows < SHEET_ROWS and first.shape[1] <= SHEET_COLUMNS):
+        raise InputError(
+            f"{rows:,} rows by {first.shape[1]:,} columns do not fit a sheet of "
+            f"{SHEET_ROWS:,} by {SHEET_COLUMNS:,}. Write .csv or .parquet, or use --wide."
+        )
+    table = pd.concat([first, *runs])
     packed = io.BytesIO()
     with tempfile.TemporaryDirectory(prefix="centile-", ignore_cleanup_errors=True) as folder:
         # Row by row in constant memory, which pandas' writer cannot do.
@@ -101,7 +136,7 @@ def _fill(sheet: Any, table: pd.DataFrame) -> None:
                 sheet.write_string(number, column, str(cell))
 
 
-def _write_text(table: pd.DataFrame, stream: Any, separator: str) -> None:
+def _write_text(table: pd.DataFrame, stream: Any, separator: str, with_header: bool) -> None:
     columns = [_defused(pa.array(column, from_pandas=True)) for _, column in table.items()]
     names = _defused(pa.array([str(name) for name in table.columns])).to_pylist()
     special = f'["\r\n{separator}]'
@@ -114,9 +149,10 @@ def _write_text(table: pd.DataFrame, stream: Any, separator: str) -> None:
         quoting_style="needed" if quoted else "none",
         batch_size=max(1024, CELLS_AT_ONCE // max(len(columns), 1)),
     )
-    header = io.StringIO()
-    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
-    stream.write(header.getvalue().encode())
+    if with_header:
+        header = io.StringIO()
+        csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
+        stream.write(header.getvalue().encode())
     pa.csv.write_csv(pa.table(columns, names=names), stream, options)
 
 

@@ -134,7 +134,9 @@ def _mark_unsupported(judged: Judged, people: Array, years: Array, status: Array
 
 def _table(cells: Cells, rows: Array, numbers: dict[str, Array], status: Array) -> pd.DataFrame:
     sites = adjustment_names(cells.site_adjustment[rows].repeat(len(cells.measures)))
-    columns = cell_labels(cells, rows) | {name: part.ravel() for name, part in numbers.items()}
+    columns = cell_labels(cells.dataset, rows, cells.names) | {
+        name: part.ravel() for name, part in numbers.items()
+    }
     last = {"status": status_names(status), SITE_ADJUSTMENT: sites}
     return pd.DataFrame(columns | last, copy=False)
 

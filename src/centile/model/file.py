@@ -3,7 +3,7 @@
 Tags and keys are the format, and classes and attributes are not. See docs/model-file.md.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from centile.arrays import Array, PerMeasure
+from centile.arrays import Array, PerMeasure, spaced
 from centile.data.reference import Coding
 from centile.distributions.bounded import Bounds
 from centile.distributions.hurdle import Hurdle
@@ -42,6 +42,7 @@ from centile.terms.term import Term
 from centile.terms.variables import AVERAGE, SITE, Factor, Numeric
 
 LARGEST_SHAPE = 10_000
+VOXELS_TO_JUDGE, LEAST_EIGENVALUE = 16, 1e-3
 
 # A key holds the attribute of that name, unless it is written key=attribute.
 _TAGS: dict[str, tuple[type, str]] = {
@@ -114,6 +115,40 @@ def write_submodels(file: File, submodels: Sequence[Submodel]) -> None:
     MODEL_FORMAT.write(file, {"submodels": submodels})
 
 
+def write_block(file: PathLike, submodel: Submodel) -> None:
+    """Some voxels. Covariances are most of a file, and a z needs only a few of their digits."""
+    write_submodels(file, [_with_covariances(submodel, _rounded)])
+
+
+def _with_covariances(submodel: Submodel, change: Callable[[Covariance], Covariance]) -> Submodel:
+    def changed(stratum: Stratum) -> Stratum:
+        if not isinstance(norm := stratum.norm, Regression):
+            return stratum
+        estimates = replace(norm.estimates, covariance=change(norm.estimates.covariance))
+        return replace(stratum, norm=replace(norm, estimates=estimates))
+
+    return replace(submodel, strata=tuple(map(changed, submodel.strata)))
+
+
+@np.errstate(all="ignore")
+def _rounded(covariance: Covariance) -> Covariance:
+    """Unless terms are nearly collinear, when a variance is a small difference of large ones."""
+    dense, coupling, conditional = vars(covariance).values()
+    rounded = dense.astype(np.float32), coupling.astype(np.float16), conditional.astype(np.float32)
+    # Voxels share a design, so a few speak for all.
+    some = dense[spaced(np.flatnonzero(dense.any(axis=(1, 2))), VOXELS_TO_JUDGE)]
+    sd = np.sqrt(np.einsum("mii->mi", some))
+    correlations = np.nan_to_num(some / sd[:, None] / sd[..., None])
+    np.einsum("mii->mi", correlations)[...] = 1
+    safe = np.linalg.eigvalsh(correlations).min(initial=1) > LEAST_EIGENVALUE
+    fits = all(np.isfinite(part).all() for part in rounded)
+    return Covariance(*rounded) if safe and fits else covariance
+
+
+def _in_double_precision(covariance: Covariance) -> Covariance:
+    return Covariance(*(np.asarray(part, float) for part in vars(covariance).values()))
+
+
 def write_blocks(file: PathLike, layout: VoxelLayout, blocks: Iterable[Path]) -> None:
     """A model of images. Each block of voxels is a model file of its own."""
     MODEL_FORMAT.write(file, {"images": layout}, blocks)
@@ -149,7 +184,7 @@ class StoredBlocks(Sequence[Submodel]):
             (submodel,) = MODEL_FORMAT.read(inner, self._path)["submodels"]
             if len(submodel.measures) != len(voxels):
                 raise ValueError("its parts do not agree")
-            return _checked(submodel)
+            return _checked(_with_covariances(submodel, _in_double_precision))
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -34,7 +34,7 @@ from centile.io.images import (
 from centile.io.map_folder import INDEX, MAP
 from centile.model.adapting import NewSiteControls, site_table
 from centile.model.cells import Match, locate, whole_match
-from centile.model.file import StoredBlocks, write_blocks, write_submodels
+from centile.model.file import StoredBlocks, write_block, write_blocks
 from centile.model.fitting import fit_submodel, reference_for, rows_left_out
 from centile.model.guards import guarded
 from centile.model.plan import FitPlan
@@ -109,7 +109,7 @@ def fit_images(
                 submodel, left_out = fit_submodel(
                     voxels, plan, reference, Workers(), note, lumps=False
                 )
-                write_submodels(path, [submodel])
+                write_block(path, submodel)
                 gross = np.bincount(
                     left_out.rows[left_out.reasons == "gross_error"], None, len(rows)
                 )
@@ -291,7 +291,7 @@ def adapt_images(
         def adapt_block(k: int) -> tuple[Path, pd.DataFrame]:
             with muted():
                 (submodel,), (result,) = controls_in(k, False).adapted(Workers(), reached)
-            write_submodels(path := work / f"{k}.centile", [submodel.with_note(note)])
+            write_block(path := work / f"{k}.centile", submodel.with_note(note))
             return path, site_table(*result)[["site", "shift", "scale"]] if maps else pd.DataFrame()
 
         done = workers.map(adapt_block, range(len(layout.ends)), "Adapting", long=True)

@@ -40,8 +40,7 @@ def unit_words(power: int) -> str:
 
 def kinds_of(names: Sequence[str]) -> Array:
     """volume, thickness or area; or nothing, for a name that is not a known region's."""
-    regions = (None if name.startswith("voxel ") else region(name) for name in names)
-    return np.array([known.kind or "cortex" if known else "" for known in regions])
+    return np.array([known.kind or "cortex" if known else "" for known in map(region, names)])
 
 
 @np.errstate(all="ignore")

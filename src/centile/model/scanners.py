@@ -30,7 +30,7 @@ _VENTRICLE = re.compile("Ventricle|Lat-Vent|^VentVol")
 
 def kind_of(measure: str) -> str:
     # Voxels come by the hundred thousand, too many to look up.
-    known = None if measure.startswith("voxel ") else region(measure)
+    known = region(measure)
     if known is None or known.kind != "volume":
         return (known and known.kind) or OTHER
     return "ventricle" if _VENTRICLE.search(known.structure) else _VOLUMES.get(known.atlas, OTHER)

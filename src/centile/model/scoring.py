@@ -1,6 +1,7 @@
 """Scores with their intervals, as a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,10 @@ from centile.model.cells import Cells, row_adjustments, sex_codes
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
 from centile.model.statuses import status_names
 from centile.model.submodel import Submodel, measure_order
-from centile.notes import warn
+from centile.notes import tracked, warn
 from centile.options import Threshold
-from centile.parallel import Workers
-from centile.terms.variables import AGE, SEX, SITE
+from centile.parallel import Workers, slices
+from centile.terms.variables import AGE, SEX, SITE, levels_of
 
 NUMBER_COLUMNS = (
     *("value", "z", "centile", "centile_low", "centile_high"),
@@ -32,6 +33,8 @@ NUMBER_COLUMNS = (
 TIE_COLUMNS = ("tie_low", "tie_high")
 RANGE_COLUMNS = ("expected", "normal_low", "normal_high")
 MAX_CARRIED = 100_000_000
+CELLS_AT_ONCE = 500_000
+"""When the scores only go to a file."""
 
 
 def threshold_z(threshold: Threshold) -> tuple[float, float]:
@@ -46,10 +49,95 @@ def threshold_z(threshold: Threshold) -> tuple[float, float]:
 
 
 def score(cells: Cells, threshold: Threshold, workers: Workers | None = None) -> pd.DataFrame:
-    """A row for each cell: the predictive distribution, evaluated at its value."""
-    low, high = threshold_z(threshold)
+    return ScoreTable([cells], threshold).of_rows(slice(None), workers)
 
-    tied = cells.submodel.bounds is not None
+
+class ScoreTable:
+    """A row for each cell: the predictive distribution, evaluated at its value.
+
+    The parts of a model are put side by side as arrays, so that the long table is built once.
+    """
+
+    def __init__(
+        self,
+        located: Sequence[Cells],
+        threshold: Threshold,
+        submodels: Sequence[Submodel] = (),
+        focal: Sequence[Array] = (),
+    ) -> None:
+        """`focal` are the focal scores of each of `located`."""
+        self.located, self.limits, self.focal = located, threshold_z(threshold), focal
+        self.dataset = located[0].dataset
+        names = [name for cells in located for name in cells.names]
+        order = _order(names, submodels)
+        self.measures = pd.Index(names).take(order)
+        sizes = [len(cells.names) for cells in located]
+        self._places = np.split(np.argsort(order), np.cumsum(sizes)[:-1])
+        # Models that were combined may each have had their own column in a role.
+        readings = list(map(_reading, located))
+        distinct = dict(zip(readings, located, strict=True))
+        people = [pd.DataFrame(_as_understood(cells), copy=False) for cells in distinct.values()]
+        self._people = pd.concat(people, ignore_index=True) if people[1:] else people[0]
+        self._reading = np.repeat([list(distinct).index(key) for key in readings], sizes)[order]
+
+    def runs(self, workers: Workers, headers: Mapping[str, str]) -> Iterator[pd.DataFrame]:
+        """With the carried columns, a few people at a time."""
+        people, count = len(self.dataset), len(self.measures)
+        carried = _carried(self.dataset, self._people, headers, people * count)
+        runs = slices(people, max(CELLS_AT_ONCE // count, 1))
+        for run in tracked(runs, len(runs), "Scoring", workers.progress):
+            yield _beside(self.of_rows(run, workers, ""), self.dataset, carried)
+
+    def of_rows(
+        self, run: slice, workers: Workers | None = None, label: str = "Scoring"
+    ) -> pd.DataFrame:
+        located, rows = self.located, np.arange(len(self.dataset))[run]
+        tied = any(cells.submodel.bounds is not None for cells in located)
+        names = [*NUMBER_COLUMNS, *RANGE_COLUMNS, *TIE_COLUMNS * tied]
+        numbers = self._joined(_numbers(c, run, self.limits, tied, workers, label) for c in located)
+        columns = dict(zip(names, numbers, strict=True))
+        sites = (
+            np.tile(c.site_adjustment[run, None].astype(np.int8), len(c.names)) for c in located
+        )
+        others = {"z_focal": self._joined(z[run] for z in self.focal)} if self.focal else {}
+        others[SITE_ADJUSTMENT] = adjustment_names(self._joined(sites))
+        if any(cells.submodel.preparation.fences is not None for cells in located):
+            others["outlier"] = self._joined(_outliers(cells, run) for cells in located)
+        person = (rows[:, None] + len(self.dataset) * self._reading).ravel()
+        columns = {
+            **cell_labels(self.dataset, rows, self.measures),
+            **{name: columns.pop(name) for name in NUMBER_COLUMNS},
+            "status": status_names(self._joined(cells.status[run] for cells in located)),
+            **columns,
+            **others,
+            **{role: column.array.take(person) for role, column in self._people.items()},
+        }
+        return pd.DataFrame(columns, copy=False)
+
+    def _joined(self, parts: Iterator[Array]) -> Array:
+        """(..., cells), from each part's (..., rows, measures)."""
+        whole = next(parts)
+        if len(self._places) > 1 or np.any(np.diff(self._places[0]) < 0):
+            parts = chain([whole], parts)
+            whole = np.empty((*whole.shape[:-1], len(self.measures)), whole.dtype)
+            for places, part in zip(self._places, parts, strict=True):
+                # Most measures keep their neighbours, and a slice is copied far quicker.
+                ends = [0, *np.flatnonzero(np.diff(places) != 1) + 1, len(places)]
+                for first, last in pairwise(ends):
+                    whole[..., places[first] : places[last - 1] + 1] = part[..., first:last]
+        return whole.reshape(*whole.shape[:-2], -1)
+
+
+def _numbers(
+    cells: Cells,
+    run: slice,
+    limits: tuple[float, float],
+    tied: bool,
+    workers: Workers | None,
+    label: str,
+) -> Array:
+    """(NUMBER_COLUMNS, RANGE_COLUMNS and any TIE_COLUMNS; rows; measures)"""
+    low, high = limits
 
     def score_columns(distribution: PredictiveDistribution, y: Array) -> list[Array]:
         if isinstance(distribution, Bounded):
@@ -68,52 +156,54 @@ def score(cells: Cells, threshold: Threshold, workers: Workers | None = None) ->
             ndtr((under.fitted_z - high) / under.standard_error),
         )
         centiles = [100 * ndtr(part) for part in (z, *interval, *ties)]
-        limits = (distribution.quantile(np.array(limit)) for limit in (low, high))
+        ends = (distribution.quantile(np.array(limit)) for limit in limits)
         median = distribution.fitted_quantile(np.zeros(()))
-        return [y, z, *centiles[:3], *beyond, log_density, *centiles[3:], median, *limits]
+        # A continuous value is tied with nobody.
+        ties = centiles[3:] or centiles[:1] * (2 * tied)
+        return [y, z, *centiles[:3], *beyond, log_density, median, *ends, *ties]
 
-    names = [*NUMBER_COLUMNS, *TIE_COLUMNS * tied, *RANGE_COLUMNS]
-    numbers = cells.predict(workers, "Scoring").map(score_columns, len(names), cells.values)
-    numbers = numbers.reshape(len(names), -1)
-    numbers[1 : -len(RANGE_COLUMNS), np.flatnonzero(cells.status)] = np.nan
-    numbers[-len(RANGE_COLUMNS) :, np.flatnonzero(~cells.covered)] = np.nan
-    found = dict(zip(names, numbers, strict=True))
-    least = found["normal_low"].reshape(cells.values.shape)
+    first, last = len(NUMBER_COLUMNS), len(NUMBER_COLUMNS) + len(RANGE_COLUMNS)
+    people = {name: values[run] for name, values in cells.covariates.items()}
+    norm = cells.submodel.predict(people, cells.measures, workers, label)
+    numbers = norm.map(score_columns, last + 2 * tied, cells.values[run])
+    flat, unscored = numbers.reshape(len(numbers), -1), np.flatnonzero(cells.status[run])
+    flat[1:first, unscored] = flat[last:, unscored] = np.nan
+    flat[first:last, np.flatnonzero(~cells.covered[run])] = np.nan
+    least = numbers[first + RANGE_COLUMNS.index("normal_low")]
     for k in np.flatnonzero(
         (least < 0).any(axis=0) & (cells.submodel.floors[cells.measures] >= 0)
     ).tolist():
         if region(cells.names[k]):  # No volume is negative.
             np.maximum(least[:, k], 0, out=least[:, k])
-    row = np.repeat(np.arange(len(cells.dataset)), len(cells.measures))
-    columns = {
-        **cell_labels(cells, np.arange(len(cells.dataset))),
-        **{name: found[name] for name in NUMBER_COLUMNS},
-        "status": status_names(cells.status),
-        **{name: found[name] for name in (*RANGE_COLUMNS, *TIE_COLUMNS * tied)},
-        SITE_ADJUSTMENT: adjustment_names(cells.site_adjustment[row]),
-        **_outlier_column(cells),
-        **{role: column.take(row) for role, column in _as_understood(cells).items()},
-    }
-    return pd.DataFrame(columns, copy=False)
+    return numbers
 
 
-def cell_labels(cells: Cells, rows: Array) -> dict[str, Any]:
+def cell_labels(dataset: Dataset, rows: Array, measures: Sequence[str]) -> dict[str, Any]:
     """The first columns of a table with each measure of these rows."""
-    count = len(cells.measures)
+    count = len(measures)
     return {
-        "row": cells.dataset.rows[rows].repeat(count),
-        "id": cells.dataset.ids.take(rows.repeat(count)),
-        "measure": pd.Index(cells.names).take(np.tile(np.arange(count), len(rows))),
+        "row": dataset.rows[rows].repeat(count),
+        "id": dataset.ids.take(rows.repeat(count)),
+        "measure": pd.Index(measures).take(np.tile(np.arange(count), len(rows))),
     }
 
 
-def _outlier_column(cells: Cells) -> dict[str, Array]:
-    if (fences := cells.submodel.preparation.fences) is None:
-        return {}
-    outside = np.empty(cells.values.shape, dtype=bool)
-    for *_, rows, people, _ in cells.submodel.split(cells.covariates):
-        outside[rows] = fences.outside(people, cells.measures, cells.values[rows])
-    return {"outlier": outside.ravel()}
+def _outliers(cells: Cells, run: slice) -> Array:
+    values = cells.values[run]
+    outside = np.zeros(values.shape, dtype=bool)
+    if (fences := cells.submodel.preparation.fences) is not None:
+        covariates = {name: each[run] for name, each in cells.covariates.items()}
+        for *_, rows, people, _ in cells.submodel.split(covariates):
+            outside[rows] = fences.outside(people, cells.measures, values[rows])
+    return outside
+
+
+def _reading(cells: Cells) -> str:
+    """All that `_as_understood` depends on."""
+    columns = [cells.columns.get(role) for role in (AGE, SEX, SITE)]
+    return repr(
+        (columns, cells.submodel.coding.sex_codes, levels_of(cells.submodel.variables, SEX))
+    )
 
 
 def _as_understood(cells: Cells) -> dict[str, Any]:
@@ -135,9 +225,9 @@ def with_carried(
     submodels: Sequence[Submodel] = (),
 ) -> pd.DataFrame:
     """Tables of scores in the order of the rows, with the columns that the dataset passes on."""
-    whole = pd.concat(tables) if tables[1:] else tables[0]
-    scores = in_order(whole, submodels)
+    scores = tables[0]
     if tables[1:]:
+        scores = in_order(whole := pd.concat(tables), submodels)
         if scores is whole:
             scores = whole.sort_values("row", kind="stable", ignore_index=True)
         if TIE_COLUMNS[0] in scores:
@@ -145,14 +235,24 @@ def with_carried(
             ties = {name: scores.pop(name).fillna(scores["centile"]) for name in TIE_COLUMNS}
             for name, column in ties.items():
                 scores.insert(list(scores).index(SITE_ADJUSTMENT), name, column)
+    return _beside(scores, dataset, _carried(dataset, scores, model_headers, len(scores)))
+
+
+def _carried(
+    dataset: Dataset, scores: pd.DataFrame, model_headers: Mapping[str, str], rows: int
+) -> list[str]:
     there = {
         role for role in (AGE, SEX, SITE) if role in scores and model_headers.get(role) == role
     }
     names = [name for name in dataset.carried if name not in (*there, dataset.roles.get(ID))]
-    if len(names) * len(scores) > MAX_CARRIED:
+    if len(names) * rows > MAX_CARRIED:
         used = {column.header for column in dataset.covariates}
         names = [name for name in names if name in used or usual_role(name)]
         warn("not_carried", f"The scores are many, so they carry along only {listing(names, 20)}.")
+    return names
+
+
+def _beside(scores: pd.DataFrame, dataset: Dataset, names: Sequence[str]) -> pd.DataFrame:
     rows = np.searchsorted(dataset.rows, scores["row"])
     carried = {
         f"input_{name}" if name in scores else name: dataset.carried[name].array.take(rows)
@@ -161,15 +261,22 @@ def with_carried(
     return pd.concat([scores, pd.DataFrame(carried, scores.index, copy=False)], axis=1)
 
 
-def in_order(table: pd.DataFrame, submodels: Sequence[Submodel]) -> pd.DataFrame:
+def _order(names: Sequence[str], submodels: Sequence[Submodel]) -> Array:
     """Measures that were split by kind go back to the order of the reference's columns."""
     if not any(submodel.follows for submodel in submodels):
-        return table
+        return np.arange(len(names))
     ranks = {meaning(name): k for k, name in enumerate(measure_order(submodels))}
+    return np.argsort([ranks.get(meaning(name), len(ranks)) for name in names], kind="stable")
+
+
+def in_order(table: pd.DataFrame, submodels: Sequence[Submodel]) -> pd.DataFrame:
+    """By any `row`, and then with its measures in `_order`."""
+    if not any(submodel.follows for submodel in submodels):
+        return table
     codes, names = pd.factorize(table["measure"])
-    rank = np.array([ranks.get(meaning(name), len(ranks)) for name in names])[codes]
+    rank = np.argsort(_order(names.tolist(), submodels))[codes]
     if "row" in table:
-        rank += table["row"].to_numpy() * (len(ranks) + 1)
+        rank += table["row"].to_numpy() * len(names)
     return table.take(np.argsort(rank, kind="stable")).reset_index(drop=True)
 
 

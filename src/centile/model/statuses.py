@@ -1,5 +1,7 @@
 """Why a cell has no score, as far as its covariates and its measure's fit decide that."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 
@@ -37,6 +39,10 @@ def new_level(variable: str) -> str:
 
 def status_names(status: Array) -> pd.Index:
     return pd.Index(STATUSES).take(status.ravel())
+
+
+def status_counts(status: Array) -> Counter[str]:
+    return Counter({name: int(np.count_nonzero(status == code)) for name, code in CODES.items()})
 
 
 def cell_status(submodel: Submodel, measures: Array, covariates: Covariates, rows: Array) -> Array:

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
-from centile.arrays import Array, column_means
+from centile.arrays import Array, column_means, zero_filled
 from centile.data.dataset import Dataset
 
 PEOPLE_A_KNOT, MAX_KNOTS = 15, 6
@@ -111,14 +110,16 @@ def unexplained(design: Array, target: Array) -> Array:
 def adjusted(features: Array, design: Array, training: Array) -> Array:
     """Less what the design predicts, as fitted on the training rows. NaN stays NaN."""
     x, deviations = design[training], features - column_means(features[training])
-    solver = np.linalg.pinv(x.T @ x, 1e-10, hermitian=True) @ x.T
+    inverse = np.linalg.pinv(x.T @ x, 1e-10, hermitian=True)
     known = deviations[training]
-    gaps, fitted = np.isnan(known), np.zeros_like(deviations)
-    for _ in range(FILLS if gaps.any() else 1):
-        fitted = design @ (solver @ np.where(gaps, fitted[training], known))
-    left = deviations - fitted
+    known.put(gaps := np.flatnonzero(np.isnan(known)), 0)
+    for _ in range(FILLS - 1 if len(gaps) else 0):
+        known.put(gaps, (x @ (inverse @ (x.T @ known))).take(gaps))
+    left = deviations - design @ (inverse @ (x.T @ known))
     # Rounding error must not be scaled up into a feature.
-    return np.where(column_means(left**2) > 1e-16 * column_means(deviations**2), left, np.nan)
+    sizes = [np.einsum("ij,ij->j", part, part) for part in map(zero_filled, (left, deviations))]
+    left[:, sizes[0] <= 1e-16 * sizes[1]] = np.nan
+    return left
 
 
 def shuffled(
@@ -134,10 +135,11 @@ def shuffled(
         for cell in np.unique(cells):
             targets[cells == cell] = rng.permuted(targets[cells == cell], axis=0)
         return targets
+    # Sorted by cell, the places that are paired are always the same.
+    codes = np.sort(cells)
+    second = np.flatnonzero((np.arange(len(cells)) - np.searchsorted(codes, codes)) % 2)
     for _ in range(SWAPS):
         order = np.lexsort((rng.random(len(cells)), cells))
-        place = pd.Series(order).groupby(cells[order]).cumcount().to_numpy()
-        second = np.flatnonzero(place % 2)
         i, j = order[second - 1], order[second]
         a, b = targets[i], targets[j]
         swap = rng.random(a.shape) < expit((b - a) / 2 * (odds[i] - odds[j])[:, None])

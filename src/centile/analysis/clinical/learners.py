@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from centile.arrays import Array, column_means
+from centile.analysis.clinical.margin import finished, rows_near
+from centile.arrays import Array, column_means, zero_filled
 
 COST = 1.0
-TOLERANCE, MAX_STEPS, STEPS_A_CHECK = 1e-3, 20_000, 10
+TOLERANCE, FEWEST_STEPS, MAX_STEPS, STEPS_A_CHECK = 1e-3, 80, 20_000, 10
 RELAXATION = 1.7
 FALSE_POSITIVES = np.linspace(0, 1, 101)
 
@@ -18,7 +19,7 @@ class Fold:
         """Whether every SVC so far reached the tolerance."""
         deviations = features - column_means(features[training])
         sd = np.sqrt(column_means(deviations[training] ** 2))
-        scaled = np.nan_to_num(deviations / np.where(sd > 0, sd, np.inf))
+        scaled = zero_filled(deviations / np.where(sd > 0, sd, np.inf))
         x = scaled[training]
         wide = x.shape[1] > len(x)
         variances, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
@@ -36,40 +37,56 @@ class Fold:
     def svc(self, signs: Array, importance: Array | float = 1.0) -> Array:
         """Decision values for the test rows, up to a constant, from labels of -1 and 1.
 
-        This solves libsvm's dual by ADMM: each step is one product that all the sets share.
+        This solves libsvm's dual by ADMM: each step is one product that all the sets share. With
+        many rows its last digits come slowly, so those sets are then finished one by one.
         """
-        rows, sets = signs.shape
-        # The fewer the features, the more weights end at their bounds, which longer steps suit.
-        rate = 3 + 22 * (len(self.variances) / rows) ** 1.5
-        # Single precision is twice as fast, and far finer than the tolerance.
-        x, signs = self.training.astype(np.float32), signs.astype(np.float32)
-        shrunk = x / (self.variances + rate).astype(np.float32)
+        rows, features = self.training.shape
         # The classes weigh the same in all. Otherwise, with few patients, the best line is none.
         cases, controls = _shares(signs, importance)
-        bounds = (COST * rows / 2 * (cases - controls)).astype(np.float32)
-        low, high = np.minimum(bounds, 0), np.maximum(bounds, 0)
-        weights, pull = np.zeros((self.training.shape[1], sets)), signs / rate
-        moving: Array = np.arange(sets)
-        state: Array = np.zeros_like(signs)
-        for _ in range(MAX_STEPS // STEPS_A_CHECK):
+        bounds = np.ascontiguousarray((COST * rows / 2 * (cases - controls)).T)
+        x = np.column_stack([self.training, np.ones(rows)])
+        # Go on until the steps have cost about as much as finishing would.
+        worth = (rows_near(*x.shape) * features**2 + 5e6) * 6 / (rows * (features + 20))
+        lines, unfinished = self._admm(x, bounds, int(min(max(worth, FEWEST_STEPS), MAX_STEPS)))
+        for k in unfinished:
+            if (line := finished(x, bounds[k], lines[k], TOLERANCE)) is None:
+                self.converged = False
+            else:
+                lines[k] = line
+        return self.test @ lines[:, :-1].T
+
+    def _admm(self, x: Array, bounds: Array, steps: int) -> tuple[Array, Array]:
+        """Each set's slopes and intercept, and the sets that have not reached the tolerance."""
+        # The fewer the features, the more weights end at their bounds, which longer steps suit.
+        shape = len(self.variances) / len(x)
+        rate = 1 + min(20 * shape, 2) + 22 * shape**1.5
+        # The features are centred, so the intercept's part keeps the weights' sum at zero.
+        shrink = 1 / np.append(self.variances + rate, len(x)).astype(np.float32)
+        # Single precision is twice as fast, and far finer than the tolerance.
+        x, bounds = x.astype(np.float32), bounds.astype(np.float32)
+        low, high, pull = np.minimum(bounds, 0), np.maximum(bounds, 0), np.sign(bounds) / rate
+        lines = np.zeros((len(bounds), x.shape[1]))
+        moving: Array = np.arange(len(bounds))
+        state: Array = np.zeros_like(bounds)
+        for _ in range(steps // STEPS_A_CHECK):
+            free, step = np.empty_like(state), np.empty_like(state)
             for _ in range(STEPS_A_CHECK):
-                inside = np.minimum(np.maximum(state, low), high)
-                free = 2 * inside - state + pull
-                # The features are centred, so taking out the mean keeps the weights' sum at zero.
-                free -= x @ (shrunk.T @ free) + free.sum(axis=0) / rows
-                step = free - inside
-                state += RELAXATION * step
-            weights[:, moving] = self.training.T @ free
-            going = max(rate, 10) * np.abs(step).max(axis=0) > TOLERANCE
-            if not going.any():
-                break
+                np.minimum(np.maximum(state, low, out=free), high, out=free)
+                np.subtract(free, state, out=step)
+                step += pull
+                free += step
+                line = free @ x * shrink
+                step -= np.matmul(line, x.T, out=free)
+                state += np.multiply(step, RELAXATION, out=free)
+            lines[moving] = rate * line
+            going = max(rate, 10) * np.abs(step).max(axis=1) > TOLERANCE
             if not going.all():
                 moving, state, pull, low, high = (
-                    part[..., going] for part in (moving, state, pull, low, high)
+                    part[going] for part in (moving, state, pull, low, high)
                 )
-        else:
-            self.converged = False
-        return self.test @ weights
+            if not len(moving):
+                break
+        return lines, moving
 
 
 def _shares(signs: Array, importance: Array | float) -> tuple[Array, Array]:
@@ -80,16 +97,16 @@ def _shares(signs: Array, importance: Array | float) -> tuple[Array, Array]:
 
 def auc(decisions: Array, signs: Array, importance: Array | float = 1.0) -> Array:
     """For each column, the chance that a case scores above a control."""
-    from scipy.stats import rankdata
-
-    cases, controls = _shares(signs, importance)
-    in_order = np.take_along_axis(controls, np.argsort(decisions, axis=0), axis=0)
-    so_far = np.pad(in_order.cumsum(axis=0), ((1, 0), (0, 0)))
-    below, not_above = (
-        np.take_along_axis(so_far, rankdata(decisions, tie, axis=0).astype(int) - own, axis=0)
-        for tie, own in (("min", 1), ("max", 0))
+    order = np.argsort(decisions, axis=0)
+    cases, controls, ordered = (
+        np.take_along_axis(part, order, axis=0) for part in (*_shares(signs, importance), decisions)
     )
-    return np.asarray(np.sum(cases * (below + not_above) / 2, axis=0))
+    so_far, rises = controls.cumsum(axis=0), np.diff(ordered, axis=0) > 0
+    # Those who tie share the controls' weight below the first of them, and through the last.
+    first, last = (np.pad(rises, (ends, (0, 0)), constant_values=True) for ends in ((1, 0), (0, 1)))
+    below = np.maximum.accumulate((so_far - controls) * first)
+    through = np.minimum.accumulate(np.where(last, so_far, 1)[::-1])[::-1]
+    return np.asarray(np.sum(cases * (below + through) / 2, axis=0))
 
 
 def roc(decisions: Array, signs: Array, importance: Array) -> Array:

@@ -207,10 +207,11 @@ def _merge_copies(scores: ScoreSet, cells: Array, rows: Array) -> Array:
     """Fill each scan's best row from its other rows, in place. Returns the best rows."""
     rows = rows[np.argsort(~scores.held_out[rows], kind="stable")]
     identity = scores.identity()
-    ages, keys = identity.pop(AGE).to_numpy(), identity.iloc[rows].itertuples(index=False)
+    ages = identity.pop(AGE).to_numpy()
+    keys = identity.groupby(list(identity), sort=False, dropna=False).ngroup().iloc[rows].tolist()
     best: dict[object, list[int]] = defaultdict(list)
     (z, values, *_), file = cells, scores.dataset.source.codes
-    for row, key in zip(rows, keys, strict=True):
+    for row, key in zip(rows.tolist(), keys, strict=True):
         for kept in best[key]:
             apart = np.abs(values[kept] - values[row])
             # Where the values agree, an age may have been rounded.
@@ -256,12 +257,13 @@ def _widened(source: "Source | Table") -> _File:
             f"{len(bad):,} scores are not plain numbers, such as '{score.iloc[bad[0]]}'."
         )
     ids, position = pd.Index(identifiers(table[ID])), table.numbers("row")
-    row = pd.MultiIndex.from_arrays([position, ids]).factorize()[0]
+    place, person = (pd.factorize(part)[0] for part in (position, ids))
+    row = pd.factorize(place * len(ids) + person)[0]
     column, names = pd.factorize(table["measure"].astype(str))
-    first = np.unique(row, return_index=True)[1]
+    first = np.flatnonzero(np.diff(np.maximum.accumulate(row), prepend=-1))
     if len(first) * len(names) > MAX_CELLS:
         raise InputError(f"People by measures is over the limit of {MAX_CELLS:,}.")
-    if len(pd.unique(row * len(names) + column)) < len(row):
+    if np.bincount(row * len(names) + column).max(initial=0) > 1:
         raise InputError(
             "The scores have a row and measure more than once. Give each file on its own."
         )

@@ -27,7 +27,7 @@ from centile.model.file import StoredBlocks
 from centile.model.fitting import fit_plans
 from centile.model.images import Matched, Scans, score_images
 from centile.model.plan import FitPlan
-from centile.model.scoring import score, with_carried
+from centile.model.scoring import ScoreTable, with_carried
 from centile.model.sites import unseen_sites
 from centile.model.submodel import Submodel
 from centile.notes import muted
@@ -171,15 +171,14 @@ def out_of_fold_scores(
 ) -> pd.DataFrame:
     fold = assign_folds(dataset, FOLDS, seed=0)
 
-    def in_fold(k: int) -> tuple[list[pd.DataFrame], list[Submodel]]:
+    def in_fold(k: int) -> pd.DataFrame:
         submodels = fit_rows(dataset.take(np.flatnonzero(fold != k)), plans)
         located = held_out_cells(submodels, plans, dataset.take(np.flatnonzero(fold == k)))
-        tables = [score(cells, USUAL_THRESHOLD).assign(held_out=True) for cells in located]
-        return tables, submodels if k == 0 else []
+        scores = ScoreTable(located, USUAL_THRESHOLD, submodels).of_rows(slice(None))
+        return scores.assign(held_out=True)
 
-    done = workers.map(in_fold, range(FOLDS), "Cross-scoring", long=True)
-    tables = [table for tables, _ in done for table in tables]
-    return with_carried(tables, dataset, dataset.roles, done[0][1])
+    tables = workers.map(in_fold, range(FOLDS), "Cross-scoring", long=True)
+    return with_carried(tables, dataset, dataset.roles)
 
 
 class HeldOutMaps:
