@@ -137,7 +137,7 @@ class Model:
         if options.wide:
             return saved(wide_scores(located, self.submodels, workers), options.output)
         scores = ScoreTable(located, options.threshold, self.submodels, focal)
-        tables = [scores.of_rows(slice(None), workers)]
+        tables = [scores.whole(workers)]
         table = with_carried(tables, scores.dataset, self.submodels[0].headers)
         return saved(table, options.output)
 

@@ -46,6 +46,8 @@ class Origin:
         return frame
 
 
+KEPT_CELLS = 4_000_000
+"""A table of no more is made an array once, as each job reads it several times."""
 THICKEST = 10
 """A cortical region with larger values than this is an area or a volume."""
 
@@ -268,6 +270,17 @@ class NumberColumns:
     """The columns that were not plain numbers."""
 
     def read(self, rows: Array, columns: Array) -> Array:
+        if len(self.rows) * len(self.positions) > KEPT_CELLS:
+            return self._read(rows, columns)
+        if len(columns) and np.all(np.diff(columns) == 1):
+            return self._whole[rows, columns[0] : columns[-1] + 1]
+        return self._whole[np.ix_(rows, columns)]
+
+    @cached_property
+    def _whole(self) -> Array:
+        return self._read(np.arange(len(self.rows)), np.arange(len(self.positions)))
+
+    def _read(self, rows: Array, columns: Array) -> Array:
         plain = np.array([k not in self.converted for k in columns.tolist()], dtype=bool)
         values = self.frame.take(self.positions[columns[plain]], axis=1).to_numpy(dtype=float)
         block = np.array(values.T[:, self.rows[rows]].T, order="C")

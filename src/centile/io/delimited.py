@@ -17,6 +17,8 @@ from centile.notes import warn
 SEPARATORS = ("\t", ";", "|", ",")
 _MISSING = ["", "NA", "n/a", "N/A", "NaN", "nan"]
 MAX_COLUMNS = 300_000
+COLUMNS_AT_ONCE = 20_000
+"""Arrow takes about 8 kB for each column that it is converting."""
 TOP_BYTES, FEWEST_LINES, WIDE = 2**22, 8, 10_000
 
 
@@ -107,10 +109,13 @@ def _separator(lines: list[str]) -> str | None:
             (count + min(counts[width - 1], 1) for width, count in counts.items()), default=0
         )
 
-    alike = {
-        separator: lines_alike([len(row) for row in csv.reader(sample, delimiter=separator)])
-        for separator in SEPARATORS
-    }
+    def widths(separator: str) -> list[int]:
+        try:
+            return [len(row) for row in csv.reader(sample, delimiter=separator)]
+        except csv.Error:  # By a wrong one, a wide table's line is too long for a field.
+            return []
+
+    alike = {separator: lines_alike(widths(separator)) for separator in SEPARATORS}
     best = max(alike, key=alike.__getitem__)
     spaced = lines_alike([len(line.split()) for line in sample])
     # Spaces win only when nothing else is near: they turn up inside cells all the time.
@@ -143,22 +148,30 @@ def _columns(
             (notes if row.actual_columns == 1 or row.text.startswith("#") else ragged).append(row)
         return "error" if ragged else "skip"
 
-    # Each block makes an array of each column, which is costly unless it has many rows.
-    block_size = max(2**24, 4_000 * width)
-    body = pa.py_buffer(text).slice(start) or b"\n"
-    try:
+    body, numeric = pa.py_buffer(text).slice(start) or b"\n", set(floats)
+    narrow = width <= COLUMNS_AT_ONCE
+
+    def read(some: range) -> list[pa.ChunkedArray]:
+        notes.clear()
+        types = {names[k]: pa.float64() if k in numeric else pa.string() for k in some}
         table = pa.csv.read_csv(
             pa.BufferReader(body),
-            pa.csv.ReadOptions(column_names=names, block_size=block_size),
+            # Other threads would each keep the memory that they had used.
+            pa.csv.ReadOptions(
+                column_names=names, block_size=2**24 if narrow else 2**26, use_threads=narrow
+            ),
             pa.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=b'"' in text, invalid_row_handler=judge
             ),
             pa.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string())
-                | {names[k]: pa.float64() for k in floats},
-                null_values=_MISSING,
+                column_types=types, null_values=_MISSING, include_columns=list(types)
             ),
         )
+        return list((table if narrow else table.combine_chunks()).columns)
+
+    try:
+        starts = range(0, width, COLUMNS_AT_ONCE)
+        columns = [c for k in starts for c in read(range(width)[k : k + COLUMNS_AT_ONCE])]
     except pa.ArrowInvalid as error:
         if floats and not ragged:
             raise
@@ -177,4 +190,4 @@ def _columns(
             f"{source}: skipped {counted(len(notes), 'line')} of plain text, such as "
             f"'{notes[0].text[:40]}'.",
         )
-    return list(table.columns)
+    return columns

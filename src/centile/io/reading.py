@@ -7,6 +7,7 @@ from typing import IO, Any, cast
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from centile.data.cells import Labels
 from centile.data.namesakes import told_apart
@@ -37,6 +38,7 @@ def read_files(sources: Sequence[Source], options: Files) -> pd.DataFrame:
         frame = told_apart(frame, name)
         files = Labels(np.zeros(len(frame), dtype=np.intp), [name])
         parts.append(Part(name, with_sources(frame, files), options.id, options.visit))
+    pa.default_memory_pool().release_unused()
     parts = stack_alike(parts) if parts[1:] else parts
     frame = join_all(parts) if parts[1:] else parts[0].frame
     return with_settings(Table(frame), options.set).frame() if options.set else frame

@@ -75,7 +75,9 @@ def _text(column: pa.ChunkedArray) -> pd.Series:
 def _plain_numbers(column: pa.ChunkedArray, floats: Array) -> Array | None:
     """Whole numbers, or `floats` filled in; None if any cell is not a plain number."""
     try:
-        floats[:] = pc.cast(column, pa.float64()).to_numpy()
+        floats[:] = (
+            column if column.type == pa.float64() else column.cast(pa.float64())
+        ).to_numpy()
     except pa.ArrowInvalid:
         return None
     first = without_codes(floats)[:_SAMPLE]

@@ -34,10 +34,7 @@ def read_table(content: bytes, path: Path, options: Files) -> pd.DataFrame | Non
     if STATS_SIGNATURE.search(content, 0, 4096):
         return None
     if content.startswith(b"PAR1"):
-        table = _parquet(content, path)
-        del content
-        pa.default_memory_pool().release_unused()
-        return spread(_tidy(table, path), path, options)
+        return spread(_tidy(_parquet(content, path), path), path, options)
     if content.startswith(workbook.SIGNATURES):
         header, columns, native = workbook.split_workbook(content, path, options.sheet)
         return _typed(header, columns, path, options, native)

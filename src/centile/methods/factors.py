@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from centile.arrays import Array, zero_filled
 from centile.parallel import slices
@@ -33,22 +34,30 @@ class Conditional(NamedTuple):
     """The squared Mahalanobis distance, over the measures that each row has."""
 
 
-def product_sums(z: Array) -> Array:
-    """(2, measures, measures): the sums of products, and their numbers of terms."""
+class Sums(NamedTuple):
+    products: Array
+    """(measures, measures)"""
+    pairs: Array
+    """How many terms each has. It is one number if no cell is missing."""
+
+
+def product_sums(z: Array) -> Sums:
     held = np.clip(z, -FARTHEST, FARTHEST, dtype=np.float32, casting="same_kind")
     absent = np.isnan(held)
     held[absent], whole = 0, ~absent.any(axis=1)
     partial = (~absent[~whole]).astype(np.float32)
-    return np.array([held.T @ held, partial.T @ partial + np.count_nonzero(whole)], np.float32)
+    pairs = np.array(np.count_nonzero(whole), np.float32)
+    return Sums(held.T @ held, partial.T @ partial + pairs if len(partial) else pairs)
 
 
-def fit_factors(z: Array, sums: Array, count: int) -> Factors:
+def fit_factors(z: Array, sums: Sums, count: int) -> Factors:
     """By maximum likelihood, with the EM algorithm started from the principal components.
 
     `sums` are the `product_sums` of `z`.
     """
-    products = sums[0] / np.maximum(sums[1], 1)
-    if (apart := sums[1] < LEAST_PAIRS).any():
+    products = sums.products / np.maximum(sums.pairs, 1)
+    if sums.pairs.min() < LEAST_PAIRS:
+        apart = np.broadcast_to(sums.pairs, products.shape) < LEAST_PAIRS
         # Measures that few people have together are taken to share one factor, not to be unrelated.
         np.fill_diagonal(apart, True)
         means = np.sum(products * ~apart, axis=1) / np.maximum(np.sum(~apart, axis=1), 1)
@@ -64,24 +73,35 @@ def fit_factors(z: Array, sums: Array, count: int) -> Factors:
 
     basis = np.random.default_rng(0).standard_normal((len(sd), count))
     for _ in range(POWER_STEPS):
-        basis = np.linalg.qr(correlated(basis))[0]
+        basis = _orthonormal(correlated(basis))
     variances, turn = np.linalg.eigh(basis.T @ correlated(basis))
     loadings = basis @ turn * np.sqrt(np.maximum(variances, 0) * 0.8)
 
+    identity = np.eye(count)
+
     def step(loadings: Array, unique: Array) -> Factors:
         scaled = loadings / unique[:, None]
-        left = np.linalg.inv(np.eye(count) + loadings.T @ scaled)
+        left = _inverse(identity + loadings.T @ scaled)
         cross = correlated(weights := scaled @ left)
-        loadings = cross @ np.linalg.inv(left + weights.T @ cross)
+        loadings = cross @ _inverse(left + weights.T @ cross)
         return Factors(loadings, np.maximum(1 - np.vecdot(loadings, cross), LEAST_UNIQUE))
 
     unique = np.maximum(1 - np.vecdot(loadings, loadings), 0.1)
-    gaps = sums[1].min() < LEAST_OVERLAP * len(z)
+    gaps = sums.pairs.min() < LEAST_OVERLAP * len(z)
     improved = _step_with_gaps(np.clip(z, -FARTHEST, FARTHEST) / sd.T) if gaps else step
     for _ in range(EM_STEPS):
         loadings, unique = improved(loadings, unique)
     total = np.vecdot(loadings, loadings) + unique
     return Factors(loadings / np.sqrt(total)[:, None], unique / total)
+
+
+def _orthonormal(vectors: Array) -> Array:
+    """LAPACK's own calls are twice as quick as NumPy's on matrices this small."""
+    return np.asarray(scipy.linalg.lapack.dorgqr(*scipy.linalg.lapack.dgeqrf(vectors)[:2])[0])
+
+
+def _inverse(matrix: Array) -> Array:
+    return np.asarray(scipy.linalg.lapack.dgetri(*scipy.linalg.lapack.dgetrf(matrix)[:2])[0])
 
 
 def _step_with_gaps(z: Array) -> Callable[[Array, Array], Factors]:

@@ -15,6 +15,7 @@ from centile.data.regions import ICV, STIV, region, swells
 from centile.data.sides import is_derived
 from centile.methods.factors import (
     Factors,
+    Sums,
     conditional,
     fit_factors,
     patterns,
@@ -113,7 +114,8 @@ def sum_sds(factors: Factors, z: Array, weights: Array) -> Array:
 
 
 def focal_evidence(z: Array, focal: Array) -> Array:
-    return np.fmax(np.abs(focal) * (z * np.sign(focal) >= LEAST_FOCAL_Z), 0)
+    size = np.abs(focal)
+    return np.fmax(size * (z * focal >= LEAST_FOCAL_Z * size), 0)
 
 
 @np.errstate(all="ignore")
@@ -122,10 +124,12 @@ def learn_joint(z: Array, names: Sequence[str]) -> Joint:
     count = int(np.clip(min(len(z) // PEOPLE_FOR_A_FACTOR, len(names) // 3), 1, MAX_FACTORS))
     folds = [slice(k, None, FOLDS) for k in range(FOLDS)]
     sums, weights = [product_sums(z[rows]) for rows in folds], tissue_weights(names)
-    total = reduce(np.add, sums)
+    total = Sums(*(reduce(np.add, parts) for parts in zip(*sums, strict=True)))
     focal, distance, overall = np.empty_like(z), np.empty(len(z)), np.empty((len(weights), len(z)))
     for rows, own in zip(folds, sums, strict=True):
-        factors = fit_factors(np.delete(z, rows, axis=0), total - own, count)
+        factors = fit_factors(
+            np.delete(z, rows, axis=0), Sums(*map(np.subtract, total, own)), count
+        )
         focal[rows], distance[rows] = conditional(factors, z[rows])
         overall[:, rows] = (zero_filled(z[rows]) @ weights.T / sum_sds(factors, z[rows], weights)).T
     focal_scale, global_scale = _scale(focal), _scale(overall.T)
@@ -160,12 +164,11 @@ def _scale(scores: Array) -> Array:
 def _rises(evidence: Array, present: Array, alarms: float) -> Array:
     """Real scores have heavier tails than normal ones, and failed scans have many far out."""
     (people, measures), bins = evidence.shape, len(CUTS) + 1
-    passed = (
-        np.ceil(np.fmax(evidence - LOWEST_CUT, 0) / CUT_STEP).clip(max=len(CUTS)).astype(np.intp)
-    )
-    passed += np.arange(people)[:, None] * bins
-    counts = np.bincount(passed.ravel(), minlength=people * bins).reshape(people, bins)
-    shares = (measures - counts.cumsum(axis=1)[:, :-1]) / present.sum(axis=1, keepdims=True)
+    far = np.flatnonzero(evidence > LOWEST_CUT)
+    passed = np.ceil((evidence.take(far) - LOWEST_CUT) / CUT_STEP).clip(max=len(CUTS))
+    counts = np.bincount(far // measures * bins + passed.astype(np.intp), minlength=people * bins)
+    counts = counts.reshape(people, bins).cumsum(axis=1)
+    shares = (counts[:, -1:] - counts[:, :-1]) / np.count_nonzero(present, axis=1, keepdims=True)
     # People differ only in how many measures they have beyond each cut, which is quick to tabulate.
     which = np.rint(shares * measures * PARTS).astype(np.intp)
     beyond = np.arange(which.max() + 1) / PARTS

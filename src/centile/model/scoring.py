@@ -33,8 +33,8 @@ NUMBER_COLUMNS = (
 TIE_COLUMNS = ("tie_low", "tie_high")
 RANGE_COLUMNS = ("expected", "normal_low", "normal_high")
 MAX_CARRIED = 100_000_000
-CELLS_AT_ONCE = 500_000
-"""When the scores only go to a file."""
+SCORED_AT_ONCE, WRITTEN_AT_ONCE = 2_500_000, 200_000
+"""Cells, when they only go to a file. Each run that is scored goes through the whole model."""
 
 
 def threshold_z(threshold: Threshold) -> tuple[float, float]:
@@ -49,7 +49,7 @@ def threshold_z(threshold: Threshold) -> tuple[float, float]:
 
 
 def score(cells: Cells, threshold: Threshold, workers: Workers | None = None) -> pd.DataFrame:
-    return ScoreTable([cells], threshold).of_rows(slice(None), workers)
+    return ScoreTable([cells], threshold).whole(workers)
 
 
 class ScoreTable:
@@ -68,6 +68,7 @@ class ScoreTable:
         """`focal` are the focal scores of each of `located`."""
         self.located, self.limits, self.focal = located, threshold_z(threshold), focal
         self.dataset = located[0].dataset
+        self._tied = any(cells.submodel.bounds is not None for cells in located)
         names = [name for cells in located for name in cells.names]
         order = _order(names, submodels)
         self.measures = pd.Index(names).take(order)
@@ -80,22 +81,33 @@ class ScoreTable:
         self._people = pd.concat(people, ignore_index=True) if people[1:] else people[0]
         self._reading = np.repeat([list(distinct).index(key) for key in readings], sizes)[order]
 
+    def whole(self, workers: Workers | None = None) -> pd.DataFrame:
+        return self._table(slice(None), self._numbers(slice(None), workers, "Scoring"))
+
     def runs(self, workers: Workers, headers: Mapping[str, str]) -> Iterator[pd.DataFrame]:
         """With the carried columns, a few people at a time."""
         people, count = len(self.dataset), len(self.measures)
         carried = _carried(self.dataset, self._people, headers, people * count)
-        runs = slices(people, max(CELLS_AT_ONCE // count, 1))
-        for run in tracked(runs, len(runs), "Scoring", workers.progress):
-            yield _beside(self.of_rows(run, workers, ""), self.dataset, carried)
 
-    def of_rows(
-        self, run: slice, workers: Workers | None = None, label: str = "Scoring"
-    ) -> pd.DataFrame:
+        def tables(run: slice) -> Iterator[pd.DataFrame]:
+            numbers = list(self._numbers(run, workers, ""))
+            for some in slices(run.stop - run.start, max(WRITTEN_AT_ONCE // count, 1)):
+                rows = slice(run.start + some.start, run.start + some.stop)
+                own = (part[:, some].copy() for part in numbers)
+                yield _beside(self._table(rows, own), self.dataset, carried)
+
+        runs = slices(people, max(SCORED_AT_ONCE // count, 1))
+        return chain.from_iterable(
+            map(tables, tracked(runs, len(runs), "Scoring", workers.progress))
+        )
+
+    def _numbers(self, run: slice, workers: Workers | None, label: str) -> Iterator[Array]:
+        return (_numbers(c, run, self.limits, self._tied, workers, label) for c in self.located)
+
+    def _table(self, run: slice, numbers: Iterator[Array]) -> pd.DataFrame:
         located, rows = self.located, np.arange(len(self.dataset))[run]
-        tied = any(cells.submodel.bounds is not None for cells in located)
-        names = [*NUMBER_COLUMNS, *RANGE_COLUMNS, *TIE_COLUMNS * tied]
-        numbers = self._joined(_numbers(c, run, self.limits, tied, workers, label) for c in located)
-        columns = dict(zip(names, numbers, strict=True))
+        names = [*NUMBER_COLUMNS, *RANGE_COLUMNS, *TIE_COLUMNS * self._tied]
+        columns = dict(zip(names, self._joined(numbers), strict=True))
         sites = (
             np.tile(c.site_adjustment[run, None].astype(np.int8), len(c.names)) for c in located
         )

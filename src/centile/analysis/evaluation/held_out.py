@@ -174,7 +174,7 @@ def out_of_fold_scores(
     def in_fold(k: int) -> pd.DataFrame:
         submodels = fit_rows(dataset.take(np.flatnonzero(fold != k)), plans)
         located = held_out_cells(submodels, plans, dataset.take(np.flatnonzero(fold == k)))
-        scores = ScoreTable(located, USUAL_THRESHOLD, submodels).of_rows(slice(None))
+        scores = ScoreTable(located, USUAL_THRESHOLD, submodels).whole()
         return scores.assign(held_out=True)
 
     tables = workers.map(in_fold, range(FOLDS), "Cross-scoring", long=True)
