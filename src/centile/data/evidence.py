@@ -29,8 +29,11 @@ _SIGNS = {
     DIAGNOSIS: r"diagnos[ie]s|diag|dx\w{0,4}|pathology|disease|disorder",
 }
 _NEAR = {role: re.compile(rf"\b({sign})\b") for role, sign in _SIGNS.items()}
+# A search needs no wildcard at its start, where one would make it several times slower.
 _ANY_SIGN = re.compile(
-    "|".join(f"(?:{sign})" for sign in _SIGNS.values()).replace(" ?", " ").replace(" ", ".?"), re.I
+    re.sub(r"(?<=\|)\\w(\*|\{0,4\})", "", "|".join(_SIGNS.values()))
+    .replace(" ?", " ")
+    .replace(" ", ".?")
 )
 _ABOUT_SOMETHING_ELSE = re.compile(
     r"\b(partner|spouse|parent\w*|m[oa]t(her|ernal)|father|paternal|family|fam|sib\w*|twin|informant"
@@ -57,7 +60,7 @@ class Strength(IntEnum):
 
 def may_have_role(header: str, is_number: bool) -> bool:
     """A quick look, which passes over a wide table's many measures."""
-    return not is_number or bool(_ANY_SIGN.search(header))
+    return not is_number or bool(_ANY_SIGN.search(header.casefold()))
 
 
 def is_near_id(header: str) -> bool:

@@ -53,15 +53,18 @@ class Scale(PerMeasure):
         return self._warped(np.sinh, standard * self.spread + self.centre)
 
     def log_slope(self, y: Array) -> Array:
-        if not self.bend.any():
+        if not len(bent := np.flatnonzero(self.bend)):
             return np.broadcast_to(-np.log(self.spread), y.shape)
-        return -np.log(self.spread * np.hypot(1, self.bend * y))
+        slopes = np.zeros(y.shape) - np.log(self.spread)
+        slopes[..., bent] -= np.log(np.hypot(1, (self.bend * y)[..., bent]))
+        return slopes
 
     def _warped(self, function: np.ufunc, y: Array) -> Array:
-        if not self.bend.any():
+        if not len(bent := np.flatnonzero(self.bend)):
             return y
-        bent = self.bend > 0
-        return np.where(bent, function(self.bend * y) / np.where(bent, self.bend, 1), y)
+        bend, warped = self.bend[bent], y + np.zeros(len(self.bend))
+        warped[..., bent] = function(bend * warped[..., bent]) / bend
+        return warped
 
 
 @dataclass(frozen=True)

@@ -81,8 +81,9 @@ def _parquet(content: bytes, path: Path) -> pd.DataFrame:
         file = parquet.ParquetFile(pa.BufferReader(content))
         if 4 * file.metadata.num_rows * file.metadata.num_columns > LARGEST_FILE:
             raise too_large(path)
-        wide = COLUMNS_AT_ONCE < len(set(names := file.schema_arrow.names)) == len(names)
-        return _in_batches(file) if wide else _as_frame(file.read())
+        schema = file.schema_arrow
+        wide = COLUMNS_AT_ONCE < len(set(schema.names)) == len(schema)
+        return _in_batches(file, schema) if wide else _as_frame(file.read())
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
@@ -95,17 +96,19 @@ def _as_frame(arrow: pa.Table) -> pd.DataFrame:
     return table.reset_index(drop=unnamed_numbers, allow_duplicates=True).rename(columns=str)
 
 
-def _in_batches(file: Any) -> pd.DataFrame:
+def _in_batches(file: Any, schema: pa.Schema) -> pd.DataFrame:
     """Arrow takes several kilobytes for each column that it holds, however few the rows."""
-    schema = file.schema_arrow
     floats = [field.name for field in schema if pa.types.is_floating(field.type)]
     others = [field.name for field in schema if not pa.types.is_floating(field.type)]
     notes, index = schema.metadata or {}, []
-    if described := schema.pandas_metadata:
+    if b"pandas" in notes:
         # pandas describes every column, and Arrow would go through them all.
-        wanted, index = set(others), described["index_columns"]
-        described["columns"] = [c for c in described["columns"] if c.get("field_name") in wanted]
-        notes[b"pandas"] = json.dumps(described)
+        unwanted = set(floats)
+        described = json.loads(
+            notes[b"pandas"], object_hook=lambda d: None if d.get("field_name") in unwanted else d
+        )
+        described["columns"] = list(filter(None, described["columns"]))
+        notes[b"pandas"], index = json.dumps(described), described["index_columns"]
     first = _as_frame(file.read(others).replace_schema_metadata(notes))
     batches = (
         file.read(floats[k : k + COLUMNS_AT_ONCE], use_threads=False).replace_schema_metadata()

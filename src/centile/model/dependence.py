@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy.special import chdtrc, fdtrc
 
-from centile.arrays import Array, centred, column_means
+from centile.arrays import Array, centred, column_means, normalised_variance
 from centile.data.cells import Labels
 from centile.terms.groups import Groups, within_sums
 
@@ -63,15 +63,33 @@ def dependence(z: Array, predictor: Array | Labels) -> Dependence:
     return Dependence(along.sum(axis=1), total, real.sum(axis=1) + 0 * n, n)
 
 
+@np.errstate(all="ignore")
 def shape_p(z: Array, inflation: Array) -> Array:
-    """(2, measures): the chances of such skewness, and of such kurtosis, in a normal sample."""
-    p, present = np.full((2, z.shape[1]), np.nan), ~np.isnan(z)
-    counts = present.sum(axis=0) * (column_means(centred(z) ** 2) > 0)
-    # SciPy is slow with missing cells, so columns go in batches of equal counts.
-    for count in np.unique(counts[counts >= MIN_FOR_SHAPE]):
-        from scipy.stats import kurtosistest, skewtest
+    """(2, measures): the chances of such skewness, and of such kurtosis, in a normal sample.
 
-        columns = counts == count
-        batch = z.T[columns][present.T[columns]].reshape(-1, count).T
-        p[:, columns] = skewtest(batch).statistic, kurtosistest(batch).statistic
-    return chdtrc(1, p**2 / inflation)
+    These are SciPy's `skewtest` and `kurtosistest`, which take one count of values at a time.
+    """
+    deviations, n = centred(z.astype(float)), np.count_nonzero(~np.isnan(z), axis=0) * 1.0
+    squares = deviations * deviations
+    variance, third, fourth = map(column_means, (squares, squares * deviations, squares * squares))
+    n[(n < MIN_FOR_SHAPE) | ~(variance > 0)] = np.nan
+    scores = _skewness_z(third / variance**1.5, n), _kurtosis_z(fourth / variance**2, n)
+    return np.asarray(chdtrc(1, np.square(scores) / inflation))
+
+
+def _skewness_z(skewness: Array, n: Array) -> Array:
+    """D'Agostino's."""
+    y = skewness * np.sqrt((n + 1) * (n + 3) / (6 * (n - 2)))
+    beta = 3 * (n * n + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
+    w = np.sqrt(2 * (beta - 1)) - 1
+    return np.asarray(np.arcsinh(y * np.sqrt((w - 1) / 2)) / np.sqrt(np.log(w) / 2))
+
+
+def _kurtosis_z(kurtosis: Array, n: Array) -> Array:
+    """Anscombe and Glynn's."""
+    variance = 24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))
+    x = (kurtosis - 3 * (n - 1) / (n + 1)) / np.sqrt(variance)
+    skew = 6 * (n * n - 5 * n + 2) / ((n + 7) * (n + 9))
+    skew *= np.sqrt(6 * (n + 3) * (n + 5) / (n * (n - 2) * (n - 3)))
+    df = 6 + 8 / skew * (2 / skew + np.sqrt(1 + 4 / skew**2))
+    return -normalised_variance((1 - 2 / df) / (1 + x * np.sqrt(2 / (df - 4))), df)

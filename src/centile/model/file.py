@@ -5,6 +5,7 @@ Tags and keys are the format, and classes and attributes are not. See docs/model
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,7 @@ from centile.terms.term import Term
 from centile.terms.variables import AVERAGE, SITE, Factor, Numeric
 
 LARGEST_SHAPE = 10_000
-VOXELS_TO_JUDGE, LEAST_EIGENVALUE = 16, 1e-3
+MAX_EXACT, VOXELS_TO_JUDGE, LEAST_EIGENVALUE = 20_000, 16, 1e-3
 
 # A key holds the attribute of that name, unless it is written key=attribute.
 _TAGS: dict[str, tuple[type, str]] = {
@@ -112,12 +113,18 @@ MODEL_FORMAT = Format(
 
 
 def write_submodels(file: File, submodels: Sequence[Submodel]) -> None:
-    MODEL_FORMAT.write(file, {"submodels": submodels})
+    """A table of very many measures is of vertices or voxels, and is stored as they are."""
+    stored = [_compact(each) if len(each.measures) > MAX_EXACT else each for each in submodels]
+    MODEL_FORMAT.write(file, {"submodels": stored})
 
 
 def write_block(file: PathLike, submodel: Submodel) -> None:
-    """Some voxels. Covariances are most of a file, and a z needs only a few of their digits."""
-    write_submodels(file, [_with_covariances(submodel, _rounded)])
+    write_submodels(file, [_compact(submodel)])
+
+
+def _compact(submodel: Submodel) -> Submodel:
+    """Covariances are most of a model, and a z needs only a few of their digits."""
+    return _with_covariances(submodel, _rounded)
 
 
 def _with_covariances(submodel: Submodel, change: Callable[[Covariance], Covariance]) -> Submodel:
@@ -145,8 +152,9 @@ def _rounded(covariance: Covariance) -> Covariance:
     return Covariance(*rounded) if safe and fits else covariance
 
 
-def _in_double_precision(covariance: Covariance) -> Covariance:
-    return Covariance(*(np.asarray(part, float) for part in vars(covariance).values()))
+def _at_least(precision: type, covariance: Covariance) -> Covariance:
+    parts = vars(covariance).values()
+    return Covariance(*(np.asarray(p, np.promote_types(p.dtype, precision)) for p in parts))
 
 
 def write_blocks(file: PathLike, layout: VoxelLayout, blocks: Iterable[Path]) -> None:
@@ -160,7 +168,8 @@ def read_model(file: File) -> Sequence[Submodel] | VoxelLayout:
         if isinstance(layout := body.get("images"), VoxelLayout):
             return layout
         first, *others = body["submodels"]
-        return [_checked(submodel) for submodel in (first, *others)]
+        single = partial(_at_least, np.float32)
+        return [_checked(_with_covariances(each, single)) for each in (first, *others)]
 
 
 class StoredBlocks(Sequence[Submodel]):
@@ -184,7 +193,7 @@ class StoredBlocks(Sequence[Submodel]):
             (submodel,) = MODEL_FORMAT.read(inner, self._path)["submodels"]
             if len(submodel.measures) != len(voxels):
                 raise ValueError("its parts do not agree")
-            return _checked(_with_covariances(submodel, _in_double_precision))
+            return _checked(_with_covariances(submodel, partial(_at_least, np.float64)))
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

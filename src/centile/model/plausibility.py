@@ -95,11 +95,13 @@ def _in_other_units(submodel: Submodel, measures: Array, values: Array) -> Array
     One small lesion may be real, so only the table's median can tell.
     """
     levels, powers = np.linspace(0.01, 0.99, 50), np.zeros(len(measures))
+    count = np.count_nonzero(np.abs(values) > 0, axis=0)
+    if count.max() < 2:
+        return powers
     row = take(submodel.typical_row(0), np.zeros(len(levels), dtype=np.intp))
     healthy = submodel.plain_quantile(row, measures, ndtri(levels)[:, None])
     sizes = (np.sort(np.abs(np.where(part != 0, part, np.nan)).T) for part in (values, healthy))
     exponents = np.log10(np.divide(*(sorted_quantiles(part, [0.5])[:, 0] for part in sizes)))
-    count = np.count_nonzero(np.abs(values) > 0, axis=0)
     narrow = (submodel.floors[measures] >= 0.5) & (count >= 5)
     off = (np.abs(exponents) > np.where(narrow, 0.85, 2.5)) & (count >= 2)
     powers[off] = np.rint(exponents[off])

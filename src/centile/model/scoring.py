@@ -33,7 +33,7 @@ NUMBER_COLUMNS = (
 TIE_COLUMNS = ("tie_low", "tie_high")
 RANGE_COLUMNS = ("expected", "normal_low", "normal_high")
 MAX_CARRIED = 100_000_000
-SCORED_AT_ONCE, WRITTEN_AT_ONCE = 2_500_000, 200_000
+SCORED_AT_ONCE, WRITTEN_AT_ONCE = 2_000_000, 200_000
 """Cells, when they only go to a file. Each run that is scored goes through the whole model."""
 
 

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
-from scipy.stats import rankdata
 
 from centile.analysis import labelled
 from centile.analysis.clinical.ancova import ancova
@@ -154,7 +153,7 @@ class GroupComparison:
         scored = ~np.isnan(z.low)
         common = scored[self.members[name]].any(axis=0) & scored[self.groups.codes == 0].any(axis=0)
         shares = [column_means(marks.T) for marks in self._marks(z[:, common]).values()]
-        ranks = rankdata(shares, axis=1, nan_policy="omit").T
+        ranks = pd.DataFrame(shares).rank(axis=1).to_numpy().T
         return self._test(name, Comparison.test_counts, ranks)
 
     def _summary(self, chances: Array) -> pd.DataFrame:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import stats
 from scipy.special import gammaln, stdtr
 
 from centile.analysis.ties import ZRange
@@ -24,7 +23,8 @@ Columns = dict[str, Array]
 def benjamini_hochberg(p: Array) -> Array:
     q, tested = np.full(len(p), np.nan), ~np.isnan(p)
     if tested.any():
-        q[tested] = stats.false_discovery_control(p[tested])
+        order = np.flatnonzero(tested)[np.argsort(-p[tested])]
+        q[order] = np.minimum.accumulate(p[order] * len(order) / np.arange(len(order), 0, -1))
     return q
 
 
@@ -87,7 +87,9 @@ def dunnett_p(t: Array, covariance: Array, df: int) -> Array:
     if len(t) == 1:
         return alone
     sd = np.sqrt(np.diag(covariance))
-    joint = stats.multivariate_t(shape=covariance / np.outer(sd, sd), df=df, seed=0)
+    from scipy.stats import multivariate_t
+
+    joint = multivariate_t(shape=covariance / np.outer(sd, sd), df=df, seed=0)
     inside = [
         joint.cdf(np.full(len(t), size), lower_limit=np.full(len(t), -size)) for size in np.abs(t)
     ]

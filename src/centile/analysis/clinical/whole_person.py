@@ -7,18 +7,19 @@ import pandas as pd
 from scipy.linalg import cho_factor, cho_solve
 
 from centile.analysis.clinical.score_set import read_scores
-from centile.arrays import Array, normalised_variance
+from centile.arrays import Array, normalised_variance, zero_filled
 from centile.data.headers import Headers
 from centile.data.selection import refuse_mixed_groups
 from centile.errors import InputError
 from centile.io.reading import as_sources
 from centile.options import Data
+from centile.parallel import slices
 
 FOLDS = 10
 MIN_CONTROLS, MAX_MEASURES = 20, 5_000
 FARTHEST = 4.0
 """A control's z is held here, so that a failed scan does not set the correlations."""
-DRAWS = 4_000
+DRAWS, BATCH_CELLS = 4_000, 1_000_000
 
 
 def can_relate(controls: Array) -> bool:
@@ -27,10 +28,12 @@ def can_relate(controls: Array) -> bool:
 
 def shrunk_correlation(controls: Array) -> Array:
     """Ledoit and Wolf's estimate, about zero."""
-    from sklearn.covariance import ledoit_wolf
-
-    z = np.clip(np.nan_to_num(controls), -FARTHEST, FARTHEST)
-    covariance, _ = ledoit_wolf(z, assume_centered=True)
+    z = np.clip(zero_filled(controls), -FARTHEST, FARTHEST, dtype=float)
+    covariance = z.T @ z / len(z)
+    target = np.trace(covariance) / len(covariance) * np.eye(len(covariance))
+    noise = (np.mean(np.vecdot(z, z) ** 2) - np.sum(covariance**2)) / len(z)
+    share = min(noise / max(np.sum((covariance - target) ** 2), 1e-300), 1)
+    covariance += share * (target - covariance)
     sd = np.sqrt(np.maximum(np.diag(covariance), 1e-12))
     return covariance / np.outer(sd, sd) + 1e-6 * np.eye(len(sd))
 
@@ -64,14 +67,17 @@ def overall_centiles(controls: Array, others: Array) -> tuple[Array, Array]:
 
 def _distance(z: Array, precision: Array) -> Array:
     """Over the regions that each person has, on a scale that does not depend on how many."""
-    missing, known = np.isnan(z), np.nan_to_num(z)
+    missing, known = np.isnan(z), zero_filled(z)
     pull = known @ precision
     squares = np.vecdot(pull, known)
-    for row in np.flatnonzero(missing.any(axis=1)):
-        gaps = missing[row]
-        squares[row] -= pull[row, gaps] @ np.linalg.solve(
-            precision[np.ix_(gaps, gaps)], pull[row, gaps]
-        )
+    counts = np.count_nonzero(missing, axis=1)
+    for count in np.unique(counts[counts > 0]):
+        alike = np.flatnonzero(counts == count)
+        for rows in (alike[some] for some in slices(len(alike), BATCH_CELLS // count**2 + 1)):
+            gaps = np.nonzero(missing[rows])[1].reshape(-1, count)
+            own = pull[rows[:, None], gaps]
+            moved = np.linalg.solve(precision[gaps[..., None], gaps[:, None]], own[..., None])
+            squares[rows] -= np.vecdot(own, moved[..., 0])
     n = np.maximum(np.count_nonzero(~missing, axis=1), 1)
     return normalised_variance(squares / n, n)
 
