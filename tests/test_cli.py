@@ -23,7 +23,8 @@ def test_scoring_loads_nothing_that_only_other_commands_need(folder):
     command = [sys.executable, "-c", script, *"score norms.centile cohort.tsv -o z.csv".split()]
     status, *loaded = subprocess.check_output(command, text=True).split()
     assert status == "0"
-    assert not {"scipy.stats", "matplotlib", "centile.analysis", "centile.published"} & {*loaded}
+    unwanted = {"numba", "scipy.stats", "matplotlib", "centile.analysis", "centile.published"}
+    assert not unwanted & {*loaded}
 
 
 def test_fit_says_what_it_took_and_left(capsys, folder):

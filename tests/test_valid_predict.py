@@ -13,7 +13,7 @@ from test_clinical import as_scores
 from test_evaluation import synthetic
 
 import centile
-from centile.analysis.clinical import learners
+from centile.analysis.clinical import learners, margin
 from centile.analysis.clinical.demographics import shuffled
 from centile.analysis.evaluation import cross_validation
 from centile.analysis.evaluation.sensitivity import levelling_off
@@ -72,6 +72,7 @@ def test_groups_that_cannot_be_compared_have_a_status_and_no_p(by, tmp_path):
 
 def test_a_solver_that_stops_short_says_so(monkeypatch):
     monkeypatch.setattr(learners, "MAX_STEPS", 10)
+    monkeypatch.setattr(margin, "MAX_STEPS", 1)
     result = centile.predict(confounded(0, "age"), **QUICK)
     assert result.results.status[0] == "not_converged"
     assert "did not converge" in result.warnings[-1]

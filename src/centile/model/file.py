@@ -43,7 +43,7 @@ from centile.terms.term import Term
 from centile.terms.variables import AVERAGE, SITE, Factor, Numeric
 
 LARGEST_SHAPE = 10_000
-MAX_EXACT, VOXELS_TO_JUDGE, LEAST_EIGENVALUE = 20_000, 16, 1e-3
+MAX_EXACT, VOXELS_TO_JUDGE, LEAST_EIGENVALUE = 20_000, 16, 1e-4
 
 # A key holds the attribute of that name, unless it is written key=attribute.
 _TAGS: dict[str, tuple[type, str]] = {
@@ -140,21 +140,20 @@ def _with_covariances(submodel: Submodel, change: Callable[[Covariance], Covaria
 @np.errstate(all="ignore")
 def _rounded(covariance: Covariance) -> Covariance:
     """Unless terms are nearly collinear, when a variance is a small difference of large ones."""
-    dense, coupling, conditional = vars(covariance).values()
-    rounded = dense.astype(np.float32), coupling.astype(np.float16), conditional.astype(np.float32)
+    dense = covariance.dense
     # Voxels share a design, so a few speak for all.
     some = dense[spaced(np.flatnonzero(dense.any(axis=(1, 2))), VOXELS_TO_JUDGE)]
     sd = np.sqrt(np.einsum("mii->mi", some))
     correlations = np.nan_to_num(some / sd[:, None] / sd[..., None])
     np.einsum("mii->mi", correlations)[...] = 1
     safe = np.linalg.eigvalsh(correlations).min(initial=1) > LEAST_EIGENVALUE
-    fits = all(np.isfinite(part).all() for part in rounded)
-    return Covariance(*rounded) if safe and fits else covariance
+    rounded = _in_precision(np.float32, covariance)
+    fits = all(np.isfinite(part).all() for part in _leaves(rounded))
+    return rounded if safe and fits else covariance
 
 
-def _at_least(precision: type, covariance: Covariance) -> Covariance:
-    parts = vars(covariance).values()
-    return Covariance(*(np.asarray(p, np.promote_types(p.dtype, precision)) for p in parts))
+def _in_precision(precision: type, covariance: Covariance) -> Covariance:
+    return Covariance(*(np.asarray(part, precision) for part in _leaves(covariance)))
 
 
 def write_blocks(file: PathLike, layout: VoxelLayout, blocks: Iterable[Path]) -> None:
@@ -168,8 +167,7 @@ def read_model(file: File) -> Sequence[Submodel] | VoxelLayout:
         if isinstance(layout := body.get("images"), VoxelLayout):
             return layout
         first, *others = body["submodels"]
-        single = partial(_at_least, np.float32)
-        return [_checked(_with_covariances(each, single)) for each in (first, *others)]
+        return [_checked(submodel) for submodel in (first, *others)]
 
 
 class StoredBlocks(Sequence[Submodel]):
@@ -193,7 +191,7 @@ class StoredBlocks(Sequence[Submodel]):
             (submodel,) = MODEL_FORMAT.read(inner, self._path)["submodels"]
             if len(submodel.measures) != len(voxels):
                 raise ValueError("its parts do not agree")
-            return _checked(_with_covariances(submodel, partial(_at_least, np.float64)))
+            return _checked(_with_covariances(submodel, partial(_in_precision, float)))
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -112,8 +112,12 @@ def adjusted(features: Array, design: Array, training: Array) -> Array:
     inverse = np.linalg.pinv(x.T @ x, 1e-10, hermitian=True)
     known = deviations[training]
     known.put(gaps := np.flatnonzero(np.isnan(known)), 0)
-    for _ in range(FILLS - 1 if len(gaps) else 0):
-        known.put(gaps, (x @ (inverse @ (x.T @ known))).take(gaps))
+    if len(gaps):
+        # The fills are only guesses, so single precision will do.
+        rough, basis, solver = (part.astype(np.float32) for part in (known, x, inverse @ x.T))
+        for _ in range(FILLS - 1):
+            rough.put(gaps, (basis @ (solver @ rough)).take(gaps))
+        known.put(gaps, rough.take(gaps))
     left = deviations - design @ (inverse @ (x.T @ known))
     # Rounding error must not be scaled up into a feature.
     sizes = [np.einsum("ij,ij->j", part, part) for part in map(zero_filled, (left, deviations))]

@@ -14,7 +14,7 @@ MAX_STEPS, TO_THE_BOUNDARY = 50, 0.99
 
 def rows_near(rows: int, features: int) -> int:
     """How many to try first."""
-    return min(rows, 3 * features + rows // 20 + 20)
+    return min(rows, 2 * features + rows // 20 + 20)
 
 
 def finished(x: Array, bounds: Array, line: Array, tolerance: float) -> Array | None:
