@@ -155,7 +155,7 @@ def from_python(name: str) -> float:
 
 def main(words: list[str]) -> None:
     print(
-        f"{'':10}{'people':>8}{'sites':>6}{'measures':>9}{'missing':>8}{'Python':>8}{'command':>8}{'MB':>6}"
+        f"{'':10}{'people':>8}{'sites':>6}{'measures':>9}{'missing':>8}{'Python':>8}{'command':>8}{'its CPU':>8}{'MB':>6}"
     )
     for sizes, features in ((MAIN_SIZES, MAIN), (OTHER_SIZES, OTHERS)):
         wanted = [name for name in features if not words or name in words]
@@ -166,12 +166,15 @@ def main(words: list[str]) -> None:
                 # These make the files that the others read.
                 first = [*list(features)[:2], *["tied-fit"] * ("tied-score" in wanted)]
                 for name in dict.fromkeys([*first, *wanted]):
+                    before = sum(os.times()[2:4])
                     seconds, megabytes = watched(*features[name][0].split())
+                    cpu = sum(os.times()[2:4]) - before
                     if name in wanted:
                         own = in_fresh_process(from_python, name)
                         shape = "{:8}{:6}{:9}{:8.0%}".format(*size)
                         print(
-                            f"{name:10}{shape}{own:8.2f}{seconds:8.1f}{megabytes:6.0f}", flush=True
+                            f"{name:10}{shape}{own:8.2f}{seconds:8.1f}{cpu:8.1f}{megabytes:6.0f}",
+                            flush=True,
                         )
                 os.chdir(Path(__file__).parent)
 

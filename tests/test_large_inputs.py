@@ -61,7 +61,7 @@ def test_scores_written_in_runs_are_the_whole_table(mixed, tmp_path, monkeypatch
 def test_a_models_parts_give_together_what_they_give_alone(mixed):
     table, model = mixed
     together = model.score(table)
-    assert together.measure[:4].tolist() == [f"region{k}" for k in range(4)]
+    assert together.measure[:5].tolist() == ["icv", *(f"region{k}" for k in range(4))]
     for name in ("region1", "region2"):
         alone = model.score(table[table.columns.drop(set(model.measures) - {name})], measures=name)
         own = together[together.measure == name].reset_index(drop=True)
