@@ -52,7 +52,7 @@ def main() -> None:
         ours = 1e3 * timed(job, 3).cpu / len(measures)
         peer = 1e3 * peer_seconds(adapter, table, measures[:count], method)
         print(
-            f"{method:15}{len(table):7}{len(measures):9}{ours:10.3f}{peer:10.1f}{peer / ours:8.0f}",
+            f"{method:15}{len(table):7}{len(measures):9}{ours:10.3f}{peer:10.2f}{peer / ours:8.1f}",
             flush=True,
         )
 

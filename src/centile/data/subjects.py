@@ -61,8 +61,10 @@ class Subjects:
         if self.visit_column is not None:
             return labels(self.visit_column)
         in_ids = labels(self._parsed.visit)
+        if in_ids.names or len(self.files.names) < 2:
+            return in_ids
         of_files = ScanIds(pd.Series(self.files.names), np.zeros(len(self.files.names))).visit
-        by_file = not in_ids.names and of_files.ne("").all() and of_files.nunique() > 1
+        by_file = of_files.ne("").all() and of_files.nunique() > 1
         return labels(of_files).take(self.files.codes) if by_file else in_ids
 
     @cached_property

@@ -154,8 +154,8 @@ class Tiled(PredictiveDistribution):
         @np.errstate(all="ignore")
         def fill(strip: Strip) -> None:
             for run, tile in strip.tiles():
-                place = strip.rows[run], strip.columns
-                found = function(tile, *(part[place] for part in whole))
+                place = _as_slice(strip.rows[run]), strip.columns
+                found = function(tile, *(part[place].copy() for part in whole))
                 for output, numbers in zip(result, found, strict=True):
                     output[place] = numbers
 
@@ -192,6 +192,11 @@ class Tiled(PredictiveDistribution):
             return [part for z in ndtri(centiles / 100) for part in _with_band(tile, z)]
 
         return self.map(of_tile, 3 * len(centiles)).reshape(-1, 3, *self.shape).swapaxes(0, 1)
+
+
+def _as_slice(rows: Array) -> Array | slice:
+    """If they are consecutive, since a slice is copied far quicker."""
+    return slice(rows[0], rows[-1] + 1) if len(rows) and np.all(np.diff(rows) == 1) else rows
 
 
 def _with_band(tile: PredictiveDistribution, z: Array) -> tuple[Array, Array, Array]:

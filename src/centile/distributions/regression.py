@@ -83,7 +83,7 @@ class Parametric(PredictiveDistribution):
         return self.scale.backward(self.family.quantile(z, self.eta))
 
     def z(self, y: Array) -> Array:
-        return self._widened(self.fitted_z(y))[0]
+        return self._widened(self.fitted_z(y), with_slope=False)[0]
 
     def quantile(self, z: Array) -> Array:
         if self.widening in ("mean", "full"):
@@ -173,15 +173,17 @@ class Parametric(PredictiveDistribution):
 
     def _widening(self, z: Array) -> tuple[Array, Array]:
         spread, lower, upper = self._widening_terms
+        if not np.ndim(z):
+            return spread, lower if z < 0 else upper
         return spread, np.where(z < 0, lower, upper)
 
-    def _widened(self, fitted_z: Array) -> tuple[Array, Array]:
+    def _widened(self, fitted_z: Array, with_slope: bool = True) -> tuple[Array, Array]:
         """z, and the log of its slope in the fitted z."""
         if self.widening in ("none", "unknown"):
             return fitted_z, np.zeros(())
         spread, heaviness = self._widening(fitted_z)
         angle = np.arcsinh(heaviness * fitted_z / spread)
-        return angle / heaviness, -np.log(spread * np.cosh(angle))
+        return angle / heaviness, -np.log(spread * np.cosh(angle)) if with_slope else np.zeros(())
 
 
 @dataclass(frozen=True)

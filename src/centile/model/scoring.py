@@ -33,6 +33,8 @@ NUMBER_COLUMNS = (
 TIE_COLUMNS = ("tie_low", "tie_high")
 RANGE_COLUMNS = ("expected", "normal_low", "normal_high")
 MAX_CARRIED = 100_000_000
+LEAST_RUN = 5_000
+"""Runs of so many rows are quicker to move whole than row by row."""
 SCORED_AT_ONCE, WRITTEN_AT_ONCE = 2_000_000, 200_000
 """Cells, when they only go to a file. Each run that is scored goes through the whole model."""
 
@@ -289,7 +291,11 @@ def in_order(table: pd.DataFrame, submodels: Sequence[Submodel]) -> pd.DataFrame
     rank = np.argsort(_order(names.tolist(), submodels))[codes]
     if "row" in table:
         rank += table["row"].to_numpy() * len(names)
-    return table.take(np.argsort(rank, kind="stable")).reset_index(drop=True)
+    order = np.argsort(rank, kind="stable")
+    if len(breaks := np.flatnonzero(np.diff(order) != 1) + 1) * LEAST_RUN < len(order):
+        runs = (table.iloc[run[0] : run[-1] + 1] for run in np.split(order, breaks))
+        return pd.concat(runs, ignore_index=True)
+    return table.take(order).reset_index(drop=True)
 
 
 def wide_scores(
