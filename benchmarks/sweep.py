@@ -155,7 +155,8 @@ def from_python(name: str) -> float:
 
 def main(words: list[str]) -> None:
     print(
-        f"{'':10}{'people':>8}{'sites':>6}{'measures':>9}{'missing':>8}{'Python':>8}{'command':>8}{'its CPU':>8}{'MB':>6}"
+        f"{'':10}{'people':>8}{'sites':>6}{'measures':>9}{'missing':>8}"
+        f"{'Python':>8}{'command':>8}{'its CPU':>8}{'MB':>6}"
     )
     for sizes, features in ((MAIN_SIZES, MAIN), (OTHER_SIZES, OTHERS)):
         wanted = [name for name in features if not words or name in words]
