@@ -5,32 +5,45 @@ theme:
   name: readthedocs
   highlightjs: false
 extra_css: [wrap.css]
+hooks: [docs/reference_hook.py]
+exclude_docs: |
+  *.py
+  __pycache__/
 validation:
   omitted_files: warn
   anchors: warn
 nav:
   - index.md
   - tutorial.md
-  - How to:
+  - glossary.md
+  - Score a patient:
       - norms.md
       - reading.md
-      - fitting.md
-      - bounds.md
-      - pooling.md
       - scoring.md
       - findings.md
+      - reports.md
       - new-sites.md
       - published.md
-      - visits.md
+  - Build norms:
+      - fitting.md
+      - pooling.md
       - evaluation.md
-      - clinical.md
-      - results.md
-      - simulation.md
+      - bounds.md
       - images.md
+      - results.md
+  - Follow people over time:
+      - visits.md
+  - Compare groups:
+      - clinical.md
+  - Plan a study:
+      - simulation.md
+  - Coming from elsewhere:
       - migrating.md
       - papers.md
   - Reference:
       - reference.md
+      - commands.md
+      - python.md
       - open.md
       - methods.md
       - mathematics.md
@@ -38,3 +51,4 @@ nav:
       - limits.md
       - model-file.md
       - architecture.md
+      - freesurfer-licence.md
