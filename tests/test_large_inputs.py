@@ -70,8 +70,8 @@ def test_a_models_parts_give_together_what_they_give_alone(mixed):
 
 
 def test_a_table_whose_lines_are_very_long_is_read():
-    values = np.random.default_rng(0).normal(size=(3, 8_000))
-    table = pd.DataFrame(values).add_prefix("v").assign(id=list("abc"))
+    values = np.random.default_rng(0).normal(size=(3, 500))
+    table = pd.DataFrame(values).add_prefix("v" * 300).assign(id=list("abc"))
     assert_frame_equal(centile.read(io.StringIO(table.to_csv(index=False))), table)
 
 
