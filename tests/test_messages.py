@@ -24,7 +24,7 @@ NOT_IN_THE_APP = """
     data/selection:_years data/where:_conditions data/where:_limit data/where:with_settings
     model/course_choice:followed model/course_choice:_repeats model/course_choice:_check_enough
     model/curves:settings model/sex_codes:with_sex_codes model/sex_codes:_declared
-    model/submodel:combined reports/figures:save_figures
+    model/submodel:combined io/writing:_workbook reports/figures:save_figures
 """.split()
 """Their flags belong to commands and options that the app does not offer."""
 

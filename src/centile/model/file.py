@@ -3,15 +3,16 @@
 Tags and keys are the format, and classes and attributes are not. See docs/model-file.md.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from centile.arrays import Array, PerMeasure
+from centile.arrays import Array, PerMeasure, spaced
 from centile.data.reference import Coding
 from centile.distributions.bounded import Bounds
 from centile.distributions.hurdle import Hurdle
@@ -42,6 +43,7 @@ from centile.terms.term import Term
 from centile.terms.variables import AVERAGE, SITE, Factor, Numeric
 
 LARGEST_SHAPE = 10_000
+MAX_EXACT, VOXELS_TO_JUDGE, LEAST_EIGENVALUE = 20_000, 16, 1e-4
 
 # A key holds the attribute of that name, unless it is written key=attribute.
 _TAGS: dict[str, tuple[type, str]] = {
@@ -111,7 +113,47 @@ MODEL_FORMAT = Format(
 
 
 def write_submodels(file: File, submodels: Sequence[Submodel]) -> None:
-    MODEL_FORMAT.write(file, {"submodels": submodels})
+    """A table of very many measures is of vertices or voxels, and is stored as they are."""
+    stored = [_compact(each) if len(each.measures) > MAX_EXACT else each for each in submodels]
+    MODEL_FORMAT.write(file, {"submodels": stored})
+
+
+def write_block(file: PathLike, submodel: Submodel) -> None:
+    write_submodels(file, [_compact(submodel)])
+
+
+def _compact(submodel: Submodel) -> Submodel:
+    """Covariances are most of a model, and a z needs only a few of their digits."""
+    return _with_covariances(submodel, _rounded)
+
+
+def _with_covariances(submodel: Submodel, change: Callable[[Covariance], Covariance]) -> Submodel:
+    def changed(stratum: Stratum) -> Stratum:
+        if not isinstance(norm := stratum.norm, Regression):
+            return stratum
+        estimates = replace(norm.estimates, covariance=change(norm.estimates.covariance))
+        return replace(stratum, norm=replace(norm, estimates=estimates))
+
+    return replace(submodel, strata=tuple(map(changed, submodel.strata)))
+
+
+@np.errstate(all="ignore")
+def _rounded(covariance: Covariance) -> Covariance:
+    """Unless terms are nearly collinear, when a variance is a small difference of large ones."""
+    dense = covariance.dense
+    # Voxels share a design, so a few speak for all.
+    some = dense[spaced(np.flatnonzero(dense.any(axis=(1, 2))), VOXELS_TO_JUDGE)]
+    sd = np.sqrt(np.einsum("mii->mi", some))
+    correlations = np.nan_to_num(some / sd[:, None] / sd[..., None])
+    np.einsum("mii->mi", correlations)[...] = 1
+    safe = np.linalg.eigvalsh(correlations).min(initial=1) > LEAST_EIGENVALUE
+    rounded = _in_precision(np.float32, covariance)
+    fits = all(np.isfinite(part).all() for part in _leaves(rounded))
+    return rounded if safe and fits else covariance
+
+
+def _in_precision(precision: type, covariance: Covariance) -> Covariance:
+    return Covariance(*(np.asarray(part, precision) for part in _leaves(covariance)))
 
 
 def write_blocks(file: PathLike, layout: VoxelLayout, blocks: Iterable[Path]) -> None:
@@ -149,7 +191,7 @@ class StoredBlocks(Sequence[Submodel]):
             (submodel,) = MODEL_FORMAT.read(inner, self._path)["submodels"]
             if len(submodel.measures) != len(voxels):
                 raise ValueError("its parts do not agree")
-            return _checked(submodel)
+            return _checked(_with_covariances(submodel, partial(_in_precision, float)))
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
