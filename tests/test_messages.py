@@ -19,7 +19,7 @@ NOT_IN_THE_APP = """
     api/demo api/images data/group_labels io/map_folder methods terms model/course_charts
     model/harmonizing model/images model/planning model/sampling model/summary model/ties
     published/lms
-    api/model:_score api/model:curves api/model:_figures
+    api/model:_to_score api/model:curves api/model:_figures
     api/model:_refuse_images api/models:fit
     data/selection:_years data/where:_conditions data/where:_limit data/where:with_settings
     model/course_choice:followed model/course_choice:_repeats model/course_choice:_check_enough
