@@ -15,6 +15,7 @@ validation:
 nav:
   - index.md
   - tutorial.md
+  - app.md
   - glossary.md
   - Score a patient:
       - norms.md

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
+from centile.messages import Message, parts_of
 from centile.notes import Note
 
 
@@ -21,6 +22,22 @@ class InputError(ValueError):
     """
 
     notes: tuple[Note, ...] = ()
+
+    @property
+    def message(self) -> Message:
+        """The text, with its cause kept apart from the flags that would mend it.
+
+        Returns:
+            A string that also has a `cause`, and the `options` that would answer it.
+
+        Example:
+            >>> try:
+            ...     centile.fit(centile.synthetic_cohort(50, patients=10))
+            ... except centile.InputError as error:
+            ...     print(error.message.options, error.message.columns)
+            ('where',) ('diagnosis',)
+        """
+        return parts_of(self.args[0] if self.args else "")
 
 
 class UnknownOption(InputError, TypeError):

@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Literal, NamedTuple, TypeVar
 
+from centile.messages import Message, parts_of
+
 Item = TypeVar("Item")
 
 Progress = bool | Callable[[str, int, int], object] | None
@@ -30,6 +32,20 @@ class Note(NamedTuple):
     kind: str
     level: Literal["info", "warning"]
     text: str
+
+    @property
+    def message(self) -> Message:
+        """The text, with its cause kept apart from the flags that would mend it.
+
+        Returns:
+            A string that also has a `cause`, and the `options` that would answer it.
+
+        Example:
+            >>> note = centile.notes_of(centile.read(centile.synthetic_cohort(50)))[0]
+            >>> note.message.cause
+            'Read table 1: 50 rows, ...'
+        """
+        return parts_of(self.text)
 
 
 class _Notes(list[Note]):

@@ -996,6 +996,11 @@ class Power(Simulating, kw_only=False):
     output: Annotated[Output, "Write a figure to this .png, .svg or .pdf file."] = None
 
 
+class App(Options):
+    port: Annotated[int, "Listen on this port of your own machine. With 0, take any free one."] = 0
+    browser: Annotated[bool, "Open the app in a web browser."] = True
+
+
 class Demo(Drawn, kw_only=False):
     output: Annotated[PathLike, Form.OUTPUT, "Write the demo's files to this folder."] = (
         "centile-demo"

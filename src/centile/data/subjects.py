@@ -12,6 +12,7 @@ from centile.arrays import Array
 from centile.data.cells import Labels, identifiers, labels, positions_in
 from centile.data.ids import ScanIds
 from centile.errors import InputError, listing
+from centile.messages import how
 from centile.notes import warn
 
 MAX_RESCANS = 0.25
@@ -61,8 +62,10 @@ class Subjects:
         if self.visit_column is not None:
             return labels(self.visit_column)
         in_ids = labels(self._parsed.visit)
+        if in_ids.names or len(self.files.names) < 2:
+            return in_ids
         of_files = ScanIds(pd.Series(self.files.names), np.zeros(len(self.files.names))).visit
-        by_file = not in_ids.names and of_files.ne("").all() and of_files.nunique() > 1
+        by_file = of_files.ne("").all() and of_files.nunique() > 1
         return labels(of_files).take(self.files.codes) if by_file else in_ids
 
     @cached_property
@@ -138,8 +141,12 @@ class Subjects:
         fault = f"These IDs have rows of both sexes: {listing(names[both].unique())}."
         if fewer.sum() > max(2, MAX_SLIPS * (len(judged) - seen.sum())):
             raise SharedIds(
-                f"{fault} So different people seem to share an ID. Give each their own, name "
-                "another column with --id, or take every row as a person with --id none."
+                f"{fault} So different people seem to share an ID. "
+                + how(
+                    "Give each their own, name "
+                    "another column with --id, or take every row as a person with --id none.",
+                    "id",
+                )
             )
         warn("subjects", f"{fault} Each is taken as two people.")
         return _split(codes, self._sexes * both)

@@ -19,6 +19,7 @@ from centile.data.evidence import Strength, is_near_id, may_have_role, role_by_e
 from centile.data.headers import ID, USUAL_HEADERS, Headers, meaning, usual_form, usual_role
 from centile.data.regions import region
 from centile.errors import InputError, counted, listing
+from centile.messages import how
 from centile.notes import warn
 
 
@@ -46,6 +47,8 @@ class Origin:
         return frame
 
 
+KEPT_CELLS = 4_000_000
+"""A table of no more is made an array once, as each job reads it several times."""
 THICKEST = 10
 """A cortical region with larger values than this is an area or a volume."""
 
@@ -103,8 +106,12 @@ class Table(Headers):
             message, ids = self.origin.conflicts[header]
             blanked = self.whole(self.names[0]).isin(ids) & self.whole(header).isna()
             if not ids or self._in_view(blanked).any():
-                way = f" Or leave those rows out, with --where '{header}!='." if ids else ""
-                raise InputError(message + way)
+                way = how(
+                    f" Or leave those rows out, with --where '{header}!='.",
+                    "where",
+                    choices=[f"{header}!="],
+                )
+                raise InputError(message + way if ids else message)
         return self._positions[header]
 
     def whole(self, header: str) -> pd.Series:
@@ -268,6 +275,17 @@ class NumberColumns:
     """The columns that were not plain numbers."""
 
     def read(self, rows: Array, columns: Array) -> Array:
+        if len(self.rows) * len(self.positions) > KEPT_CELLS:
+            return self._read(rows, columns)
+        if len(columns) and np.all(np.diff(columns) == 1):
+            return self._whole[rows, columns[0] : columns[-1] + 1]
+        return self._whole[np.ix_(rows, columns)]
+
+    @cached_property
+    def _whole(self) -> Array:
+        return self._read(np.arange(len(self.rows)), np.arange(len(self.positions)))
+
+    def _read(self, rows: Array, columns: Array) -> Array:
         plain = np.array([k not in self.converted for k in columns.tolist()], dtype=bool)
         values = self.frame.take(self.positions[columns[plain]], axis=1).to_numpy(dtype=float)
         block = np.array(values.T[:, self.rows[rows]].T, order="C")

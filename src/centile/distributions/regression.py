@@ -53,15 +53,18 @@ class Scale(PerMeasure):
         return self._warped(np.sinh, standard * self.spread + self.centre)
 
     def log_slope(self, y: Array) -> Array:
-        if not self.bend.any():
+        if not len(bent := np.flatnonzero(self.bend)):
             return np.broadcast_to(-np.log(self.spread), y.shape)
-        return -np.log(self.spread * np.hypot(1, self.bend * y))
+        slopes = np.zeros(y.shape) - np.log(self.spread)
+        slopes[..., bent] -= np.log(np.hypot(1, (self.bend * y)[..., bent]))
+        return slopes
 
     def _warped(self, function: np.ufunc, y: Array) -> Array:
-        if not self.bend.any():
+        if not len(bent := np.flatnonzero(self.bend)):
             return y
-        bent = self.bend > 0
-        return np.where(bent, function(self.bend * y) / np.where(bent, self.bend, 1), y)
+        bend, warped = self.bend[bent], y + np.zeros(len(self.bend))
+        warped[..., bent] = function(bend * warped[..., bent]) / bend
+        return warped
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class Parametric(PredictiveDistribution):
         return self.scale.backward(self.family.quantile(z, self.eta))
 
     def z(self, y: Array) -> Array:
-        return self._widened(self.fitted_z(y))[0]
+        return self._widened(self.fitted_z(y), with_slope=False)[0]
 
     def quantile(self, z: Array) -> Array:
         if self.widening in ("mean", "full"):
@@ -170,15 +173,17 @@ class Parametric(PredictiveDistribution):
 
     def _widening(self, z: Array) -> tuple[Array, Array]:
         spread, lower, upper = self._widening_terms
+        if not np.ndim(z):
+            return spread, lower if z < 0 else upper
         return spread, np.where(z < 0, lower, upper)
 
-    def _widened(self, fitted_z: Array) -> tuple[Array, Array]:
+    def _widened(self, fitted_z: Array, with_slope: bool = True) -> tuple[Array, Array]:
         """z, and the log of its slope in the fitted z."""
         if self.widening in ("none", "unknown"):
             return fitted_z, np.zeros(())
         spread, heaviness = self._widening(fitted_z)
         angle = np.arcsinh(heaviness * fitted_z / spread)
-        return angle / heaviness, -np.log(spread * np.cosh(angle))
+        return angle / heaviness, -np.log(spread * np.cosh(angle)) if with_slope else np.zeros(())
 
 
 @dataclass(frozen=True)

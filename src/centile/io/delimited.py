@@ -17,6 +17,9 @@ from centile.notes import warn
 SEPARATORS = ("\t", ";", "|", ",")
 _MISSING = ["", "NA", "n/a", "N/A", "NaN", "nan"]
 MAX_COLUMNS = 300_000
+COLUMNS_AT_ONCE = 20_000
+"""Arrow takes about 8 kB for each column that it is converting."""
+TOP_BYTES, FEWEST_LINES, WIDE = 2**22, 8, 10_000
 
 
 def split_text(
@@ -61,7 +64,8 @@ def split_text(
 def _plain_fractions(header: list[str], rows: list[list[str]]) -> list[int]:
     """Columns that start with numbers such as 2.5, which the parser converts fastest itself."""
     rows = [row for row in rows if len(row) == len(header)]
-    if len(rows) < TOP_ROWS / 2 or any("," in "".join(row) for row in rows):
+    enough = FEWEST_LINES if len(header) >= WIDE else TOP_ROWS
+    if len(rows) < enough / 2 or any("," in "".join(row) for row in rows):
         return []
     columns = ("\n".join(cells) + "\n" for cells in zip(*rows, strict=True))
     numbers = re.compile(rf"(?:(?:{NUMBER}|{'|'.join(_MISSING)})\n)*")
@@ -73,8 +77,17 @@ def _plain_fractions(header: list[str], rows: list[list[str]]) -> list[int]:
 
 
 def _top_lines(text: bytes) -> list[str]:
-    lines = re.finditer(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
-    return [line[0].decode() for line in islice(lines, 5 * TOP_ROWS)]
+    """Fewer of a very wide table, whose cells would take far more memory as Python's strings."""
+    size = 1 << 16
+    while True:
+        lines = text[:size].splitlines(keepends=True)
+        if size >= len(text):
+            break
+        lines.pop()  # It may be cut short.
+        if len(lines) >= (5 * TOP_ROWS if size < TOP_BYTES else FEWEST_LINES):
+            break
+        size *= 2
+    return [line.decode() for line in lines[: 5 * TOP_ROWS]]
 
 
 def _holds_data(row: list[str]) -> bool:
@@ -96,10 +109,13 @@ def _separator(lines: list[str]) -> str | None:
             (count + min(counts[width - 1], 1) for width, count in counts.items()), default=0
         )
 
-    alike = {
-        separator: lines_alike([len(row) for row in csv.reader(sample, delimiter=separator)])
-        for separator in SEPARATORS
-    }
+    def widths(separator: str) -> list[int]:
+        try:
+            return [len(row) for row in csv.reader(sample, delimiter=separator)]
+        except csv.Error:  # By a wrong one, a wide table's line is too long for a field.
+            return []
+
+    alike = {separator: lines_alike(widths(separator)) for separator in SEPARATORS}
     best = max(alike, key=alike.__getitem__)
     spaced = lines_alike([len(line.split()) for line in sample])
     # Spaces win only when nothing else is near: they turn up inside cells all the time.
@@ -132,20 +148,30 @@ def _columns(
             (notes if row.actual_columns == 1 or row.text.startswith("#") else ragged).append(row)
         return "error" if ragged else "skip"
 
-    body = pa.py_buffer(text).slice(start) or b"\n"
-    try:
+    body, numeric = pa.py_buffer(text).slice(start) or b"\n", set(floats)
+    narrow = width <= COLUMNS_AT_ONCE
+
+    def read(some: range) -> list[pa.ChunkedArray]:
+        notes.clear()
+        types = {names[k]: pa.float64() if k in numeric else pa.string() for k in some}
         table = pa.csv.read_csv(
             pa.BufferReader(body),
-            pa.csv.ReadOptions(column_names=names, block_size=2**24),
+            # Other threads would each keep the memory that they had used.
+            pa.csv.ReadOptions(
+                column_names=names, block_size=2**24 if narrow else 2**26, use_threads=narrow
+            ),
             pa.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=b'"' in text, invalid_row_handler=judge
             ),
             pa.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string())
-                | {names[k]: pa.float64() for k in floats},
-                null_values=_MISSING,
+                column_types=types, null_values=_MISSING, include_columns=list(types)
             ),
         )
+        return list((table if narrow else table.combine_chunks()).columns)
+
+    try:
+        starts = range(0, width, COLUMNS_AT_ONCE)
+        columns = [c for k in starts for c in read(range(width)[k : k + COLUMNS_AT_ONCE])]
     except pa.ArrowInvalid as error:
         if floats and not ragged:
             raise
@@ -164,4 +190,4 @@ def _columns(
             f"{source}: skipped {counted(len(notes), 'line')} of plain text, such as "
             f"'{notes[0].text[:40]}'.",
         )
-    return list(table.columns)
+    return columns

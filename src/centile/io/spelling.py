@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from centile.arrays import Array
 from centile.data.cells import MISSING_WORDS, NUMBER, without_codes
 from centile.errors import InputError
+from centile.messages import how
 
 _SPACES = r"[ \x{00a0}\x{202f}\x{2009}'\x{2019}]"
 _WIDE = r"[\x{ff0c}-\x{ff19}]"
@@ -75,7 +76,9 @@ def _text(column: pa.ChunkedArray) -> pd.Series:
 def _plain_numbers(column: pa.ChunkedArray, floats: Array) -> Array | None:
     """Whole numbers, or `floats` filled in; None if any cell is not a plain number."""
     try:
-        floats[:] = pc.cast(column, pa.float64()).to_numpy()
+        floats[:] = (
+            column if column.type == pa.float64() else column.cast(pa.float64())
+        ).to_numpy()
     except pa.ArrowInvalid:
         return None
     first = without_codes(floats)[:_SAMPLE]
@@ -134,8 +137,12 @@ def _decimal_marks(
         if mark is None:
             raise InputError(
                 f"{source}: '{example}' in the column '{header[k]}' could be a decimal or have a "
-                "thousands separator. Say which mark is the decimal one: --decimal , or "
-                "--decimal . (decimal= in Python)."
+                "thousands separator. "
+                + how(
+                    "Say which mark is the decimal one: --decimal , or "
+                    "--decimal . (decimal= in Python).",
+                    "decimal",
+                )
             )
         marks[k] = mark
     return marks

@@ -1,8 +1,10 @@
 """Read one table from a file of text, an Excel workbook or Parquet."""
 
+import json
 import re
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,7 @@ from centile.io.stats_files import STATS_SIGNATURE
 from centile.notes import inform, warn
 from centile.options import Files
 
+COLUMNS_AT_ONCE = 5_000
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|std|stdev|min|max):?", re.I)
 
 
@@ -78,13 +81,44 @@ def _parquet(content: bytes, path: Path) -> pd.DataFrame:
         file = parquet.ParquetFile(pa.BufferReader(content))
         if 4 * file.metadata.num_rows * file.metadata.num_columns > LARGEST_FILE:
             raise too_large(path)
-        table = file.read().to_pandas()
+        schema = file.schema_arrow
+        wide = COLUMNS_AT_ONCE < len(set(schema.names)) == len(schema)
+        return _in_batches(file, schema) if wide else _as_frame(file.read())
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(f"{path} is not a Parquet table, or is damaged ({error}).") from None
+
+
+def _as_frame(arrow: pa.Table) -> pd.DataFrame:
+    table = arrow.to_pandas()
     unnamed_numbers = table.index.names == [None] and table.index.dtype.kind == "i"
     return table.reset_index(drop=unnamed_numbers, allow_duplicates=True).rename(columns=str)
+
+
+def _in_batches(file: Any, schema: pa.Schema) -> pd.DataFrame:
+    """Arrow takes several kilobytes for each column that it holds, however few the rows."""
+    floats = [field.name for field in schema if pa.types.is_floating(field.type)]
+    others = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    notes, index = schema.metadata or {}, []
+    if b"pandas" in notes:
+        # pandas describes every column, and Arrow would go through them all.
+        unwanted = set(floats)
+        described = json.loads(
+            notes[b"pandas"], object_hook=lambda d: None if d.get("field_name") in unwanted else d
+        )
+        described["columns"] = list(filter(None, described["columns"]))
+        notes[b"pandas"], index = json.dumps(described), described["index_columns"]
+    first = _as_frame(file.read(others).replace_schema_metadata(notes))
+    batches = (
+        file.read(floats[k : k + COLUMNS_AT_ONCE], use_threads=False).replace_schema_metadata()
+        for k in range(0, len(floats), COLUMNS_AT_ONCE)
+    )
+    table = pd.concat([first, *(batch.to_pandas() for batch in batches)], axis=1)
+    table.attrs = first.attrs
+    # What was pandas' index comes first, as in any other table.
+    place = {name: k for k, name in enumerate(schema.names) if name not in index}
+    return table.iloc[:, np.argsort([place.get(name, -1) for name in table], kind="stable")]
 
 
 def _tidy(table: pd.DataFrame, path: Path) -> pd.DataFrame:

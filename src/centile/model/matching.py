@@ -18,6 +18,7 @@ from centile.data.sides import with_derived
 from centile.data.table import Table
 from centile.data.totals import OLD_SUBCORTEX, SUBCORTEX, with_totals, without_old_subcortex
 from centile.errors import InputError, counted, listing
+from centile.messages import how
 from centile.model.cells import Cells, Match
 from centile.model.guards import all_guarded
 from centile.model.submodel import Submodel, select
@@ -146,7 +147,8 @@ def match_columns(submodel: Submodel, selection: Selection) -> dict[str, Column]
     for name, variable in submodel.variables.items():
         header = submodel.headers[name]
         if name not in ROLES and (name not in submodel.assumed or table.find(header)):
-            header = table.require(header, "a covariate of the model")
+            purpose = "a covariate of the model" + how("", "set", columns=[header])
+            header = table.require(header, purpose)
             columns[name] = Column(header, "factor" if isinstance(variable, Factor) else "number")
     return columns
 
@@ -160,8 +162,8 @@ def _check_age_unit(submodel: Submodel, header: str, declared: str | None) -> No
         and before not in (None, age_unit_of(header, None))
     ):
         raise InputError(
-            f"The model's '{header}' was declared to be in {before}. Declare this table's too, "
-            "with --age-unit (age_unit= in Python)."
+            f"The model's '{header}' was declared to be in {before}. "
+            + how("Declare this table's too, with --age-unit (age_unit= in Python).", "age_unit")
         )
 
 
