@@ -11,22 +11,17 @@ from centile.solver import likelihood
 
 NON_ZEROS = 15
 """In a row of the design: 9 for mu, 4 for sigma, and 1 for each shape."""
-FAMILY_FLOPS = 90
-"""For SHASHo's log density, 4 first and 10 second derivatives, beside the functions below."""
-FUNCTIONS = (np.exp, np.arcsinh, np.exp, np.log, np.sqrt)
+FAMILY_FLOPS = 290
+"""For SHASHo's log density, 4 first and 10 second derivatives, with their exps and logs."""
 
 
 def main() -> None:
-    square, values = np.ones((1_000, 1_000)), np.random.default_rng(0).uniform(0.5, 2, 8_000)
+    square = np.ones((1_000, 1_000))
     with threadpool_limits(1):
-        flops = 2e9 / timed(lambda: square @ square).wall
-    out = np.empty_like(values)
-    functions = (
-        timed(lambda: [f(values, out=out) for f in FUNCTIONS * 100]).wall / 100 / len(values)
-    )
+        flops = 2e9 / timed(lambda: square @ square).cpu
     # The predictors, the gradient, and one triangle of the Hessian.
     products = 2 * (2 * NON_ZEROS + NON_ZEROS * (NON_ZEROS + 1) / 2)
-    least = (products + FAMILY_FLOPS) / flops + functions
+    least = (products + FAMILY_FLOPS) / flops
     print(f"Peak {flops / 1e9:.0f} GFLOP/s; at least {1e9 * least:.1f} ns for a cell in one pass")
     for people, sites, measures in ((2_374, 20, 120), (37_407, 87, 60)):
         table = centile.synthetic_cohort(people, sites, measures, seed=2027)

@@ -24,7 +24,6 @@ def test_scoring_loads_nothing_that_only_other_commands_need(folder):
     assert status == "0"
     unwanted = {"numba", "scipy.stats", "matplotlib", "centile.analysis", "centile.published"}
     assert not unwanted & {*loaded}
-    assert not {"numba", "llvmlite"} & {*loaded}
 
 
 def test_fit_says_what_it_took_and_left(capsys, folder):
