@@ -37,7 +37,7 @@ def test_there_is_no_import_cycle():
 
 
 def test_imports_point_one_way():
-    assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == set(LAYERS)
+    assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == {"options", *LAYERS}
     for module in MODULES.keys() - {"centile.__main__"}:
         layer = layer_of(module)
         # A module at the top serves all the layers, so it may import none.
