@@ -21,7 +21,7 @@ from centile.data.subjects import Subjects, visit_order
 from centile.data.table import Table
 from centile.data.weighting import families
 from centile.errors import listing
-from centile.notes import Note, collecting, inform, warn
+from centile.notes import inform, warn
 from centile.options import Schema
 from centile.terms.variables import AGE, SEX, SITE
 from centile.terms.weights import EQUAL, Clustered, Weights
@@ -68,8 +68,6 @@ class Dataset:
     """The columns that the user chose rows by, or asked to ignore."""
     undated: str = ""
     """Why later visits have no age, if they have none."""
-    notes: tuple[Note, ...] = ()
-    """How all this was decided."""
     related: Array | None = None
     """A number that relatives share."""
     least_head: Array | None = None
@@ -238,24 +236,21 @@ def make_dataset(
 ) -> Dataset:
     """The columns in `hold_back` are not passed on."""
     table, schema, roles = selection.table, selection.schema, selection.roles
-    with collecting() as notes:
-        if announce:
-            inform("roles", "; ".join(role_lines(table, roles)))
-            for name in set_aside(table):
-                if name not in roles.values():
-                    level = warn if usual_role(name) in {SEX, SITE} - {*roles} else inform
-                    level("roles", f"Set aside '{name}', whose values do not suit its header.")
-        subjects = selection.subjects()
-        columns = dict.fromkeys([*role_columns(roles).values(), *covariates])
-        ages = (
-            read_ages(table, roles[AGE], schema, subjects)
-            if AGE in roles
-            else VisitAges(np.zeros(0))
-        )
-        cells = {c: ages.years if c.kind == "age" else _read(table, c) for c in columns}
-        values, related = table.number_columns(measures), None
-        if header := selection.related:
-            related = families(header, labels(table[header]), subjects.person[table.rows])
+    if announce:
+        inform("roles", "; ".join(role_lines(table, roles)))
+        for name in set_aside(table):
+            if name not in roles.values():
+                level = warn if usual_role(name) in {SEX, SITE} - {*roles} else inform
+                level("roles", f"Set aside '{name}', whose values do not suit its header.")
+    subjects = selection.subjects()
+    columns = dict.fromkeys([*role_columns(roles).values(), *covariates])
+    ages = (
+        read_ages(table, roles[AGE], schema, subjects) if AGE in roles else VisitAges(np.zeros(0))
+    )
+    cells = {c: ages.years if c.kind == "age" else _read(table, c) for c in columns}
+    values, related = table.number_columns(measures), None
+    if header := selection.related:
+        related = families(header, labels(table[header]), subjects.person[table.rows])
     used, unwanted = {column.header for column in columns}, {*measures, *hold_back}
     carried = [n for n in table.names if n not in unwanted and (n in used or _is_about_people(n))]
     return Dataset(
@@ -272,7 +267,6 @@ def make_dataset(
         value_columns=np.arange(len(measures)),
         filters=(*selection.filters, *sorted(table.ignored)),
         undated=ages.undated,
-        notes=tuple(notes),
         related=related,
         least_head=least_head_size(table) if ICV in map(region, used) else None,
     )

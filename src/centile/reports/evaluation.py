@@ -229,14 +229,14 @@ def _bins(values: Array) -> Array:
     return np.arange(distinct[0] - step / 2, distinct[-1] + width, width)
 
 
-def draw_by_site(z: Array, site: Labels, label: str = "z") -> Figure:
+def draw_by_site(z: Array, site: Labels) -> Figure:
     """The largest sites, if there are very many."""
     counts = np.bincount(site.codes + 1, minlength=len(site.names) + 1)[1:]
     shown = np.sort(np.argsort(-counts)[: min(MAX_SITES, np.count_nonzero(counts))])
     figure, ((axes,),) = panels(1, 1, width=max(4, min(10, 0.4 * len(shown))), height=3.2)
     boxes(axes, {f"{site.names[k]} ({counts[k]:,})": z[site.codes == k] for k in shown})
     _guides(axes)
-    axes.set_ylabel(label)
+    axes.set_ylabel("z")
     return figure
 
 
