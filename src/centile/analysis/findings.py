@@ -15,7 +15,7 @@ from centile.data.table import Table
 from centile.distributions.base import INTERVAL_Z
 from centile.errors import InputError
 from centile.methods.factors import Factors, conditional, with_scanner
-from centile.model.cells import Cells, row_adjustments
+from centile.model.cells import Cells, names_in_model, names_in_table, row_adjustments
 from centile.model.joint import (
     FALSE_ALARMS,
     GLOBAL,
@@ -30,7 +30,7 @@ from centile.model.joint import (
 )
 from centile.model.matching import cells_of
 from centile.model.scoring import with_carried
-from centile.model.sites import ADJUSTMENTS, SITE_ADJUSTMENT, adjustment_names
+from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
 from centile.model.statuses import CODES
 from centile.model.submodel import Submodel
 from centile.notes import muted
@@ -106,7 +106,7 @@ def assessed(
     rows: Array | None = None,
 ) -> Assessment:
     """Of the measures in `located`. Focal scores draw on all that the table has."""
-    asked = [cells.submodel.measures[k] for cells in located for k in cells.measures]
+    asked = names_in_model(located)
     if options.measures and any(each.joint for each in submodels):
         # A fault in a measure that nobody asked about must not stop the run.
         with muted(), suppress(InputError):
@@ -124,7 +124,7 @@ def assess(
     workers: Workers | None = None,
 ) -> Assessment:
     """`asked` are names in the model. Focal scores draw on all of `located` whatever is asked."""
-    own = pd.Index([cells.submodel.measures[k] for cells in located for k in cells.measures])
+    own = pd.Index(names_in_model(located))
     z = np.hstack([ZRange(*z_range(cells, workers)).inner() for cells in located])
     wanted = own.isin(own if asked is None else asked)
     weights = np.zeros((1 + len(KINDS), len(own)))
@@ -152,7 +152,7 @@ def assess(
             rises.append(joint)
     sds += ~np.isnan(z[:, loose]) @ np.abs(weights[:, loose].T)
     z, focal = z[:, wanted], focal[:, wanted]
-    names = np.array([name for cells in located for name in cells.names])[wanted].tolist()
+    names = np.array(names_in_table(located))[wanted].tolist()
     centile = _most_unusual(np.array(overall)) if overall else np.full(len(z), np.nan)
     return Assessment(
         names,
@@ -170,8 +170,8 @@ def _unknown_shares(located: Sequence[Cells]) -> Array:
     What a few controls leave unknown is mostly their own mean, which goes as one person does.
     """
     cells = max(located, key=lambda each: len(each.measures))
-    shares, rule = np.zeros(len(cells.dataset)), cells.site_adjustment
-    rows = np.flatnonzero(np.isin(rule, [ADJUSTMENTS.index(n) for n in ("adapted", "population")]))
+    shares = np.zeros(len(cells.dataset))
+    rows = np.flatnonzero(cells.adjusted_as("adapted", "population"))
     if len(rows):
         new = cells.take(rows)
         error = np.where(new.covered, new.predict().standard_error(np.zeros(())), np.nan)

@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 from centile.arrays import Array
 from centile.distributions.bounded import Bounded, Bounds, between
 from centile.families.base import HALF_LOG_2PI
-from centile.model.cells import Cells
+from centile.model.cells import Cells, names_in_table
 from centile.model.scoring import in_order
 from centile.model.submodel import Submodel
 from centile.parallel import Workers
@@ -117,7 +117,7 @@ def in_table_order(located: Sequence[Cells], submodels: Sequence[Submodel]) -> l
 
 def side_by_side(located: Sequence[Cells], parts: Iterable[Array]) -> Array:
     """One part for each of `located`, joined on the last axis in the order of their dataset."""
-    names = pd.Index([name for cells in located for name in cells.names])
+    names = pd.Index(names_in_table(located))
     if len(parts := list(parts)) == 1 and list(names) == list(located[0].dataset.measures):
         return parts[0]
     return np.concatenate(parts, axis=-1)[..., names.get_indexer(located[0].dataset.measures)]

@@ -77,6 +77,10 @@ class Cells(Match):
         """As they are, even where they cannot be scored."""
         return self.dataset.numbers(self.columns[AGE])
 
+    def adjusted_as(self, *rules: str) -> Array:
+        """Whether each row's site is allowed for by one of these ADJUSTMENTS."""
+        return np.isin(self.site_adjustment, [*map(ADJUSTMENTS.index, rules)])
+
     def predict(self, workers: Workers | None = None, label: str = "") -> Tiled:
         return self.submodel.predict(self.covariates, self.measures, workers, label)
 
@@ -111,6 +115,16 @@ class Cells(Match):
             covered=covered,
             site_adjustment=self.site_adjustment[rows],
         )
+
+
+def names_in_table(located: Sequence[Match]) -> list[str]:
+    """Of the measures of all the parts of a model, one part after another."""
+    return [name for match in located for name in match.names]
+
+
+def names_in_model(located: Sequence[Match]) -> list[str]:
+    """The same measures, as the model spells them."""
+    return [match.submodel.measures[k] for match in located for k in match.measures]
 
 
 def locate(match: Match, dataset: Dataset, new_sites: str | None = None) -> Cells:

@@ -12,7 +12,7 @@ from centile.data.dataset import Dataset
 from centile.data.table import Table
 from centile.errors import InputError, counted, listing
 from centile.messages import how
-from centile.model.cells import Cells
+from centile.model.cells import Cells, names_in_model
 from centile.model.course import MIN_CONTROLS, Course
 from centile.model.course_learning import GROSS_CHANGE, learn
 from centile.model.histories import Histories
@@ -80,7 +80,7 @@ def followed(
             "with repeat visits, with --where or --controls."
         )
     if controls is not None:
-        names = [cells.submodel.measures[k] for cells in located for k in cells.measures]
+        names = names_in_model(located)
         theirs = cells_of(submodels, healthy.everyone(), options, names)
     if len(theirs) < len(located):
         raise InputError("The controls lack a whole set of these measures. Choose with --measures.")

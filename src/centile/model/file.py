@@ -209,7 +209,7 @@ def _checked(submodel: Submodel) -> Submodel:
     count, adaptation = len(submodel.measures), submodel.adaptation
     estimates = [*(stratum.norm.estimates for stratum in submodel.strata), *adaptation.offsets]
     numbers = [array for record in estimates for array in _leaves(record)]
-    statistics = [stratum.statistics for stratum in submodel.strata]
+    statistics = submodel.statistics
     regressions = [s.norm for s in submodel.strata if isinstance(s.norm, Regression)]
     predictors = [step.kept for step in submodel.preparation.steps if isinstance(step, Combat)]
     predictors += [predictor for norm in regressions for predictor in norm.structure.predictors]

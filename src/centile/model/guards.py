@@ -13,7 +13,7 @@ from centile.data.sexes import check_undisputed, decoded, in_words, parse_codes
 from centile.errors import InputError, counted, listing
 from centile.io.images import Stack
 from centile.messages import how
-from centile.model.cells import Cells, Match, all_without_implausible, locate
+from centile.model.cells import Cells, Match, all_without_implausible, locate, names_in_table
 from centile.model.needing_controls import without_those_needing_controls
 from centile.model.plausibility import AGREEMENT, CLEAR_OF_ZERO, implausible, unit_words
 from centile.model.population import announce_population
@@ -44,7 +44,7 @@ def _announce_ranges(located: Sequence[Cells]) -> None:
     if not any(each.any() for each in beyond):
         return
     lost: Array = np.hstack(beyond)
-    names = [name for cells in parts for name in cells.names]
+    names = names_in_table(parts)
     rows, some = np.flatnonzero(lost.any(axis=1)), np.array(names)[lost.any(axis=0)]
     which = f"{len(some):,} of the {len(names):,} measures, such as {some[0]}"
     advice = (credit.instead for credit in credits_of(cells.submodel for cells in parts))

@@ -19,7 +19,7 @@ from centile.data.table import Table
 from centile.data.totals import OLD_SUBCORTEX, SUBCORTEX, with_totals, without_old_subcortex
 from centile.errors import InputError, counted, listing
 from centile.messages import how
-from centile.model.cells import Cells, Match
+from centile.model.cells import Cells, Match, names_in_table
 from centile.model.guards import all_guarded
 from centile.model.submodel import Submodel, select
 from centile.notes import inform, warn
@@ -80,7 +80,7 @@ def match_table(
         Match(each, np.array([*headers]), [*headers.values()], match_columns(each, selection))
         for each, headers in found
     ]
-    names = dict.fromkeys(name for match in matches for name in match.names)
+    names = dict.fromkeys(names_in_table(matches))
     columns = [*(column for match in matches for column in match.columns.values()), *covariates]
     modelled = [name for submodel in submodels for name in submodel.measures]
     return make_dataset(selection, list(names), columns, hold_back=modelled), matches

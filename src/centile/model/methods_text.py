@@ -208,7 +208,7 @@ def _scales(parts: Sequence[Submodel]) -> list[str]:
 
 
 def _exclusions(parts: Sequence[Submodel]) -> list[str]:
-    sentences, records = [], [each.statistics for part in parts for each in part.strata]
+    sentences, records = [], [each for part in parts for each in part.statistics]
     sizes = np.hstack([part.sizes[part.usable] for part in parts])
     if len(sizes) and sizes.min() < parts[0].people:
         sentences.append(

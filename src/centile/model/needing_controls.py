@@ -9,7 +9,7 @@ from centile.arrays import Array
 from centile.data.regions import ICV, region
 from centile.errors import counted
 from centile.model.cells import Cells
-from centile.model.sites import ADJUSTMENTS, NEW_SITE_CODES
+from centile.model.sites import NEW_SITE_CODES
 from centile.model.statuses import CODES
 from centile.notes import warn
 
@@ -20,7 +20,7 @@ _COUNTED_VOXELS = re.compile(r"ctx.[lr]h.", re.IGNORECASE)
 
 
 def without_those_needing_controls(cells: Cells) -> Cells:
-    unknown = np.isin(cells.site_adjustment, [*map(ADJUSTMENTS.index, NEW_SITE_CODES)])
+    unknown = cells.adjusted_as(*NEW_SITE_CODES)
     return _without_counted_cortex(_without_failed_heads(cells, unknown), unknown)
 
 

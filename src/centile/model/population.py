@@ -10,7 +10,6 @@ from centile.errors import counted, listing
 from centile.messages import how
 from centile.model.cells import Cells
 from centile.model.site_effects import base_of, link_per_sd
-from centile.model.sites import ADJUSTMENTS
 from centile.model.submodel import Submodel
 from centile.notes import warn
 from centile.terms.variables import AVERAGE, SITE
@@ -20,8 +19,7 @@ CONTROLS = 5, 20
 
 def as_population(cells: Cells) -> Array:
     """The rows with a score that allows for the whole spread of sites."""
-    rule = cells.site_adjustment == ADJUSTMENTS.index("population")
-    return np.asarray(rule & (cells.status == 0).any(axis=1))
+    return np.asarray(cells.adjusted_as("population") & (cells.status == 0).any(axis=1))
 
 
 def widening(submodel: Submodel, controls: Array) -> Array:

@@ -65,7 +65,7 @@ def _as_if_new(submodel: Submodel, plan: FitPlan, people: Dataset, workers: Work
     # Single precision is ample for a sample's correlations, and twice as quick.
     z = norm.fitted_z(cells.values).astype(np.float32)
     z[cells.status != 0] = np.nan
-    statistics = [stratum.statistics for stratum in submodel.strata]
+    statistics = submodel.statistics
     edf, n = (np.sum([getattr(each, name) for each in statistics], axis=0) for name in ("edf", "n"))
     edf = np.nan_to_num(edf / n[:, None]).astype(np.float32)
     squares = np.minimum(z * z, 16)

@@ -17,14 +17,14 @@ from centile.data.sexes import decoded
 from centile.distributions.base import INTERVAL_Z, PredictiveDistribution
 from centile.distributions.bounded import Bounded
 from centile.errors import InputError, listing
-from centile.model.cells import Cells, row_adjustments, sex_codes
+from centile.model.cells import Cells, names_in_table, row_adjustments, sex_codes
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
 from centile.model.statuses import status_names
 from centile.model.submodel import Submodel, measure_order
 from centile.notes import tracked, warn
 from centile.options import Threshold
 from centile.parallel import Workers, slices
-from centile.terms.variables import AGE, SEX, SITE, levels_of
+from centile.terms.variables import AGE, SEX, SITE, levels_of, take
 
 NUMBER_COLUMNS = (
     *("value", "z", "centile", "centile_low", "centile_high"),
@@ -71,7 +71,7 @@ class ScoreTable:
         self.located, self.limits, self.focal = located, threshold_z(threshold), focal
         self.dataset = located[0].dataset
         self._tied = any(cells.submodel.bounds is not None for cells in located)
-        names = [name for cells in located for name in cells.names]
+        names = names_in_table(located)
         order = _order(names, submodels)
         self.measures = pd.Index(names).take(order)
         sizes = [len(cells.names) for cells in located]
@@ -177,7 +177,7 @@ def _numbers(
         return [y, z, *centiles[:3], *beyond, log_density, median, *ends, *ties]
 
     first, last = len(NUMBER_COLUMNS), len(NUMBER_COLUMNS) + len(RANGE_COLUMNS)
-    people = {name: values[run] for name, values in cells.covariates.items()}
+    people = take(cells.covariates, run)
     norm = cells.submodel.predict(people, cells.measures, workers, label)
     numbers = norm.map(score_columns, last + 2 * tied, cells.values[run])
     flat, unscored = numbers.reshape(len(numbers), -1), np.flatnonzero(cells.status[run])
@@ -206,7 +206,7 @@ def _outliers(cells: Cells, run: slice) -> Array:
     values = cells.values[run]
     outside = np.zeros(values.shape, dtype=bool)
     if (fences := cells.submodel.preparation.fences) is not None:
-        covariates = {name: each[run] for name, each in cells.covariates.items()}
+        covariates = take(cells.covariates, run)
         for *_, rows, people, _ in cells.submodel.split(covariates):
             outside[rows] = fences.outside(people, cells.measures, values[rows])
     return outside
@@ -304,7 +304,7 @@ def wide_scores(
     """One row for each person, with the z of each measure in its own column."""
     dataset = located[0].dataset
     z = [pd.DataFrame(cells.z(workers), columns=cells.names, copy=False) for cells in located]
-    names = pd.DataFrame({"measure": [name for cells in located for name in cells.names]})
+    names = pd.DataFrame({"measure": names_in_table(located)})
     table = pd.concat([pd.DataFrame({"row": dataset.rows, "id": dataset.ids}), *z], axis=1)
     ordered = in_order(names, submodels)
     table = table if ordered is names else table[["row", "id", *ordered["measure"]]]

@@ -17,7 +17,7 @@ from centile.distributions.base import Predicts, Strip, Tiled, Tiles
 from centile.distributions.bounded import BoundedNorm, Bounds
 from centile.distributions.regression import Regression
 from centile.errors import InputError, listing
-from centile.methods.base import Stratum
+from centile.methods.base import FitStatistics, Stratum
 from centile.methods.coverage import AGE_BANDS
 from centile.methods.preparation import Preparation
 from centile.model.course import Course
@@ -176,6 +176,11 @@ class Submodel:
         return age_of(self.variables)
 
     @property
+    def statistics(self) -> list[FitStatistics]:
+        """Of each stratum."""
+        return [stratum.statistics for stratum in self.strata]
+
+    @property
     def age_label(self) -> str:
         converted = age_unit_of(self.headers[AGE], self.coding.age_unit) != "years"
         return "age in years" if converted else self.headers[AGE]
@@ -206,14 +211,13 @@ class Submodel:
 
     def sites_seen(self) -> list[Array]:
         """For each stratum, (measures, sites): where each measure had values."""
-        coverages = (stratum.statistics.coverage for stratum in self.strata)
+        coverages = (each.coverage for each in self.statistics)
         return [each.levels_seen(self.reference_variables, SITE) for each in coverages]
 
     @cached_property
     def sizes(self) -> Array:
         """How many people had each measure."""
-        records = (stratum.statistics for stratum in self.strata)
-        sizes = np.sum([each.n + each.in_people(each.left_out) for each in records], axis=0)
+        sizes = np.sum([each.n + each.in_people(each.left_out) for each in self.statistics], axis=0)
         return np.asarray(np.minimum(sizes, self.people or sizes))
 
     def age_spans(self) -> Array:

@@ -237,7 +237,7 @@ def summary_table(submodel: Submodel) -> pd.DataFrame:
 @np.errstate(all="ignore")
 def _explained(submodel: Submodel) -> Array:
     """Within the levels of `by`."""
-    records = [stratum.statistics for stratum in submodel.strata]
+    records = submodel.statistics
     if not records[0].explained.size:
         return np.full(len(submodel.measures), np.nan)
     weights = np.array([each.n * (each.status == "ok") for each in records])
@@ -258,7 +258,7 @@ def _failed(submodel: Submodel) -> list[str]:
 
 def scored_though_poor(submodel: Submodel) -> Array:
     """Whether each measure failed the fit's check of itself, and is scored all the same."""
-    records = (stratum.statistics for stratum in submodel.strata)
+    records = submodel.statistics
     return np.asarray(np.any([r.failed.any(axis=1) & (r.status == "ok") for r in records], axis=0))
 
 

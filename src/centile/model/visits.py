@@ -18,7 +18,6 @@ from centile.model.cells import Cells, Match, locate, whole_match, without_impla
 from centile.model.course_learning import learn
 from centile.model.histories import Histories
 from centile.model.norm_errors import norm_errors
-from centile.model.sites import ADJUSTMENTS
 from centile.model.statuses import CODES
 from centile.model.submodel import Submodel
 from centile.notes import inform, muted
@@ -87,7 +86,7 @@ def visits_of(cells: Cells, rows: Array) -> Visits:
 
 
 def unadjusted(cells: Cells) -> Array:
-    return np.isin(cells.site_adjustment, [ADJUSTMENTS.index(name) for name in ("none", "average")])
+    return cells.adjusted_as("none", "average")
 
 
 def _sites(dataset: Dataset) -> Array:
