@@ -36,6 +36,11 @@ def how(
     return message
 
 
+NO_GUARDS = how(
+    "If they are right as they are, use --no-guards (guards=False in Python).", "guards"
+)
+
+
 def parts_of(text: object) -> Message:
     return text if isinstance(text, Message) else how(str(text), plain=str(text))
 

@@ -34,6 +34,9 @@ class Labels(NamedTuple):
     def text(self, missing: str = "") -> Array:
         return np.array([*self.names, missing])[self.codes]
 
+    def as_column(self) -> pd.api.extensions.ExtensionArray:
+        return pd.array([*self.names, None], "string").take(self.codes)
+
 
 def holds_numbers(column: pd.Series) -> bool:
     """Whether numbers make up most of the cells that are not empty."""

@@ -15,7 +15,7 @@ from centile.data.cells import Labels, labels, relabelled, row_names
 from centile.data.head_size import least_head_size
 from centile.data.headers import ID, ROW_INDEX, usual_role
 from centile.data.regions import ICV, is_brain_measure, region
-from centile.data.roles import role_lines, set_aside
+from centile.data.roles import NO_COLUMN, role_lines, set_aside
 from centile.data.selection import Column, Selection, role_columns
 from centile.data.subjects import Subjects, visit_order
 from centile.data.table import Table
@@ -145,6 +145,11 @@ class Dataset:
         return self.subjects.site and relabelled(*self.subjects.site.take(self.rows))
 
     @property
+    def site_declined(self) -> bool:
+        """Whether the user asked for site to be left out."""
+        return (self.schema.site or "").lower() == NO_COLUMN
+
+    @property
     def source(self) -> Labels:
         """The file that each row came from."""
         return self.subjects.files.take(self.rows)
@@ -171,8 +176,7 @@ class Dataset:
 
     def weights(self, rows: Array) -> Weights:
         """What these rows count for, when they are all that is fitted."""
-        once = self.subjects.typed is None or self.subjects.names.is_unique
-        if once and self.weight is None and self.related is None:
+        if self.subjects.one_row_each and self.weight is None and self.related is None:
             return EQUAL
         sampling = np.ones(len(rows)) if self.weight is None else self.weight[rows]
         family = self.family[rows]
@@ -202,7 +206,7 @@ class Dataset:
 
     def one_visit_each(self, rows: Array) -> Array:
         """Which of `rows` to keep. The ID picks the visit, as all first visits would be young."""
-        if self.subjects.typed is None or self.subjects.names.is_unique:
+        if self.subjects.one_row_each:
             return np.ones(len(rows), dtype=bool)
         order = self.in_visit_order(rows)
         _, first, visits = np.unique(self.person[order], return_index=True, return_counts=True)

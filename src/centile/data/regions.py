@@ -128,6 +128,11 @@ def is_brain_measure(name: str) -> bool:
     return known not in (ICV, STIV) and bool(known or _LOOKS_LIKE.search(name.casefold()))
 
 
+def is_global(name: str) -> bool:
+    """A known measure of the whole brain or a hemisphere, such as head size or mean thickness."""
+    return (known := region(name)) is not None and known.atlas == "global"
+
+
 def is_paired(name: str) -> bool:
     """A region of which each hemisphere has one, named without a side."""
     known = region(name)

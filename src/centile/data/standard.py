@@ -29,7 +29,7 @@ def standard_table(selection: Selection) -> pd.DataFrame:
         if codes := parse_codes(selection.schema.sex_codes):
             typed = labels(table[roles[SEX]]).names
             without_strays(roles[SEX], typed, dataset.sex, [*{*codes.values(), "F", "M"}])
-        columns[SEX] = pd.array([*dataset.sex.names, None], "string").take(dataset.sex.codes)
+        columns[SEX] = dataset.sex.as_column()
     rest = frame.set_axis(table.names, axis=1).drop(
         columns=[*roles.values(), *table.ignored - {*roles.values()}]
     )

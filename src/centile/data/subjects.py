@@ -75,6 +75,10 @@ class Subjects:
             return other
         return pd.Index(self._parsed.person)
 
+    @property
+    def one_row_each(self) -> bool:
+        return self.typed is None or bool(self.names.is_unique)
+
     @cached_property
     def runs(self) -> Array:
         """Whether each ID names one of a visit's several scans."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from centile.errors import listing
-from centile.io.stats_files import VOLUME_LISTS
+from centile.io.stats_files import VOLUME_LISTS, is_thomas
 from centile.notes import warn
 
 DEEPEST = 5
@@ -76,7 +76,7 @@ def search(folder: Path) -> Found:
     _search(folder.parent if folder.name in SUBJECT_PARTS else folder, found, 0)
     # Beside FreeSurfer's subjects elsewhere, those in sourcedata would be the same people again.
     files = (file for files in found.subjects.values() for file in files)
-    if all(file.name.startswith("nucleiVols") for file in files):
+    if all(map(is_thomas, files)):
         for source in list(found.sourcedata):
             for entry in _entries(source):
                 if _SURFERS.match(entry.name):

@@ -18,8 +18,9 @@ from centile.io import bids, folders
 from centile.io.files import is_path, name_of, read_bytes
 from centile.io.joining import Part, join_all
 from centile.io.scan_names import with_sessions
-from centile.io.segmentations import read_subjects
+from centile.io.segmentations import SYNTHSEG_TOTAL, read_subjects
 from centile.io.stacking import stack_alike
+from centile.io.stats_files import is_thomas
 from centile.io.tables import read_table
 from centile.io.tarballs import TARBALLS, add_subjects
 from centile.notes import inform
@@ -104,13 +105,10 @@ def _tables(sources: Sequence[Source], options: Files) -> list[tuple[str, pd.Dat
         ]
     # One person may have a folder from each tool. Those are joined, like any two tables.
     for tool, of_thomas in (("the FreeSurfer folders", False), ("the THOMAS folders", True)):
-        kinds = {
-            folder: {file.name.startswith("nucleiVols") for file in files}
-            for folder, files in found.subjects.items()
-        }
+        kinds = {folder: set(map(is_thomas, files)) for folder, files in found.subjects.items()}
         places = {folder.parent for folder, tools in kinds.items() if of_thomas in tools}
         subjects = {
-            folder: [file for file in files if file.name.startswith("nucleiVols") == of_thomas]
+            folder: [file for file in files if is_thomas(file) == of_thomas]
             for folder, files in found.subjects.items()
             if of_thomas in kinds[folder] or (not files and folder.parent in places)
         }
@@ -123,7 +121,7 @@ def _tables(sources: Sequence[Source], options: Files) -> list[tuple[str, pd.Dat
 def _named(tables: Sequence[tuple[Path, pd.DataFrame]]) -> list[tuple[str, pd.DataFrame]]:
     """SynthSeg, run once for each person, calls every scan T1. Their folders tell them apart."""
     singles = [
-        (path, frame) for path, frame in tables if len(frame) == 1 and "total intracranial" in frame
+        (path, frame) for path, frame in tables if len(frame) == 1 and SYNTHSEG_TOTAL in frame
     ]
     if len({frame.iloc[0, 0] for _, frame in singles}) < len(singles):
         homes = [folders.subject_folder(path) for path, _ in singles]

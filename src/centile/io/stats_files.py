@@ -104,6 +104,10 @@ def _surface_names(structures: tuple[str, ...], side: str, atlas: str) -> tuple[
     return tuple(tagged(f"{side}_{name}_{kind}", atlas) for kind in kinds for name in structures)
 
 
+def is_thomas(file: Path) -> bool:
+    return file.name.startswith("nucleiVols")
+
+
 def parse_volume_list(text: str, path: Path) -> Values:
     """The side is only in the path. THOMAS appends when it is rerun, so the last value counts."""
     rows = [cells for line in text.splitlines() if (cells := line.split())]
@@ -112,7 +116,7 @@ def parse_volume_list(text: str, path: Path) -> Values:
     decimals = [len(volume.partition(".")[2]) for _, volume in rows]
     if not text[-1].isspace() and decimals[-1] < min(decimals[:-1], default=0):
         raise Unreadable("is cut short in its last number")
-    thomas = path.name.startswith("nucleiVols")
+    thomas = is_thomas(path)
     side = _SIDES.get(path.absolute().parent.name.lower() if thomas else path.name[:2], "")
     if thomas and not side:
         raise Unreadable("is not in a folder named left or right, so its side is unknown")

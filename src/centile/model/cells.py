@@ -13,7 +13,7 @@ from centile.data.selection import Column, role_columns
 from centile.data.sexes import check_sexes, decoded, in_words, parse_codes
 from centile.distributions.base import Tiled
 from centile.errors import InputError, counted, listing
-from centile.messages import how
+from centile.messages import NO_GUARDS, how
 from centile.model.plausibility import implausible, unit_words, with_their_kind
 from centile.model.sites import ADJUSTMENTS, adjustments, mark_sites_new_to_their_level, site_codes
 from centile.model.statuses import CODES, cell_status, new_level
@@ -198,10 +198,7 @@ def all_without_implausible(located: Sequence[Cells]) -> list[Cells]:
         warn(
             "implausible",
             f"No scores for {counted(count, 'value')} that cannot be real, or would fit only in "
-            f"another unit: {listing(named, total=count)}.{unit} "
-            + how(
-                "If they are right as they are, use --no-guards (guards=False in Python).", "guards"
-            ),
+            f"another unit: {listing(named, total=count)}.{unit} " + NO_GUARDS,
         )
     return marked
 

@@ -13,7 +13,7 @@ from centile.data.cells import numbers
 from centile.data.dataset import Dataset
 from centile.data.headers import ID
 from centile.data.reference import Coding, Reference, learn_reference
-from centile.data.roles import NO_COLUMN, ROLES
+from centile.data.roles import ROLES
 from centile.data.selection import role_columns
 from centile.data.sexes import parse_codes
 from centile.data.strays import without_strays
@@ -159,7 +159,7 @@ def _with_sites(submodel: Submodel, dataset: Dataset, reference: Reference) -> S
         return replace(
             submodel, site_ages=SiteAges.of(submodel.age, ages, sites, names, reference.weights)
         )
-    if (dataset.schema.site or "").lower() == NO_COLUMN:
+    if dataset.site_declined:
         return submodel
     column = role_columns(dataset.roles).get(SITE)
     return replace(submodel, pooled_sites=tuple(dataset.labels(column).names) if column else ())

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from centile.arrays import Array, column_means, zero_filled
-from centile.data.regions import ICV, STIV, region, swells
+from centile.data.regions import ICV, STIV, is_global, region, swells
 from centile.data.sides import is_derived
 from centile.methods.factors import (
     Factors,
@@ -76,7 +76,7 @@ class Joint:
 
 def can_join(name: str) -> bool:
     """A total or an index only repeats its parts, so any slip between them would look gross."""
-    return not is_derived(name) and not ((known := region(name)) and known.atlas == "global")
+    return not is_derived(name) and not is_global(name)
 
 
 def normal_cut(alarms: Array | float, count: Array | int) -> Array:

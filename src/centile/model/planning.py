@@ -9,7 +9,7 @@ from typing import Any
 from centile.data.checks import vet_reference
 from centile.data.dataset import Dataset, make_dataset
 from centile.data.headers import ID
-from centile.data.regions import region
+from centile.data.regions import is_global, region
 from centile.data.roles import ROLES
 from centile.data.selection import Column, Selection, role_columns, select_measures
 from centile.data.sides import derived_names, with_derived
@@ -216,7 +216,7 @@ def _plan(spec: ModelSpec, names: _Names) -> FitPlan:
 
 
 def without_globals(measures: Sequence[str]) -> list[str]:
-    return [name for name in measures if not ((known := region(name)) and known.atlas == "global")]
+    return [name for name in measures if not is_global(name)]
 
 
 def by_global_measure(measures: Sequence[str], icv: str) -> dict[str, list[str]]:

@@ -228,7 +228,7 @@ def _as_understood(cells: Cells) -> dict[str, Any]:
         given, codes = labels(pd.Series(columns[SEX])), sex_codes(cells.submodel, dataset)
         sexes = decoded(given, codes)
         if sexes.names != given.names or any(code != sex for code, sex in codes.items()):
-            columns[SEX] = pd.array([*sexes.names, None], "string").take(sexes.codes)
+            columns[SEX] = sexes.as_column()
     return {AGE: cells.ages} | columns
 
 

@@ -85,7 +85,7 @@ def _assumed(submodel: Submodel, dataset: Dataset) -> int:
     """For a table with no site column."""
     levels, adapted = levels_of(submodel.variables, SITE), submodel.adaptation.sites
     code = submodel.assumed.get(SITE, AVERAGE if submodel.any_site else None) if levels else AVERAGE
-    declined = (dataset.schema.site or "").lower() == NO_COLUMN
+    declined = dataset.site_declined
     if code is None or (code == AVERAGE and adapted and not declined):
         known = (
             f"was adapted to {listing(adapted)}"

@@ -9,7 +9,6 @@ import pandas as pd
 
 from centile.arrays import Array, spaced
 from centile.data.dataset import Dataset
-from centile.data.roles import NO_COLUMN
 from centile.data.selection import Column
 from centile.distributions.base import PredictiveDistribution
 from centile.distributions.bounded import Bounded, between
@@ -65,7 +64,7 @@ def visits_of(cells: Cells, rows: Array) -> Visits:
     """`rows` are from `visit_rows`."""
     person, sites = pd.factorize(cells.dataset.person[rows])[0], _sites(cells.dataset)[rows]
     cells = cells.take(rows)
-    if (cells.dataset.schema.site or "").lower() != NO_COLUMN:
+    if not cells.dataset.site_declined:
         # A step between scanners that nothing allows for would pass for change.
         latest = sites[np.cumsum(np.bincount(person)) - 1][person]
         left = (sites != latest) & (np.minimum(sites, latest) >= 0) & unadjusted(cells)

@@ -12,6 +12,7 @@ from centile.analysis.findings import Assessment
 from centile.analysis.ties import chances
 from centile.analysis.yearly import trends
 from centile.arrays import Array
+from centile.data.regions import is_global
 from centile.errors import counted
 from centile.methods.screening import STATUS_MEANINGS
 from centile.model.cells import Cells
@@ -289,7 +290,7 @@ class PersonPage(Document):
         """The most unusual first. A total or an index is not a structure."""
         drawn = {each.measure for brain in self.maps for each in self._on(brain)}
         rest = (each for each in self.scored if each.measure not in drawn and not each.derived)
-        return [each for each in rest if not (each.region and each.region.atlas == "global")]
+        return [each for each in rest if not is_global(each.measure)]
 
     @cached_property
     def main(self) -> list[Row]:

@@ -14,7 +14,7 @@ from centile.data.checks.residuals import Residuals
 from centile.data.dataset import Dataset
 from centile.data.selection import role_columns
 from centile.errors import listing
-from centile.messages import how
+from centile.messages import NO_GUARDS, how
 from centile.parallel import slices
 from centile.terms.groups import Groups
 from centile.terms.variables import SEX
@@ -27,9 +27,6 @@ UNIT_RATIO = 30
 GROWN = 16
 LARGEST_COUNT = 300
 """Small whole numbers, such as holes in a surface, do differ several times over between sites."""
-_OVERRIDE = how(
-    "If they are right as they are, use --no-guards (guards=False in Python).", "guards"
-)
 
 
 def _parts(dataset: Dataset) -> Iterator[tuple[str, Labels]]:
@@ -77,7 +74,7 @@ def other_units(dataset: Dataset) -> Iterator[str]:
                     "Convert them with `centile collect --age-unit`. ",
                     plain="Change them to years in your file.",
                 )
-                + _OVERRIDE
+                + NO_GUARDS
             )
         names, sizes, found = (
             list(members),
@@ -99,7 +96,7 @@ def other_units(dataset: Dataset) -> Iterator[str]:
                     plain=".",
                     columns=dict.fromkeys(name for odd in found.values() for name in odd),
                 )
-                + _OVERRIDE
+                + NO_GUARDS
             )
 
 
@@ -160,7 +157,7 @@ def opposite_sex_codes(residuals: Residuals) -> Iterator[str]:
                     ", as with `centile collect --sex-codes 0=F,1=M`. ",
                     plain=" in your file, such as F and M.",
                 )
-                + _OVERRIDE
+                + NO_GUARDS
             )
 
 
