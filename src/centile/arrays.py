@@ -11,6 +11,10 @@ from centile.errors import InputError, listing
 
 Array = NDArray[Any]
 
+QUARTILES = (0.25, 0.5, 0.75)
+IQR_IN_SDS = 1.349
+"""Of a normal distribution."""
+
 UNKNOWN: Any = None
 """The default of a field that imported models, and older files, do not have."""
 
@@ -55,6 +59,16 @@ def sorted_quantiles(ordered: Array, shares: Sequence[float]) -> Array:
     below = position.astype(np.intp)
     low, high = (np.take_along_axis(ordered, k, 1) for k in (below, np.minimum(below + 1, last)))
     return low + (position - below) * (high - low)
+
+
+def column_quantiles(values: Array, shares: Sequence[float]) -> Array:
+    """(columns, shares), of the cells that are not NaN."""
+    return sorted_quantiles(np.sort(values.T), shares)
+
+
+def all_present(rows: int) -> Array:
+    """(rows, 1): the cells of a measure that nobody lacks, to count people rather than values."""
+    return np.ones((rows, 1), dtype=bool)
 
 
 def column_means(values: Array, weights: Array | None = None) -> Array:

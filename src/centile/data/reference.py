@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from centile.arrays import Array
+from centile.arrays import IQR_IN_SDS, QUARTILES, Array, all_present
 from centile.data.ages import NOT_YEARS
 from centile.data.cells import Labels, missing, relabelled
 from centile.data.dataset import Dataset
@@ -122,7 +122,7 @@ def learn_reference(
     if isinstance(sex, Labels):
         order = order[np.argsort(sex.codes[order].astype(np.int8), kind="stable")]
     weights = dataset.weights(order) if each_person_once and weighted else EQUAL
-    worth = weights.cells(np.ones((len(order), 1), dtype=bool))[:, 0]
+    worth = weights.cells(all_present(len(order)))[:, 0]
     covariates: dict[str, Array] = {}
     variables: dict[str, Variable] = {}
     for name, column in columns.items():
@@ -199,7 +199,7 @@ def _gross(values: Array, is_age: bool, robust: bool, weights: Weights) -> Array
     far = implausible(values)
     if far.any() and (is_age or not robust):
         known = values[~np.isnan(values)]
-        worth = weights.near(known, np.ones((len(known), 1), dtype=bool))[:, 0]
+        worth = weights.near(known, all_present(len(known)))[:, 0]
         far &= isolated(values, is_age, worth)
     return far | _implausible_ages(values) if is_age else far
 
@@ -218,8 +218,8 @@ def _implausible_ages(ages: Array) -> Array:
 
 
 def implausible(values: Array) -> Array:
-    lower, median, upper = np.nanquantile(values, [0.25, 0.5, 0.75])
-    far = np.abs(values - median) > GROSS_COVARIATE * (upper - lower) / 1.349
+    lower, median, upper = np.nanquantile(values, QUARTILES)
+    far = np.abs(values - median) > GROSS_COVARIATE * (upper - lower) / IQR_IN_SDS
     return _few(far & (upper > lower), 0.01)
 
 

@@ -5,7 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from centile.arrays import Array, sorted_quantiles
+from centile.arrays import (
+    IQR_IN_SDS,
+    QUARTILES,
+    Array,
+    column_quantiles,
+)
 from centile.data.dataset import BlockSource, Dataset
 from centile.data.regions import is_anatomy
 from centile.parallel import slices
@@ -24,8 +29,8 @@ def real_range(y: Array, names: Sequence[str]) -> Array:
     lowest, highest = np.fmin.reduce(y, initial=np.inf), np.fmax.reduce(y, initial=-np.inf)
     if not len(some := np.flatnonzero(highest > NARROW_RATIO * lowest)):
         return limits
-    lower, median, upper = sorted_quantiles(np.sort(y[:, some].T), [0.25, 0.5, 0.75]).T
-    spread, ratio = (upper - lower) / 1.349, y[:, some] / median
+    lower, median, upper = column_quantiles(y[:, some], QUARTILES).T
+    spread, ratio = (upper - lower) / IQR_IN_SDS, y[:, some] / median
     narrow = (median > NARROW_SDS * spread) & (spread > 0)
     anatomy = np.array([is_anatomy(names[k]) for k in some.tolist()]) & (median > spread)
     times, ends = np.where(narrow, NARROW_RATIO, WIDE_RATIO), []

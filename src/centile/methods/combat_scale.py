@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from centile.arrays import Array, sorted_quantiles
+from centile.arrays import (
+    Array,
+    column_quantiles,
+)
 from centile.distributions.rescaling import bent
 
 WIDE = 0.3
@@ -37,7 +40,7 @@ def working_values(y: Array, site: Array) -> tuple[Array, Array]:
 
 
 def _quantiles(y: Array, *shares: float) -> Array:
-    return sorted_quantiles(np.sort(y.T, axis=1), shares).T
+    return column_quantiles(y, shares).T
 
 
 def _site_medians(y: Array, site: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from centile.arrays import Array
+from centile.arrays import Array, all_present
 from centile.distributions.bounded import BoundedNorm
 from centile.errors import InputError
 from centile.methods.base import FitStatistics, Measures, Method, Setup, Stratum, Training
@@ -92,7 +92,7 @@ class _Job:
         self.weights = self.training.weights.take(self.rows)
         count = len(levels_of(self.variables, SITE))
         self.sites = Groups(self.covariates[SITE], count) if count else None
-        self.coverage = self._coverage(np.ones((len(self.rows), 1), dtype=bool))
+        self.coverage = self._coverage(all_present(len(self.rows)))
         self.sample = Sample(self.covariates, np.arange(len(self.rows)))
 
     def _coverage(self, used: Array) -> Coverage:

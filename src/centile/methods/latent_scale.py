@@ -5,7 +5,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from centile.arrays import Array, centred, sorted_quantiles
+from centile.arrays import (
+    Array,
+    centred,
+    column_quantiles,
+)
 from centile.distributions.bounded import Bounds
 from centile.methods.base import Training
 from centile.terms.groups import Groups
@@ -42,7 +46,7 @@ def _trend(training: Training, y: Array) -> Array:
         n: (x - x.mean()) / (x.std() or 1) for n, x in covariates.items() if n not in factors
     }
     x = np.column_stack([np.ones(len(y)), numbers[AGE] ** 2, *numbers.values()])
-    y = np.nan_to_num(centred(np.clip(y, *sorted_quantiles(np.sort(y.T), [0.05, 0.95]).T)))
+    y = np.nan_to_num(centred(np.clip(y, *column_quantiles(y, [0.05, 0.95]).T)))
     trend = x @ np.linalg.lstsq(x.T @ x, x.T @ y)[0]
     for name, count in factors.items():
         codes = covariates[name]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from centile.arrays import Array
+from centile.arrays import IQR_IN_SDS, QUARTILES, Array
 from centile.families import ALL_FAMILIES
 from centile.families.base import HALF_LOG_2PI
 from centile.terms.weights import EQUAL, Weights
@@ -89,8 +89,8 @@ def _lump_in(residuals: Array, signs: Array, everyone: Array) -> Lump | None:
     own, composite = residuals[:, signs != 0], residuals @ signs
     # People with no values have no say, nor have those with only gross errors.
     counted = ((own != 0) & (np.abs(own) < FARTHEST)).any(axis=1)
-    lower, middle, upper = np.quantile(composite[counted], [0.25, 0.5, 0.75])
-    spread = (upper - lower) / 1.349 + 1e-6
+    lower, middle, upper = np.quantile(composite[counted], QUARTILES)
+    spread = (upper - lower) / IQR_IN_SDS + 1e-6
     x = (composite - middle) / spread
     bins, counts = np.unique(np.rint(x[counted] / BIN).astype(float), return_counts=True)
     groups = _two_groups(bins * BIN, counts)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from centile.arrays import Array
+from centile.arrays import Array, all_present
 from centile.distributions.base import PredictiveDistribution, Rescaled
 from centile.distributions.rescaling import Rescaling
 from centile.errors import InputError, one_of
@@ -84,7 +84,7 @@ class Residual:
 def learn_head_size(rule: str, column: str, training: Training) -> Proportion | Residual:
     covariates, variables, values, *_ = training
     icv, weights = covariates[column], training.weights
-    worth = weights.cells(everyone := np.ones((len(icv), 1), dtype=bool))[:, 0]
+    worth = weights.cells(everyone := all_present(len(icv)))[:, 0]
     mean = float(np.average(icv, weights=worth))
     if rule == "proportion":
         return Proportion(column, mean)

@@ -4,7 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from centile.arrays import Array, PerMeasure, centred, column_means
+from centile.arrays import (
+    IQR_IN_SDS,
+    Array,
+    PerMeasure,
+    centred,
+    column_means,
+)
 
 MIN_PEOPLE = 10
 LARGEST_SCORE = 300
@@ -50,7 +56,7 @@ def summarise(y: Array, min_values: int, ties: bool = False) -> MeasureSummary:
         tied = n - np.maximum(at_median, at_lowest) < MIN_PEOPLE
     faults = [n < max(min_values, MIN_PEOPLE), lowest == highest, tied]
     status = np.select(faults, ["too_few", "constant", "mostly_constant"], "ok")
-    centre, spread = (lower + 2 * median + upper) / 4, (upper - lower) / 1.349
+    centre, spread = (lower + 2 * median + upper) / 4, (upper - lower) / IQR_IN_SDS
     if ties:
         spread = np.where(spread > 0, spread, np.sqrt(column_means(centred(y) ** 2)))
     return MeasureSummary(status.astype("U24"), n, centre, spread, floor)

@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from centile.arrays import Array
+from centile.arrays import Array, all_present
 from centile.data.cells import Labels
 from centile.data.dataset import Dataset
 from centile.data.selection import role_columns
@@ -284,7 +284,7 @@ def estimate(controls: Controls, marked: Array, workers: Workers) -> tuple[Submo
         strata = tuple(at_level(k, own.from_others(alone))[0] for k, own in enumerate(alone))
     rows = np.flatnonzero(used.any(axis=1))
     sites, weights = controls.sites[rows], controls.weights(rows)
-    sizes = weights.people_in(Groups(sites, count), np.ones((len(rows), 1), dtype=bool))[:, 0]
+    sizes = weights.people_in(Groups(sites, count), all_present(len(rows)))[:, 0]
     adaptation = Adaptation(old.sites, (*old.controls[:start], *map(int, sizes)), tuple(strata))
     found_at = cells.covariates[AGE][rows], sites, old.sites[start:], weights
     ages = submodel.site_ages and submodel.site_ages.with_sites(submodel.age, *found_at)
@@ -351,7 +351,7 @@ def site_table(controls: Controls, submodel: Submodel, used: Array) -> pd.DataFr
     for k, name in enumerate(submodel.adaptation.sites[start:]):
         here = rows[controls.sites[rows] == k]
         weights = controls.weights(here)
-        drawn = here[weights.drawn(np.ones((len(here), 1), dtype=bool))[:, 0]]
+        drawn = here[weights.drawn(all_present(len(here)))[:, 0]]
         checks = len(shift.T) * len(cells.dataset.measures)  # Those of other submodels count too.
         faults = _faults(submodel, take(cells.covariates, drawn), z[drawn], checks)
         faults[(faults == "") & (np.abs(unusual[:, k]) > UNUSUAL_SHIFT)] = "an unusual shift"

@@ -7,7 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from centile.arrays import Array, sorted_quantiles
+from centile.arrays import (
+    Array,
+    column_quantiles,
+)
 from centile.model.course import DRIFTS, NOISE, PARTS, SCANNER, WAVES, Clock, Course, Sizes, outer
 from centile.model.course_ties import TiedChange
 from centile.model.histories import Histories
@@ -107,7 +110,7 @@ class _Pairs:
     def usual_variance(self) -> Array:
         """Each measure's robust variance of change."""
         sizes = np.where(self.present, np.abs(self.change), np.nan)
-        robust = (sorted_quantiles(np.sort(sizes.T), [0.75])[:, 0] / 1.15) ** 2
+        robust = (column_quantiles(sizes, [0.75])[:, 0] / 1.15) ** 2
         # Most tied values may stay as they were.
         return np.clip(np.nan_to_num(robust, nan=0.2), 1e-8 + 0.2 * self.tied.any(axis=0), 8)
 

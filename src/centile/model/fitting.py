@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from centile.arrays import Array
+from centile.arrays import Array, all_present
 from centile.data.cells import numbers
 from centile.data.dataset import Dataset
 from centile.data.headers import ID
@@ -143,7 +143,7 @@ def _weighting_summary(dataset: Dataset, reference: Reference) -> list[str]:
     if people < scans:
         lines.append(f"Visits: {scans:,} scans of {people:,} people, who each count once")
     if dataset.weight is not None:
-        size = weights.cells(np.ones((scans, 1), dtype=bool)).sum()
+        size = weights.cells(all_present(scans)).sum()
         lines.append(
             f"Sampling weights: the {people:,} people are worth {size:,.0f} of equal weight"
         )

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from centile.arrays import Array
+from centile.arrays import Array, all_present
 from centile.methods.regression import MIN_TO_KEEP
 from centile.terms.groups import Groups
 from centile.terms.support import isolated
@@ -39,7 +39,7 @@ class SiteAges:
         """From the ages and sites alone, so it holds for every measure and method."""
         basis, groups = _hats(age, ages), Groups(sites, len(names))
         bends = np.diff(np.eye(KNOTS), 2, axis=0) / BEND_SD
-        shares = weights.shares(np.ones((len(ages), 1), dtype=bool))
+        shares = weights.shares(all_present(len(ages)))
         alone = basis.T @ (shares * basis) + bends.T @ bends + 1e-3 * np.eye(KNOTS)
         sums, sizes = groups.sums(shares * basis), groups.counts(shares)[:, 0]
         beside_sites = alone - sums.T @ (sums / (sizes + SITE_SD**-2)[:, None])
@@ -56,7 +56,7 @@ class SiteAges:
         """A very small site gets the `shared` limits, as its own would give away its ages."""
         limits = dict(self.limits)
         grid = np.linspace(age.low, age.high, 2 * KNOTS - 1)
-        groups, everyone = Groups(sites, len(names)), np.ones((len(ages), 1), dtype=bool)
+        groups, everyone = Groups(sites, len(names)), all_present(len(ages))
         sizes, shares = weights.people_in(groups, everyone)[:, 0], weights.shares(everyone)
         means = groups.sums(shares * _hats(age, ages)) / np.maximum(groups.counts(shares), 1e-9)
         contrasts = _hats(age, grid) - means[:, None]

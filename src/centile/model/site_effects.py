@@ -11,7 +11,12 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from centile.arrays import Array, PerMeasure, sorted_quantiles
+from centile.arrays import (
+    Array,
+    PerMeasure,
+    all_present,
+    sorted_quantiles,
+)
 from centile.distributions.base import (
     INTERVAL_Z,
     Evaluated,
@@ -348,7 +353,7 @@ def estimate_offsets(
     precision = np.where(known[..., None], precision, sd[:, None] ** -2).swapaxes(1, 2)
     offsets = replace(Offsets.prior(base, sd, sites), effects=effects, known=known)
     # How a site's effects depend on the curves would give away the ages of a few controls.
-    sizes = weighting.people_in(groups, np.ones((len(used), 1), dtype=bool))
+    sizes = weighting.people_in(groups, all_present(len(used)))
     few = sizes[groups.codes, 0] < MIN_TO_KEEP
     masked = {n: np.where(few, typical[n], v) if n in typical else v for n, v in covariates.items()}
     worth = np.fmin(own / total(typical_weight * np.exp(-2 * each[1])), 1) if tied else 1

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from centile.arrays import Array
+from centile.arrays import Array, all_present
 from centile.data.ages import age_unit_of
 from centile.data.headers import Headers, meaning
 from centile.data.reference import Coding
@@ -60,7 +60,7 @@ class Demographics:
     @classmethod
     def of(cls, covariates: Covariates, variables: Variables, weights: Weights) -> "Demographics":
         """A person is shared among the bands of their visits, and counts in all their levels."""
-        everyone = np.ones((row_count(covariates), 1), dtype=bool)
+        everyone = all_present(row_count(covariates))
         edges, shares = age_of(variables).edges(AGE_BANDS), weights.shares(everyone)[:, 0] * 1.0
         bands = whole_counts(np.histogram(covariates[AGE], edges, weights=shares)[0])
         sizes = {name: size for name in variables if (size := len(levels_of(variables, name)))}

@@ -5,7 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from centile.arrays import Array, sorted_quantiles
+from centile.arrays import (
+    Array,
+    all_present,
+    column_quantiles,
+)
 from centile.terms.groups import Groups
 from centile.terms.support import WIDEST_GAP
 
@@ -32,7 +36,7 @@ class Weights:
 
     def count(self, rows: int) -> int:
         """The people among all of the rows, of which there are so many."""
-        return int(self.people(np.ones((rows, 1), dtype=bool))[0])
+        return int(self.people(all_present(rows))[0])
 
     def people_in(self, groups: Groups, used: Array) -> Array:
         """(groups, measures). Someone who is in several groups counts in each."""
@@ -52,7 +56,7 @@ class Weights:
 
     def quantiles(self, y: Array, shares: Sequence[float]) -> Array:
         """(measures, shares), of the values that are not NaN."""
-        return sorted_quantiles(np.sort(y.T, axis=1), shares)
+        return column_quantiles(y, shares)
 
 
 EQUAL = Weights()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from centile.arrays import Array
+from centile.arrays import IQR_IN_SDS, QUARTILES, Array
 from centile.data.cells import labels
 from centile.data.checks import reference_faults
 from centile.data.dataset import Dataset, make_dataset
@@ -200,9 +200,9 @@ def standardised(values: Array) -> Array:
     values = values[:, np.isfinite(values).any(axis=0)]
     if not values.size:
         return values
-    lower, median, upper = np.nanquantile(values, [0.25, 0.5, 0.75], axis=0)
+    lower, median, upper = np.nanquantile(values, QUARTILES, axis=0)
     varies = upper > lower
-    z = (values[:, varies] - median[varies]) / ((upper - lower)[varies] / 1.349)
+    z = (values[:, varies] - median[varies]) / ((upper - lower)[varies] / IQR_IN_SDS)
     return np.clip(np.nan_to_num(z), -4, 4)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from centile.arrays import Array
+from centile.arrays import Array, all_present
 from centile.data.cells import Labels
 from centile.data.dataset import Dataset
 from centile.data.selection import Column, Selection
@@ -77,7 +77,7 @@ class EvaluationSet:
         dataset, rows = self.dataset, np.arange(len(self))
         if dataset.weight is None and dataset.related is None:
             return np.isin(rows, np.unique(dataset.person, return_index=True)[1])
-        return dataset.weights(rows).drawn(np.ones((len(rows), 1), dtype=bool))[:, 0]
+        return dataset.weights(rows).drawn(all_present(len(rows)))[:, 0]
 
     def sampling_weights(self, rows: Array) -> Array | None:
         return None if self.dataset.weight is None else self.dataset.weight[rows]

@@ -7,7 +7,15 @@ from itertools import compress
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from centile.arrays import Array, sorted_quantiles, spaced, split_by, zero_filled
+from centile.arrays import (
+    IQR_IN_SDS,
+    QUARTILES,
+    Array,
+    column_quantiles,
+    spaced,
+    split_by,
+    zero_filled,
+)
 from centile.data.ages import NOT_YEARS
 from centile.data.cells import Labels, missing
 from centile.data.checks.residuals import Residuals
@@ -111,7 +119,7 @@ def _numbers(dataset: Dataset, rows: Array) -> Iterator[tuple[Sequence[str], Arr
 
 def _quartiles(y: Array) -> Array:
     """(columns, 3)"""
-    return sorted_quantiles(np.sort(y.T), [0.25, 0.5, 0.75])
+    return column_quantiles(y, QUARTILES)
 
 
 @np.errstate(all="ignore")
@@ -126,7 +134,7 @@ def _far_apart(y: Array, sizes: Array, ages: Array) -> list[tuple[int, int, floa
     order, columns = np.argsort(median, axis=0), range(y.shape[2])
     people = np.cumsum(sizes[order] * ~np.isnan(np.sort(median, axis=0)), axis=0)
     gap = median - median[order[np.argmax(people >= people[-1] / 2, axis=0), columns], columns]
-    sd = np.fmax(upper - lower, _quartiles(upper - lower)[:, 1]) / 1.349
+    sd = np.fmax(upper - lower, _quartiles(upper - lower)[:, 1]) / IQR_IN_SDS
     gap[~(sd > 0)] = 0  # A measure that varies only between sites has a status of its own.
     for part, k in np.argwhere(np.abs(gap) > np.fmax(np.log(LEAST_RATIO), FAR * sd)).tolist():
         # Infants are not in other units than adults, so people of much the same age are compared.

@@ -5,7 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from centile.arrays import Array, column_means, sorted_quantiles, spaced, zero_filled
+from centile.arrays import (
+    IQR_IN_SDS,
+    QUARTILES,
+    Array,
+    column_means,
+    column_quantiles,
+    spaced,
+    zero_filled,
+)
 from centile.data.cells import Labels, labels
 from centile.data.dataset import Dataset
 from centile.data.regions import is_brain_measure
@@ -105,6 +113,6 @@ class Adjustment:
 
 
 def _held(y: Array, reach: float) -> Array:
-    lower, median, upper = sorted_quantiles(np.sort(y.T), [0.25, 0.5, 0.75]).T
-    reaches = np.where(upper > lower, reach * (upper - lower) / 1.349, np.inf)
+    lower, median, upper = column_quantiles(y, QUARTILES).T
+    reaches = np.where(upper > lower, reach * (upper - lower) / IQR_IN_SDS, np.inf)
     return np.clip(y, median - reaches, median + reaches)
