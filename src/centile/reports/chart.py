@@ -20,6 +20,7 @@ from centile.reports.figures import (
     band,
     group_styles,
     new_figure,
+    open_frame,
     sex_title,
     wrapped_panels,
 )
@@ -46,7 +47,7 @@ def draw_chart(chart: Chart) -> Figure:
         if sex is not None:
             axes.set_title(sex_title(sex), fontsize=11)
         _age_axis(axes, chart)
-        axes.spines[["top", "right"]].set_visible(False)
+        open_frame(axes)
         axes.margins(x=0.02)
     name = plain_name(chart.measure)
     all_axes[0].set_ylabel(as_text(with_unit(name, chart.measure, curves["value"].median()), 42))

@@ -16,6 +16,7 @@ from centile.reports.figures import (
     group_styles,
     line_style,
     new_figure,
+    open_frame,
     save_for_print,
     sex_title,
 )
@@ -79,7 +80,7 @@ def draw_ages(people: pd.DataFrame) -> Figure:
     bottom.set_yticks(range(len(names)), names, fontsize=8)
     bottom.set(xlabel="age (range, quartiles and median)", ylim=(-0.7, len(names) - 0.3))
     for axes in (top, bottom):
-        axes.spines[["top", "right"]].set_visible(False)
+        open_frame(axes)
     return figure
 
 

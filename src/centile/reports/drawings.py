@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from centile.reports.figures import MAIN_COLOUR, Axes, Figure, as_text, new_figure
+from centile.reports.figures import MAIN_COLOUR, Axes, Figure, as_text, new_figure, open_frame
 from centile.reports.sketch import BOTTOM, LEFT, RIGHT, TOP, Sketch
 
 if TYPE_CHECKING:
@@ -98,5 +98,5 @@ def draw_sketch(sketch: Sketch, title: str, colour: str = "#1c1c1c") -> Figure:
         axis.set_ticks([place for place, _ in ticks], [text for _, text in ticks], fontsize=8)
     axes.set(xlim=(LEFT, RIGHT), ylim=(BOTTOM, TOP), xlabel="age in years")
     axes.set_title(as_text(title, 48), fontsize=10)
-    axes.spines[["top", "right"]].set_visible(False)
+    open_frame(axes)
     return figure

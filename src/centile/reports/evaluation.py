@@ -231,7 +231,7 @@ def _bins(values: Array) -> Array:
 
 def draw_by_site(z: Array, site: Labels) -> Figure:
     """The largest sites, if there are very many."""
-    counts = np.bincount(site.codes + 1, minlength=len(site.names) + 1)[1:]
+    counts = site.counts()
     shown = np.sort(np.argsort(-counts)[: min(MAX_SITES, np.count_nonzero(counts))])
     figure, ((axes,),) = panels(1, 1, width=max(4, min(10, 0.4 * len(shown))), height=3.2)
     boxes(axes, {f"{site.names[k]} ({counts[k]:,})": z[site.codes == k] for k in shown})

@@ -54,6 +54,10 @@ def sex_title(sex: object) -> str:
     return as_text(SEX_WORDS.get(str(sex), f"Sex {sex}"))
 
 
+def open_frame(axes: Axes) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+
+
 def panels(
     rows: int,
     columns: int,
@@ -65,7 +69,7 @@ def panels(
     figure = new_figure(width * columns + 0.4 + extra_width, height * rows + 0.4)
     grid = figure.subplots(rows, columns, squeeze=False, **shared)
     for axes in grid.flat:
-        axes.spines[["top", "right"]].set_visible(False)
+        open_frame(axes)
         axes.tick_params(labelsize=8)
     return figure, grid
 

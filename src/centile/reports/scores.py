@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from centile.analysis.ties import ZRange
-from centile.arrays import Array
+from centile.arrays import Array, split_by
 from centile.data.cells import Labels
 from centile.data.plain_names import GROUPS, group_of, plain_name, plain_names
 from centile.data.regions import region
@@ -97,7 +97,7 @@ def draw_heat_map(z: Array, groups: Labels, measures: Sequence[str], ids: Sequen
     if len(order) > MAX_NAMED and not np.isnan(z).all():
         # An unnamed row with no scores would pass for a border between groups.
         order = order[~np.isnan(z[order]).all(axis=1)]
-    runs = np.split(order, np.flatnonzero(np.diff(groups.codes[order])) + 1)
+    runs = split_by(order, groups.codes)
     order = np.concatenate([run[:: len(run) // MAX_ROWS + 1] for run in runs])
     columns, ticks, labels, ends = _heat_map_columns(measures)
     below = INCHES_A_LETTER * max(len(line) for label in labels for line in label.split("\n"))
