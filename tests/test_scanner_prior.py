@@ -7,7 +7,7 @@ from scipy import integrate, stats
 
 import centile
 from centile.model.scanners import kind_of
-from centile.model.site_effects import SHIFT_WIDTHS, WIDE_ODDS, shrinkage
+from centile.model.site_estimates import SHIFT_WIDTHS, WIDE_ODDS, shrinkage
 
 NAMES = ["rh_insula_thickness", "rh_insula_area", "Right-Putamen", "4th-Ventricle", "grip"]
 

@@ -313,7 +313,8 @@ class Model:
         return self._adapt(options, Workers.of(options))
 
     def _adapt(self, options: Adapt, workers: Workers) -> "Model":
-        from centile.model.adapting import NewSiteControls, announce_sites, site_table
+        from centile.model.adapting import NewSiteControls
+        from centile.model.site_checks import announce_sites, new_site_table
         from centile.model.site_table import all_sites
         from centile.model.visits import with_local_course
 
@@ -328,7 +329,7 @@ class Model:
         for each, _, _ in results:
             submodels = with_local_course(submodels, each.cells, each.sites >= 0, controls.sites)
         model = Model([submodel.with_note(options.note) for submodel in submodels])
-        found = _stacked([site_table(*result) for result in results])
+        found = _stacked([new_site_table(*result) for result in results])
         model.sites = all_sites(model.submodels, found)
         announce_sites(found)
         if options.cv_scores is not None:

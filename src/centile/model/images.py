@@ -32,7 +32,7 @@ from centile.io.images import (
     voxel_names,
 )
 from centile.io.map_folder import INDEX, MAP
-from centile.model.adapting import NewSiteControls, site_table
+from centile.model.adapting import NewSiteControls
 from centile.model.cells import Match, locate, whole_match
 from centile.model.file import StoredBlocks, write_block, write_blocks
 from centile.model.fitting import fit_submodel, reference_for, rows_left_out
@@ -46,6 +46,7 @@ from centile.model.plausibility import (
     implausible,
 )
 from centile.model.scoring import with_carried
+from centile.model.site_checks import new_site_table
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
 from centile.model.statuses import CODES, status_names
 from centile.model.summary import poor_fit_words, scored_though_poor
@@ -292,7 +293,9 @@ def adapt_images(
             with muted():
                 (submodel,), (result,) = controls_in(k, False).adapted(Workers(), reached)
             write_block(path := work / f"{k}.centile", submodel.with_note(note))
-            return path, site_table(*result)[["site", "shift", "scale"]] if maps else pd.DataFrame()
+            return path, new_site_table(*result)[
+                ["site", "shift", "scale"]
+            ] if maps else pd.DataFrame()
 
         done = workers.map(adapt_block, range(len(layout.ends)), "Adapting", long=True)
         write_blocks(output, layout, [path for path, _ in done])
