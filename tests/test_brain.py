@@ -8,7 +8,7 @@ import pytest
 from matplotlib.path import Path
 
 from centile.data import atlases
-from centile.reports.scores import brains
+from centile.reports.brains import brains
 
 
 def names(words):

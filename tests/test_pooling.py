@@ -10,7 +10,8 @@ import centile
 from centile.cli import main
 from centile.data.checks import reference_faults
 from centile.data.dataset import make_dataset
-from centile.data.selection import select_measures, select_table
+from centile.data.measures import select_measures
+from centile.data.selection import select_table
 from centile.data.table import Table
 from centile.options import Schema
 

@@ -9,9 +9,9 @@ from centile.data.headers import meaning
 from centile.errors import InputError, listing
 from centile.notes import warn
 from centile.options import PlotBrain
+from centile.reports.brains import brains
 from centile.reports.drawings import draw_brains
 from centile.reports.figures import Figure, colour_scale, fills_of, save_for_print
-from centile.reports.scores import brains
 
 
 @function(PlotBrain)

@@ -24,7 +24,8 @@ from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
 from centile.io.writing import table_format, write, write_runs
 from centile.model.cells import Cells
-from centile.model.curves import Grid, charts, curves, only_fitted, own_part, parameters, settings
+from centile.model.charts import charts
+from centile.model.curves import Grid, curves, only_fitted, own_part, parameters, settings
 from centile.model.file import StoredBlocks, read_model, write_submodels
 from centile.model.fitting import all_left_out
 from centile.model.harmonizing import prepared_table

@@ -1,9 +1,7 @@
-"""Choose the roles, the rows and the measures of a table. These are the last looks at headers."""
+"""Choose the roles and the rows of a table."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,26 +10,20 @@ import pandas as pd
 from centile.arrays import Array
 from centile.data.ages import read_ages
 from centile.data.cells import Labels, labels
-from centile.data.dates import ages_from_birth, is_date
-from centile.data.elapsed import is_elapsed
+from centile.data.dates import ages_from_birth
 from centile.data.evidence import is_healthy
 from centile.data.headers import (
     DIAGNOSIS,
     ID,
-    ROW_INDEX,
     VISIT,
-    Headers,
     age_unit_in,
-    is_not_brain,
-    meaning,
     unit_in,
     usual_role,
-    words_of,
 )
-from centile.data.regions import ICV, STIV, is_brain_measure, region
+from centile.data.measures import matching
+from centile.data.regions import ICV, STIV
 from centile.data.roles import find_roles, named_roles, refuse_unclear
 from centile.data.sexes import decoded, parse_codes
-from centile.data.sides import is_derived
 from centile.data.subjects import Subjects
 from centile.data.table import Table
 from centile.data.weighting import weighted_rows
@@ -217,69 +209,3 @@ def _years(selection: Selection) -> Array:
         text = f"--where leaves out {counted(len(unknown), 'row')} with no age"
         warn("undated", f"{text}: {table.naming(unknown)}. {ages.undated}".strip())
     return ages.years
-
-
-def select_measures(
-    table: Table, patterns: Sequence[str] | str | None, taken: Collection[str]
-) -> tuple[list[str], dict[str, list[str]]]:
-    """The measures, and the columns passed over for each reason."""
-    others = [name for name in table.names if name not in taken]
-    if patterns is not None:
-        others = list(dict.fromkeys(n for p in as_list(patterns) for n in _named(table, p, taken)))
-    anatomical = patterns is None and any(region(n) and is_brain_measure(n) for n in others)
-    covariates, about_people = set(map(meaning, taken)), set(table.origin.about_people)
-    usual = set(table.usual_headers)
-
-    def reason(name: str) -> str | None:
-        if not table.holds_numbers(name):
-            return "not numbers"
-        if region(name) and table.find(name) != name:
-            return "an empty copy of another column"
-        if name in table.ignored and name not in as_list(patterns):
-            return "ignored"
-        if patterns is not None or is_derived(name):
-            return None
-        if region(name):
-            return "a copy of a covariate" if meaning(name) in covariates else None
-        if ROW_INDEX.fullmatch(name) and (anatomical or name.lower() != "x"):
-            return "a row index"
-        if role := (name in usual and usual_role(name)) or table.evidence.get(name, [None])[0]:
-            return f"an unused {role} column"
-        if "id" in name.lower() and words_of(name)[-1] == "id":
-            return "an ID"
-        if is_elapsed(name) or is_date(name):
-            return "a time"
-        if name in about_people or (
-            anatomical and is_not_brain(name) and not is_brain_measure(name)
-        ):
-            return "not brain measures"
-        return None
-
-    columns = defaultdict(list)
-    for name in others:
-        columns[reason(name)].append(name)
-    return columns[None], {why: names for why, names in columns.items() if why}
-
-
-def _named(table: Table, pattern: str, taken: Collection[str]) -> list[str]:
-    found = [name for name in matching(pattern, table) if name not in taken]
-    if not found:
-        header = table.require(pattern, "named as a measure")
-        raise InputError(f"'{header}' already has another role, so it is not a measure.")
-    if _is_glob(pattern, table):
-        return found
-    if not table.holds_numbers(found[0]):
-        raise InputError(f"The measure '{found[0]}' does not hold numbers.")
-    return found
-
-
-def _is_glob(pattern: str, headers: Headers) -> bool:
-    return bool(set(pattern) & set("*?[")) and pattern not in headers
-
-
-def matching(pattern: str, headers: Headers) -> list[str]:
-    """The name itself, or the names that a glob pattern matches in any letter case."""
-    if _is_glob(pattern, headers):
-        return [name for name in headers.names if fnmatchcase(name.casefold(), pattern.casefold())]
-    found = headers.find(pattern)
-    return [] if found is None else [found]

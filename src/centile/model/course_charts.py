@@ -11,10 +11,11 @@ from centile.arrays import Array, centile_list
 from centile.errors import InputError
 from centile.model.cells import Cells
 from centile.model.change import change_scores, next_interval
+from centile.model.charts import Chart
 from centile.model.course import Course
 from centile.model.course_choice import by_kept_courses, controls_course
 from centile.model.course_scores import thrive_step
-from centile.model.curves import Chart, level_values, own_part, settings
+from centile.model.curves import level_values, own_part, settings
 from centile.model.statuses import CODES, cell_status
 from centile.model.submodel import Submodel
 from centile.model.visits import visit_rows, visits_of

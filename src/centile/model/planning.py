@@ -9,9 +9,10 @@ from typing import Any
 from centile.data.checks import vet_reference
 from centile.data.dataset import Dataset, make_dataset
 from centile.data.headers import ID
+from centile.data.measures import select_measures
 from centile.data.regions import is_global, region
 from centile.data.roles import ROLES
-from centile.data.selection import Column, Selection, role_columns, select_measures
+from centile.data.selection import Column, Selection, role_columns
 from centile.data.sides import derived_names, with_derived
 from centile.data.weighting import suggest_related
 from centile.errors import InputError, listing, one_of

@@ -11,8 +11,8 @@ import numpy as np
 from centile.arrays import Array, all_present
 from centile.data.ages import age_unit_of
 from centile.data.headers import Headers, meaning
+from centile.data.measures import matching
 from centile.data.reference import Coding
-from centile.data.selection import matching
 from centile.distributions.base import Predicts, Strip, Tiled, Tiles
 from centile.distributions.bounded import BoundedNorm, Bounds
 from centile.distributions.regression import Regression

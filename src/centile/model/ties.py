@@ -10,7 +10,7 @@ import numpy as np
 from centile.arrays import Array, spaced
 from centile.data.dataset import Dataset
 from centile.data.headers import Headers
-from centile.data.selection import matching
+from centile.data.measures import matching
 from centile.data.ties import SCREENED_ROWS, Seen, see, worth_a_look
 from centile.data.where import pairs
 from centile.distributions.bounded import Bounds

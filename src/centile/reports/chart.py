@@ -9,7 +9,8 @@ import pandas as pd
 from centile.arrays import Array
 from centile.data.plain_names import plain_name, with_unit
 from centile.errors import InputError
-from centile.model.curves import LOG_AGE_TICKS, Chart, on_log_age
+from centile.model.charts import Chart
+from centile.model.curves import LOG_AGE_TICKS, on_log_age
 from centile.reports.course import course_caption, draw_forecasts, draw_thrive_lines
 from centile.reports.figures import (
     COLOURS,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from centile.arrays import Array
 from centile.errors import listing
-from centile.model.curves import Chart
+from centile.model.charts import Chart
 from centile.reports.figures import COLOURS, Axes
 
 THRIVE_COLOUR = "#7b3294"

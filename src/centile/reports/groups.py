@@ -10,6 +10,7 @@ from centile.analysis.clinical.score_set import SCORES
 from centile.data.group_labels import in_a_sentence
 from centile.data.plain_names import pair_name, plain_name, plain_names, unit_of
 from centile.options import CompareGroups
+from centile.reports.brains import add_maps
 from centile.reports.figures import (
     GUIDE,
     Figure,
@@ -20,7 +21,7 @@ from centile.reports.figures import (
     panels,
 )
 from centile.reports.page import Page, Paged
-from centile.reports.scores import add_distributions, add_heat_map, add_maps
+from centile.reports.scores import add_distributions, add_heat_map
 
 MAX_MEASURES, MAX_GROUPS, MAX_PANELS = 30, 6, 7
 WORDS = {"infranormal": "infranormal", "supranormal": "supranormal"}

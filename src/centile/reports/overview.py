@@ -24,10 +24,11 @@ from centile.model.submodel import Submodel, credits_of, measure_order, select
 from centile.model.summary import describe, summary_table
 from centile.options import GroupLabels, Threshold
 from centile.parallel import Workers
+from centile.reports.brains import add_maps
 from centile.reports.figures import EVERYONE, SEX_WORDS
 from centile.reports.page import Page
 from centile.reports.person import NO_SCORE
-from centile.reports.scores import add_distributions, add_heat_map, add_maps
+from centile.reports.scores import add_distributions, add_heat_map
 from centile.reports.sketch import POINTS, sketches
 from centile.terms.variables import SEX, Factor
 

@@ -19,12 +19,12 @@ from centile.model.cells import Cells
 from centile.model.joint import FALSE_ALARMS, KINDS, normal_cut
 from centile.model.scoring import score, threshold_z
 from centile.options import Threshold
+from centile.reports.brains import Brain, brains
 from centile.reports.drawings import NO_VALUE, draw_brains, draw_sketch
 from centile.reports.page import MAX_ROWS, Document, Drawing
 from centile.reports.person_facts import facts_of
 from centile.reports.person_tables import MAIN, Row, Table, main_rows, rows_of, tables_of
 from centile.reports.readings import ADJECTIVES, GRADES, Reading, centile_text, readings_of, signed
-from centile.reports.scores import Brain, brains
 from centile.reports.sketch import Sketch, sketches
 from centile.terms.variables import AGE
 

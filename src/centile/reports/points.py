@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from centile.arrays import Array, spaced
-from centile.model.curves import Chart
+from centile.model.charts import Chart
 from centile.reports.course import draw_visits
 from centile.reports.figures import COLOURS, Axes
 

@@ -15,7 +15,7 @@ from centile.data.plain_names import (
 )
 from centile.data.regions import ICV, region
 from centile.data.sides import is_derived
-from centile.reports.scores import Brain, brains
+from centile.reports.brains import Brain, brains
 from centile.terms.variables import AGE, SEX, SITE, Factor, Numeric, levels_of
 
 

@@ -17,8 +17,9 @@ from centile.data.cells import Labels, identifiers, label, unreadable
 from centile.data.dataset import Dataset, InMemory, make_dataset
 from centile.data.group_labels import labelled
 from centile.data.headers import DIAGNOSIS, ID, Headers, meaning
+from centile.data.measures import matching
 from centile.data.roles import NO_COLUMN, find_roles
-from centile.data.selection import Column, matching, select_table
+from centile.data.selection import Column, select_table
 from centile.data.subjects import SharedIds
 from centile.data.table import Table, with_sources
 from centile.errors import InputError, counted, listing

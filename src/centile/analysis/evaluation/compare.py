@@ -30,7 +30,8 @@ from centile.arrays import Array, centred, column_means, number_list
 from centile.checkpoints import Checkpoints
 from centile.data.checks import vet_reference
 from centile.data.dataset import make_dataset
-from centile.data.selection import Selection, select_measures
+from centile.data.measures import select_measures
+from centile.data.selection import Selection
 from centile.data.ties import Seen
 from centile.distributions.base import INTERVAL_Z
 from centile.errors import InputError, counted, listing, one_of

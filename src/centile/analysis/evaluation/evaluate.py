@@ -32,7 +32,7 @@ from centile.data.table import Table
 from centile.errors import InputError, counted, listing
 from centile.methods.auto import GROSS_Z
 from centile.model.cells import Cells
-from centile.model.curves import Chart, charts
+from centile.model.charts import Chart, charts
 from centile.model.matching import cells_of, select_for
 from centile.model.plan import FitPlan
 from centile.model.planning import plan_fit, plan_terms
