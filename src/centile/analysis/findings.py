@@ -138,7 +138,7 @@ def assess(
         np.zeros((len(z), len(weights))),
         np.ones(len(own), bool),
     )
-    overall, rises = [], []
+    overall, joints = [], []
     for joint in filter(None, (each.joint for each in submodels)):
         places = own.get_indexer(joint.measures)
         if (there := places >= 0).any():
@@ -149,7 +149,7 @@ def assess(
             focal[:, columns], loose[columns] = found[0], False
             sds += found[1]
             overall.append(found[2])
-            rises.append(joint)
+            joints.append(joint)
     sds += ~np.isnan(z[:, loose]) @ np.abs(weights[:, loose].T)
     z, focal = z[:, wanted], focal[:, wanted]
     names = np.array(names_in_table(located))[wanted].tolist()
@@ -160,7 +160,7 @@ def assess(
         focal,
         sums / sds,
         centile,
-        _cuts(rises, z, focal, weights, bool(loose[wanted].mean() > 0.5)),
+        _cuts(joints, z, focal, weights, bool(loose[wanted].mean() > 0.5)),
     )
 
 

@@ -28,7 +28,7 @@ from centile.io.images import VoxelLayout, status_summary, voxel_names
 from centile.io.map_folder import INDEX, planned_maps
 from centile.io.reading import as_sources, as_table
 from centile.model.file import StoredBlocks
-from centile.model.images import Matched, Scans, adapt_images, fit_images, score_images
+from centile.model.images import ImagePaths, Matched, adapt_images, fit_images, score_images
 from centile.model.matching import match_columns, select_for
 from centile.model.planning import plan_terms
 from centile.model.submodel import Submodel, select
@@ -294,11 +294,11 @@ def fit_image_model(options: Fit, header: str, workers: Workers) -> ImageModel:
     return model
 
 
-def _image_table(data: Data, options: Files, header: str) -> tuple[Table, Scans]:
+def _image_table(data: Data, options: Files, header: str) -> tuple[Table, ImagePaths]:
     table, header, paths = with_image_paths(
         as_table(data, options), header, as_sources(data), options
     )
-    return table, Scans(header, paths)
+    return table, ImagePaths(header, paths)
 
 
 def _folder(output: File | None) -> Path:

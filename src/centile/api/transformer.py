@@ -16,7 +16,7 @@ from centile.api.models import cv_scores, fit
 from centile.arrays import Array
 from centile.data.cells import label
 from centile.errors import InputError, counted
-from centile.model.sites import SITE_ADJUSTMENT, unseen_sites
+from centile.model.sites import SITE_ADJUSTMENT, rule_for_unseen_sites
 from centile.notes import muted, warn
 from centile.options import PathLike, Schema
 from centile.terms.variables import SEX, levels_of
@@ -104,7 +104,7 @@ class ZScorer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             # Rows of the same table have the codes of those that were fitted.
             levels = levels_of(self.model_.submodels[0].variables, SEX)
             options["sex_codes"] = dict(zip(levels, levels, strict=True)) or None
-        new_sites = unseen_sites(self.model_.submodels)
+        new_sites = rule_for_unseen_sites(self.model_.submodels)
         measures = self.measures if self.model else None
         scores = self.model_.score(
             X, measures=measures, wide=True, new_sites=new_sites, guards=guards, **options

@@ -7,7 +7,7 @@ from centile.errors import InputError, listing
 from centile.options import GroupLabels, as_list
 
 
-def labelled(groups: Labels, given: GroupLabels | None) -> Labels:
+def with_group_names(groups: Labels, given: GroupLabels | None) -> Labels:
     """A group with no label keeps its name. A label for a group that is absent does no harm."""
     if not given:
         return groups

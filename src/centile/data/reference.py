@@ -196,7 +196,7 @@ def _few(wrong: Array, share: float) -> Array:
 
 def _gross(values: Array, is_age: bool, robust: bool, weights: Weights) -> Array:
     """Such a value has so much leverage that it would bend any method's curve."""
-    far = implausible(values)
+    far = far_from_the_rest(values)
     if far.any() and (is_age or not robust):
         known = values[~np.isnan(values)]
         worth = weights.near(known, all_present(len(known)))[:, 0]
@@ -217,7 +217,7 @@ def _implausible_ages(ages: Array) -> Array:
     return odd & ((ages > 1.5 * usual.max(initial=0)) | ((ages < 0) & (usual.min(initial=1) >= 1)))
 
 
-def implausible(values: Array) -> Array:
+def far_from_the_rest(values: Array) -> Array:
     lower, median, upper = np.nanquantile(values, QUARTILES)
     far = np.abs(values - median) > GROSS_COVARIATE * (upper - lower) / IQR_IN_SDS
     return _few(far & (upper > lower), 0.01)

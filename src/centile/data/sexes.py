@@ -45,10 +45,12 @@ def reference_sexes(header: str, cells: Labels, codes: Mapping[str, str]) -> Lab
     counts = cells.counts()
     kept = [name for name in cells.names if name in ("F", "M")]
     kept = kept or sorted(cells.names[k] for k in np.argsort(-counts, kind="stable")[:2])
-    return without_strays(header, typed, cells, kept)
+    return without_stray_codes(header, typed, cells, kept)
 
 
-def without_strays(header: str, typed: Collection[str], cells: Labels, kept: list[str]) -> Labels:
+def without_stray_codes(
+    header: str, typed: Collection[str], cells: Labels, kept: list[str]
+) -> Labels:
     """The cells with any other code become missing, if they are few."""
     sexes = positions_in(kept, cells)
     if np.count_nonzero(sexes.codes >= 0) < (1 - MAX_STRAYS) * cells.counts().sum():

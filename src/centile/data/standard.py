@@ -8,7 +8,7 @@ from centile.data.dataset import make_dataset
 from centile.data.elapsed import is_elapsed
 from centile.data.headers import ID, VISIT, usual_role
 from centile.data.selection import Selection
-from centile.data.sexes import in_words, parse_codes, without_strays
+from centile.data.sexes import in_words, parse_codes, without_stray_codes
 from centile.data.table import with_sources
 from centile.terms.variables import AGE, SEX, SITE
 
@@ -28,7 +28,7 @@ def standard_table(selection: Selection) -> pd.DataFrame:
     if SEX in roles and dataset.sex and (selection.schema.sex_codes or in_words(dataset.sex)):
         if codes := parse_codes(selection.schema.sex_codes):
             typed = labels(table[roles[SEX]]).names
-            without_strays(roles[SEX], typed, dataset.sex, [*{*codes.values(), "F", "M"}])
+            without_stray_codes(roles[SEX], typed, dataset.sex, [*{*codes.values(), "F", "M"}])
         columns[SEX] = dataset.sex.as_column()
     rest = frame.set_axis(table.names, axis=1).drop(
         columns=[*roles.values(), *table.ignored - {*roles.values()}]

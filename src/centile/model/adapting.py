@@ -239,7 +239,7 @@ def estimate(controls: Controls, marked: Array, workers: Workers) -> tuple[Submo
                 if submodel.bounds is not None:
                     y = _intervals(submodel, submodel.bounds, covariates, cells.measures, y)
                 elif not isinstance(stratum.norm, Regression):
-                    y = ruled.plain_z(covariates, cells.measures, cells.values[rows]) + 0 * y
+                    y = ruled.fitted_z(covariates, cells.measures, cells.values[rows]) + 0 * y
                 people = covariates, submodel.typical_row(level) | {SITE: codes[SITE][:1]}
                 weights = controls.weights(rows)
                 jobs = [

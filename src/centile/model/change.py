@@ -157,7 +157,7 @@ def _at_first_site(judged: Judged) -> Array:
     if len(rows := np.flatnonzero(scored & (sites != home))) and cells.submodel.bounds is None:
         there = take(cells.covariates, rows) | {SITE: home[rows]}
         z = np.nan_to_num(histories.z[rows])
-        values[rows] = cells.submodel.plain_quantile(there, cells.measures, z)
+        values[rows] = cells.submodel.fitted_quantile(there, cells.measures, z)
     return values
 
 

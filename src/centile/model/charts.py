@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from centile.data.group_labels import labelled
+from centile.data.group_labels import with_group_names
 from centile.data.headers import usual_role
 from centile.data.selection import Column
 from centile.model.cells import Cells
@@ -118,7 +118,7 @@ def _adjusted(
         points[SEX] = level_values(sex).take(moved[SEX])
     if hue is not None:
         # A group with no point on this chart stays a category, so that the rest keep their colours.
-        groups = labelled(cells.dataset.labels(hue), labels)
+        groups = with_group_names(cells.dataset.labels(hue), labels)
         points["group"] = pd.Categorical(groups.text("missing"))[rows]
     return points
 

@@ -133,5 +133,5 @@ class _Drawing:
         submodel, covariates = self.submodel, self._covariates(ages, sexes)
         outside = ages > submodel.age.high
         status = cell_status(submodel, self.measures, covariates, outside * CODES["out_of_range"])
-        values = submodel.plain_quantile(covariates, self.measures, np.nan_to_num(z)[:, None])
+        values = submodel.fitted_quantile(covariates, self.measures, np.nan_to_num(z)[:, None])
         return np.where((status[:, 0] == 0) & ~np.isnan(z), values[:, 0], np.nan)

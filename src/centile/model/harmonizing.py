@@ -140,9 +140,9 @@ def _at_average_site(
         for name, variable in submodel.variables.items()
         if isinstance(variable, Numeric)
     }
-    z = submodel.plain_z({**people, **nearest}, measures, y)
+    z = submodel.fitted_z({**people, **nearest}, measures, y)
     average = {**people, SITE: np.full(len(y), AVERAGE)}
-    moved = submodel.plain_quantile(average | nearest, measures, z)
+    moved = submodel.fitted_quantile(average | nearest, measures, z)
     return submodel.prepared(average, measures, np.where(submodel.usable[measures], moved, y))
 
 

@@ -59,7 +59,7 @@ MANY_GROSS_ERRORS = 0.05
 BLOCKS_TO_JUDGE, VOXELS_TO_JUDGE = 7, 100
 
 
-class Scans(NamedTuple):
+class ImagePaths(NamedTuple):
     """The images of a table."""
 
     header: str
@@ -72,7 +72,7 @@ class Scans(NamedTuple):
 
 def fit_images(
     plan: FitPlan,
-    scans: Scans,
+    scans: ImagePaths,
     options: Fit,
     kept: Path,
     workers: Workers,
@@ -157,7 +157,7 @@ class Matched(NamedTuple):
 
     model: StoredBlocks
     columns: Mapping[str, Column]
-    scans: Scans
+    scans: ImagePaths
 
     def blocks(
         self, dataset: Dataset, work: Path, workers: Workers

@@ -99,7 +99,7 @@ def _in_other_units(submodel: Submodel, measures: Array, values: Array) -> Array
     if count.max() < 2:
         return powers
     row = take(submodel.typical_row(0), np.zeros(len(levels), dtype=np.intp))
-    healthy = submodel.plain_quantile(row, measures, ndtri(levels)[:, None])
+    healthy = submodel.fitted_quantile(row, measures, ndtri(levels)[:, None])
     sizes = (np.sort(np.abs(np.where(part != 0, part, np.nan)).T) for part in (values, healthy))
     exponents = np.log10(np.divide(*(sorted_quantiles(part, [0.5])[:, 0] for part in sizes)))
     narrow = (submodel.floors[measures] >= 0.5) & (count >= 5)
@@ -120,7 +120,7 @@ def _beyond_bounds(
     wrong |= narrow & (values > 0) & (values < submodel.typical[measures, 0] / 50)
     if len(rows := np.flatnonzero((np.abs(values) > 5 * size).any(axis=1))):
         y = values[rows]
-        high = submodel.plain_quantile(take(covariates, rows), measures, np.array(2.5))
+        high = submodel.fitted_quantile(take(covariates, rows), measures, np.array(2.5))
         times = np.where(np.isin(y, FILLERS), 5, ABSURD_SDS)
         open_side = np.isinf(np.where(y > 0, bounds.most, bounds.least))
         wrong[rows] |= open_side & (np.abs(y) > times * np.maximum(np.abs(high), size))

@@ -94,7 +94,7 @@ def _values(submodel: Submodel, table: pd.DataFrame, rng: np.random.Generator) -
     with muted():
         (cells,) = cells_of([submodel], Table(pd.concat([table, typical], axis=1)), options)
     z = rng.standard_normal(cells.values.shape)
-    values = submodel.plain_quantile(cells.covariates, cells.measures, z)
+    values = submodel.fitted_quantile(cells.covariates, cells.measures, z)
     # No volume is negative, though the tail of a fit may be.
     anatomy = np.array(list(map(is_anatomy, cells.names))) & (submodel.floors[cells.measures] >= 0)
     values[:, anatomy] = np.abs(values[:, anatomy])

@@ -32,8 +32,8 @@ def sex_effect(submodel: Submodel, measures: Array) -> float:
         return 0.0
     measures = spaced(measures[submodel.usable[measures]], 300)
     people = take(submodel.typical_row(0), np.zeros(2, dtype=np.intp))
-    medians = submodel.plain_quantile(people | {SEX: np.array([0, 1])}, measures, np.zeros(()))
-    z = submodel.plain_z(people | {SEX: np.array([1, 0])}, measures, medians)
+    medians = submodel.fitted_quantile(people | {SEX: np.array([0, 1])}, measures, np.zeros(()))
+    z = submodel.fitted_z(people | {SEX: np.array([1, 0])}, measures, medians)
     fitted = cell_status(submodel, measures, people | {SEX: np.array([0, 1])}, np.zeros(2)) == 0
     return float(np.nan_to_num(np.abs(z[:, fitted.all(axis=0)]).mean(axis=0)).max(initial=0))
 
@@ -84,7 +84,7 @@ def _swap_slope(cells: Cells) -> tuple[float, float, int]:
     both = take(covariates, np.tile(rows, 2))
     both[SEX][len(rows) :] ^= 1
     y = np.tile(cells.values[np.ix_(rows, columns)], (2, 1))
-    given, swapped = np.split(submodel.plain_z(both, cells.measures[columns], y), 2)
+    given, swapped = np.split(submodel.fitted_z(both, cells.measures[columns], y), 2)
     good = usable[np.ix_(rows, columns)] & (np.abs(given) + np.abs(swapped) < 16)
     given, shift = np.where(good, given, 0), np.where(good, given - swapped, 0)
 

@@ -94,7 +94,7 @@ def base_of(norm: Norm) -> Regression:
     return Regression("normal", structure, "none", Estimates.blank(structure, norm.estimates.count))
 
 
-def kinds_of(base: Regression) -> tuple[tuple[int, str | None], ...]:
+def effect_kinds(base: Regression) -> tuple[tuple[int, str | None], ...]:
     """A shift, a scale, and whatever else the reference's sites differ in."""
     fitted = base.structure.grouped if base.structure.group == SITE else ()
     return tuple(dict.fromkeys([SHIFT, SCALE, *fitted]))
@@ -103,7 +103,7 @@ def kinds_of(base: Regression) -> tuple[tuple[int, str | None], ...]:
 def with_offsets(base: Regression, offsets: Offsets) -> Regression:
     (m, r, sites), old = offsets.effects.shape, base.estimates
     variables = {**base.structure.variables, NEW_SITE: Factor(("",) * sites, 0)}
-    structure = Structure(variables, base.structure.predictors, NEW_SITE, kinds_of(base))
+    structure = Structure(variables, base.structure.predictors, NEW_SITE, effect_kinds(base))
     dense = old.coefficients[:, : structure.dense_size]
     estimates = Estimates(
         old.scale,

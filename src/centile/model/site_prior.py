@@ -6,7 +6,7 @@ from centile.arrays import Array
 from centile.distributions.base import Norm, PredictiveDistribution
 from centile.distributions.regression import Regression
 from centile.methods.preparation import Preparation
-from centile.model.site_effects import SCALE, SHIFT, base_of, kinds_of, link_per_sd
+from centile.model.site_effects import SCALE, SHIFT, base_of, effect_kinds, link_per_sd
 from centile.terms.variables import AVERAGE, SITE, Covariates, take
 
 USUAL_WEIGHT = 4
@@ -46,7 +46,7 @@ def site_spread(
     pooled = _pooled(spreads[SHIFT], usual[:, 0] * per_sd, sites, same_cohort)
     spreads[SHIFT] = pooled * np.sqrt(1 + 1 / sites)
     spreads[SCALE] = _pooled(spreads[SCALE], usual[:, 1], sites)
-    sd = np.column_stack([spreads[kind] for kind in kinds_of(base)])
+    sd = np.column_stack([spreads[kind] for kind in effect_kinds(base)])
     return np.where(np.isfinite(sd) & (sd > 0), sd, 1.0)
 
 

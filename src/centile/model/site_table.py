@@ -103,7 +103,9 @@ def _of_terms(norm: Regression, rows: Covariates) -> Array:
 def _of_curves(submodel: Submodel, rows: Covariates) -> Array:
     """For effects that the preparation holds, which come with no error."""
     measures = np.arange(len(submodel.measures))
-    low, median, high = (submodel.plain_quantile(rows, measures, np.array(z)) for z in (-1.0, 0, 1))
+    low, median, high = (
+        submodel.fitted_quantile(rows, measures, np.array(z)) for z in (-1.0, 0, 1)
+    )
     spread = (high - low) / 2
     shift = (median[:-1] - median[-1]) / spread[-1]
     return np.array([shift, np.nan * shift, np.log(spread[:-1] / spread[-1])]).mT

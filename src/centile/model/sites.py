@@ -155,7 +155,7 @@ def require_movable(submodel: Submodel) -> None:
         )
 
 
-def unseen_sites(submodels: Sequence[Submodel]) -> str | None:
+def rule_for_unseen_sites(submodels: Sequence[Submodel]) -> str | None:
     """A site that a fold lacks is scored as a user with no controls would score it."""
     able = all(each.reference_sites and each.takes_new_sites for each in submodels)
     return "population" if able else None

@@ -154,12 +154,12 @@ class Submodel:
                 )
         return Tiled((row_count(covariates), len(measures)), strips, workers or Workers(), label)
 
-    def plain_z(self, covariates: Covariates, measures: Array, y: Array) -> Array:
+    def fitted_z(self, covariates: Covariates, measures: Array, y: Array) -> Array:
         """z without the widening."""
         return self.predict(covariates, measures, uncertain=False).fitted_z(y)
 
-    def plain_quantile(self, covariates: Covariates, measures: Array, z: Array) -> Array:
-        """The inverse of `plain_z`."""
+    def fitted_quantile(self, covariates: Covariates, measures: Array, z: Array) -> Array:
+        """The inverse of `fitted_z`."""
         return self.predict(covariates, measures, uncertain=False).fitted_quantile(z)
 
     @cached_property

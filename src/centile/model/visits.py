@@ -22,7 +22,7 @@ from centile.model.submodel import Submodel
 from centile.notes import inform, muted
 from centile.parallel import tuned_for_small_arrays
 
-MIN_TO_KEEP = 15
+MIN_FOR_A_COURSE = 15
 """A model keeps a course only if so many people are behind it."""
 ENOUGH_CHANGES, ENOUGH_PEOPLE, ENOUGH_RARE = 1_200, 300, 60
 """More than these would take longer, and teach little."""
@@ -105,7 +105,7 @@ def without_copies(visits: Visits) -> Histories:
 
 def with_course(submodel: Submodel, columns: Mapping[str, Column], dataset: Dataset) -> Submodel:
     """With the course of its reference, if enough of them came back."""
-    if dataset.person.max() + MIN_TO_KEEP >= len(dataset) or not submodel.usable.any():
+    if dataset.person.max() + MIN_FOR_A_COURSE >= len(dataset) or not submodel.usable.any():
         return submodel
     rows = np.sort(enough_rows(dataset, visit_rows(dataset, np.arange(len(dataset)))))
     if not len(rows):
@@ -119,7 +119,7 @@ def with_local_course(
     submodels: Sequence[Submodel], cells: Cells, local: Array, sites: Sequence[str]
 ) -> list[Submodel]:
     """Adapted submodels, where that of these controls has their course too."""
-    if cells.dataset.person.max() + MIN_TO_KEEP >= len(cells.dataset):
+    if cells.dataset.person.max() + MIN_FOR_A_COURSE >= len(cells.dataset):
         return list(submodels)
 
     def learnt(submodel: Submodel) -> Submodel:
@@ -135,12 +135,12 @@ def with_local_course(
 def _with_course(cells: Cells, rows: Array, sites: Sequence[str] = ()) -> Submodel:
     """The cells' submodel, with the course of these rows in place of any from the same sites."""
     submodel, rows = cells.submodel, visit_rows(cells.dataset, rows)
-    if len(np.unique(cells.dataset.person[rows])) < MIN_TO_KEEP:
+    if len(np.unique(cells.dataset.person[rows])) < MIN_FOR_A_COURSE:
         return submodel
     with tuned_for_small_arrays():
         histories = without_copies(visits_of(cells, enough_rows(cells.dataset, rows)))
         course = learn(histories, cells.measures)
-    known = course.measures[course.sizes.people >= MIN_TO_KEEP]
+    known = course.measures[course.sizes.people >= MIN_FOR_A_COURSE]
     if not (len(known) and course.longest):
         return submodel
     course = replace(course.of(known), sites=tuple(sites))

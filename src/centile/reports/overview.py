@@ -9,7 +9,7 @@ from centile.analysis.findings import Assessment
 from centile.analysis.ties import ZRange, chances, side_by_side
 from centile.arrays import Array, centred, column_means
 from centile.data.cells import Labels
-from centile.data.group_labels import in_a_sentence, labelled
+from centile.data.group_labels import in_a_sentence, with_group_names
 from centile.data.plain_names import plain_names, unit_of
 from centile.data.selection import Column
 from centile.data.sides import is_derived
@@ -100,7 +100,7 @@ def cohort_page(
     header, groups = "", Labels(np.zeros(len(z), dtype=np.intp), [EVERYONE])
     if group:
         header, groups = group.header, dataset.labels(group)
-    groups = labelled(groups, labels)
+    groups = with_group_names(groups, labels)
     if len(groups.names) > MAX_GROUPS:
         raise InputError(
             f"'{header}' has {len(groups.names):,} groups, and a report shows {MAX_GROUPS}."

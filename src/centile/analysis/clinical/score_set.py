@@ -15,7 +15,7 @@ from centile.analysis.ties import ZRange
 from centile.arrays import Array
 from centile.data.cells import Labels, identifiers, label, unreadable
 from centile.data.dataset import Dataset, InMemory, make_dataset
-from centile.data.group_labels import labelled
+from centile.data.group_labels import with_group_names
 from centile.data.headers import DIAGNOSIS, ID, Headers, meaning
 from centile.data.measures import matching
 from centile.data.roles import NO_COLUMN, find_roles
@@ -108,7 +108,7 @@ class ScoreSet:
             raise InputError(f"Name the column of groups with --group. There are {columns}.")
         group, (codes, names) = self.group.header, self.dataset.labels(self.group)
         known = [name.casefold() for name in names]
-        names = labelled(Labels(codes, names), labels).names
+        names = with_group_names(Labels(codes, names), labels).names
         if label(control).casefold() not in known:  # The controls may be named by their label.
             known = [name.casefold() for name in names]
         if label(control).casefold() not in known:

@@ -19,7 +19,7 @@ from centile.arrays import Array, centred, column_means
 from centile.checkpoints import Checkpoints, fingerprint
 from centile.data.cells import Labels, missing
 from centile.data.dataset import Dataset, InMemory
-from centile.data.reference import implausible
+from centile.data.reference import far_from_the_rest
 from centile.data.ties import Seen
 from centile.distributions.bounded import Bounds, between
 from centile.errors import InputError
@@ -156,7 +156,7 @@ def screen(validation: CrossValidation, ties: Mapping[str, Seen]) -> tuple[Array
             )
         validation.usable &= ~absent
         if not isinstance(cells, Labels) and not absent.all():
-            rows = np.flatnonzero(implausible(cells))
+            rows = np.flatnonzero(far_from_the_rest(cells))
             validation.usable[rows] = False
             listed.append(cell_list(sample.dataset, rows, name, cells[rows], "gross_covariate"))
     judges = with_ties([plan_on(sample.dataset, ModelSpec())], ties)

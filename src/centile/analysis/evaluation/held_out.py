@@ -25,10 +25,10 @@ from centile.io.writing import write
 from centile.model.cells import Cells, locate, whole_match, without_implausible
 from centile.model.file import StoredBlocks
 from centile.model.fitting import fit_plans
-from centile.model.images import Matched, Scans, score_images
+from centile.model.images import ImagePaths, Matched, score_images
 from centile.model.plan import FitPlan
 from centile.model.scoring import ScoreTable, with_carried
-from centile.model.sites import unseen_sites
+from centile.model.sites import rule_for_unseen_sites
 from centile.model.submodel import Submodel
 from centile.notes import muted
 from centile.options import USUAL_THRESHOLD, Scoring
@@ -98,7 +98,7 @@ def held_out_cells(
     folds = (replace(submodel, is_fold=True) for submodel in submodels)
     matches = map(whole_match, folds, (plan.columns for plan in plans))
     with muted():
-        rule = unseen_sites(submodels)
+        rule = rule_for_unseen_sites(submodels)
         return [without_implausible(locate(match, dataset, rule)) for match in matches]
 
 
@@ -187,7 +187,7 @@ class HeldOutMaps:
     They are planned before the main work, so that any fault shows at once.
     """
 
-    def __init__(self, dataset: Dataset, scans: Scans, folder: Path) -> None:
+    def __init__(self, dataset: Dataset, scans: ImagePaths, folder: Path) -> None:
         self.dataset, self.scans, self.folder = dataset, scans, folder
         self.fold = assign_folds(dataset, min(IMAGE_FOLDS, int(dataset.family.max()) + 1), seed=0)
         self.maps = planned_maps(folder, dataset, scans.paths, held_out=True)
@@ -205,7 +205,7 @@ class HeldOutMaps:
             with scratch(self.folder) as work, muted():
                 path = work / "fold.centile"
                 model = StoredBlocks(path, make(self.dataset.take(training), path))
-                options = Scoring(guards=False, new_sites=unseen_sites([model[0]]))
+                options = Scoring(guards=False, new_sites=rule_for_unseen_sites([model[0]]))
                 people = (
                     Matched(model, columns, self.scans),
                     self.dataset.take(test),
