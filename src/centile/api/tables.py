@@ -1,4 +1,4 @@
-"""Reading tables, and looking them over."""
+"""Reading tables, and gathering them into one."""
 
 import pandas as pd
 

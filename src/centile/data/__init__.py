@@ -1,1 +1,1 @@
-"""From files and tables to arrays: readers, writers, column roles and covariates."""
+"""What a table's headers, cells and IDs mean, and the `Dataset` that is made from it."""

@@ -1,1 +1,1 @@
-"""The fitted model: fit, score, curves, describe, save and load."""
+"""The fitted model: fitting, scores, curves, new sites, change, guards and its file."""

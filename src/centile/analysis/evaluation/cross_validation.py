@@ -142,7 +142,7 @@ def normal_log_density(values: Array, mean: Array, sd: Array, bounds: Bounds | N
 
 
 def screen(validation: CrossValidation, ties: Mapping[str, Seen]) -> tuple[Array, pd.DataFrame]:
-    """Keep them out of every fold's training. Returns those of the test cells, and a list.
+    """Keep gross errors out of every fold's training. Returns those of the test cells, and a list.
 
     The judge is the default model, fitted within each fold, so test rows play no part in it.
     """

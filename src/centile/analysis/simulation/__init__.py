@@ -1,1 +1,1 @@
-"""Synthetic data: known truths, simulation studies, power, and the demo."""
+"""Synthetic data: known truths, simulation studies, power, and a cohort to try things on."""
