@@ -168,9 +168,9 @@ class Tiled(PredictiveDistribution):
     def z(self, y: Array) -> Array:
         return self.map(lambda tile, y: [tile.z(y)], 1, y)[0]
 
-    def drawn_z(self, y: Array, fitted: bool = False, seed: int = 0) -> Array:
+    def drawn_z(self, y: Array, fitted: bool = False) -> Array:
         """Ties are broken at random, so that it is standard normal if the model is right."""
-        shares = np.random.default_rng(seed).random(self.shape)
+        shares = np.random.default_rng(0).random(self.shape)
         return self.map(lambda tile, y, u: [tile.z_within(y, u, fitted)], 1, y, shares)[0]
 
     def fitted_z(self, y: Array) -> Array:

@@ -38,6 +38,10 @@ class Scale(PerMeasure):
     spread: Array
     bend: Array
 
+    @classmethod
+    def identity(cls, measures: int) -> "Scale":
+        return cls(np.zeros(measures), np.ones(measures), np.zeros(measures))
+
     def forward(self, y: Array) -> Array:
         return (self._warped(np.arcsinh, y) - self.centre) / self.spread
 
@@ -202,7 +206,7 @@ class Estimates(PerMeasure):
         covariance = Covariance(
             np.zeros((m, p, p)), np.zeros((m, r * g, p)), np.zeros((m, r, r, g))
         )
-        scale = Scale(np.zeros(m), np.ones(m), np.zeros(m))
+        scale = Scale.identity(m)
         return cls(
             scale,
             np.zeros((m, structure.size)),

@@ -140,7 +140,7 @@ class LmsTable:
 
     def predict(self, covariates: Covariates, uncertain: bool) -> tuple[Tiles, int]:
         def tiles_of(measures: Array) -> Iterator[tuple[slice, PredictiveDistribution]]:
-            same = Scale(*np.outer([0, 1, 0], np.ones(len(measures))))
+            same = Scale.identity(len(measures))
             for rows in slices(len(covariates[AGE]), 3_000):
                 ages, table = covariates[AGE][rows], self.estimates.values[measures]
                 along = [

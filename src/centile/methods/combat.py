@@ -29,6 +29,7 @@ from centile.terms.variables import (
     Numeric,
     Variables,
     levels_of,
+    within_limits,
 )
 
 PENALTIES = 10 ** np.linspace(0, 7, 11)
@@ -122,11 +123,7 @@ def learn_combat(
 
 def _columns(kept: Predictor, covariates: Covariates, variables: Variables) -> Array:
     """Beyond the reference, a covariate's effect stays as it is at the edge."""
-    nearest = {
-        name: np.clip(covariates[name], variable.low, variable.high)
-        for name, variable in variables.items()
-        if isinstance(variable, Numeric) and name in covariates
-    }
+    nearest = within_limits(covariates, variables)
     return kept.basis({**covariates, **nearest}, variables).matrix() @ kept.transform
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from centile.arrays import (
     Array,
     column_quantiles,
+    split_by,
 )
 from centile.distributions.rescaling import bent
 
@@ -45,7 +46,7 @@ def _quantiles(y: Array, *shares: float) -> Array:
 
 def _site_medians(y: Array, site: Array) -> Array:
     medians, order = np.empty(y.shape), np.argsort(site)
-    for rows in np.split(order, np.flatnonzero(np.diff(site[order])) + 1):
+    for rows in split_by(order, site):
         medians[rows] = _quantiles(y[rows], 0.5)
     return medians
 

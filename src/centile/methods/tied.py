@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from centile.arrays import Array, sorted_quantiles
+from centile.arrays import Array, column_quantiles
 from centile.distributions.hurdle import Hurdle, HurdleEstimates
 from centile.distributions.regression import Scale
 from centile.families import ALL_FAMILIES
@@ -77,9 +77,7 @@ class IntervalAuto(Auto):
         """The scale, the first coefficients, and the cells that do not look like gross errors."""
         low, high = y[..., 0], y[..., 1]
         points = np.where(np.isinf(low), high, np.where(np.isinf(high), low, (low + high) / 2))
-        lowest, highest = sorted_quantiles(
-            np.sort(np.where(used, points, np.nan).T), [0.02, 0.98]
-        ).T
+        lowest, highest = column_quantiles(np.where(used, points, np.nan), [0.02, 0.98]).T
         spread = (highest - lowest) / 3 + 1e-9 * np.abs(highest) + 1e-300
         # A value at a bound lies beyond it, and the further the more people share it.
         for endless, side in ((np.isinf(low), -1), (np.isinf(high), 1)):
@@ -120,7 +118,7 @@ class Probit(IntervalAuto):
 
     def _start(self, problem: Problem, y: Array, used: Array) -> tuple[Scale, Array, Array]:
         m = y.shape[1]
-        scale = Scale(np.zeros(m), np.ones(m), np.zeros(m))
+        scale = Scale.identity(m)
         return scale, np.zeros((m, problem.structure.size)), used.copy()
 
 

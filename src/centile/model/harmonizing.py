@@ -22,7 +22,7 @@ from centile.model.plausibility import implausible
 from centile.model.submodel import Submodel
 from centile.notes import muted, warn
 from centile.options import Scoring
-from centile.terms.variables import AGE, AVERAGE, NEW_SITE, SITE, Numeric, take
+from centile.terms.variables import AGE, AVERAGE, NEW_SITE, SITE, take, within_limits
 
 
 def with_typed_ages(selection: Selection) -> Selection:
@@ -135,11 +135,7 @@ def _at_average_site(
     submodel: Submodel, people: Mapping[str, Array], measures: Array, y: Array
 ) -> Array:
     """From an adapted site, that is the value with the same z."""
-    nearest = {
-        name: np.clip(people[name], variable.low, variable.high)
-        for name, variable in submodel.variables.items()
-        if isinstance(variable, Numeric)
-    }
+    nearest = within_limits(people, submodel.variables)
     z = submodel.fitted_z({**people, **nearest}, measures, y)
     average = {**people, SITE: np.full(len(y), AVERAGE)}
     moved = submodel.fitted_quantile(average | nearest, measures, z)

@@ -51,6 +51,15 @@ def take(covariates: Covariates, rows: Array | slice) -> dict[str, Array]:
     return {name: values[rows] for name, values in covariates.items()}
 
 
+def within_limits(covariates: Covariates, variables: Variables) -> dict[str, Array]:
+    """Each number among the covariates, held between its variable's limits."""
+    return {
+        name: np.clip(covariates[name], variable.low, variable.high)
+        for name, variable in variables.items()
+        if isinstance(variable, Numeric) and name in covariates
+    }
+
+
 def row_count(covariates: Covariates) -> int:
     return len(next(iter(covariates.values())))
 
