@@ -110,29 +110,29 @@ class _Job:
             y[support.excludes(y)] = np.nan
         if (bounds := self.training.bounds) is not None:
             y[(bounds := bounds[block]).outside(y)] = np.nan
-        shape, used = summarise(y, self.setup.min_values, bounds is not None), ~np.isnan(y)
+        summary, used = summarise(y, self.setup.min_values, bounds is not None), ~np.isnan(y)
         weights = self.weights
         if weights is not EQUAL:
-            shape.n[:], size = weights.people(used), np.rint(weights.cells(used).sum(axis=0))
-            shape.status[size < max(self.setup.min_values, MIN_PEOPLE)] = "too_few"
+            summary.n[:], size = weights.people(used), np.rint(weights.cells(used).sum(axis=0))
+            summary.status[size < max(self.setup.min_values, MIN_PEOPLE)] = "too_few"
         if support.bounded:
             # The centiles of only the values within it would be those of other people.
             lost = np.count_nonzero(inside & ~used, axis=0)
             many = lost > np.maximum(MAX_OUT_OF_SUPPORT * inside.sum(axis=0), 3)
-            shape.status[many] = support.status
-        before = shape
+            summary.status[many] = support.status
+        before = summary
         if self.preparation.steps or self.preparation.fences or support.bounded:
             before = summarise(raw, 0)
-            np.copyto(shape.status, before.status, where=before.status != "ok")
+            np.copyto(summary.status, before.status, where=before.status != "ok")
         if self.training.refused is not None:
-            shape.status[self.training.refused[block]] = "needs_auto"
+            summary.status[self.training.refused[block]] = "needs_auto"
         possible = used.copy()
         if not used.all():
-            np.copyto(y, shape.centre, where=~used)
-        flat = self._screen_sites(y, used, shape)
+            np.copyto(y, summary.centre, where=~used)
+        flat = self._screen_sites(y, used, summary)
         suspect = flat = flat if bounds is None else None  # A whole site may well be at a bound.
-        raw_y, m, ok = y, y.shape[1], np.flatnonzero(shape.status == "ok")
-        status, estimates = shape.status, self.method.blank(self.setup, m)
+        raw_y, m, ok = y, y.shape[1], np.flatnonzero(summary.status == "ok")
+        status, estimates = summary.status, self.method.blank(self.setup, m)
         deviance, edf, details = np.full(m, np.nan), np.full((m, 4), np.nan), np.full(m, "", object)
         if len(ok):
             y, present = y if bounds is None else bounds.intervals(y), possible
@@ -140,14 +140,14 @@ class _Job:
                 y, present = y.take(ok, axis=1), present.take(ok, axis=1)
                 suspect = None if suspect is None else suspect.take(ok, axis=1)
             fit = self.method.fit_block(
-                self.setup, Measures(y, present, shape[ok], suspect, weights)
+                self.setup, Measures(y, present, summary[ok], suspect, weights)
             )
             if fit.used is not present:
                 used[:, ok] = fit.used
-                shape.n[ok] = weights.people(fit.used)
+                summary.n[ok] = weights.people(fit.used)
             worth = weights.cells(fit.used)
-            size = shape.n[ok] if weights is EQUAL else worth.sum(axis=0)
-            density = fit.log_likelihood / size + np.log(shape.spread[ok])
+            size = summary.n[ok] if weights is EQUAL else worth.sum(axis=0)
+            density = fit.log_likelihood / size + np.log(summary.spread[ok])
             if bounds is not None:
                 exact = fit.used & (y[..., 0] == y[..., 1]) & np.isfinite(y[..., 0])
                 slopes = bounds[ok].log_slope(raw_y[:, ok])
@@ -177,9 +177,9 @@ class _Job:
         if not complete:
             partial = np.flatnonzero(~used.all(axis=0))
             coverage[partial] = self._coverage(used[:, partial])
-        typical = np.nan_to_num(np.column_stack([shape.centre, shape.spread]))
+        typical = np.nan_to_num(np.column_stack([summary.centre, summary.spread]))
         left_out = np.bincount(columns, minlength=m)
-        counts = status, shape.n, left_out, deviance, edf, details.astype(str)
+        counts = status, summary.n, left_out, deviance, edf, details.astype(str)
         judged = possible.take(cells) & (True if flat is None else ~flat.take(cells))
         set_aside = np.bincount(columns[~judged], minlength=m)
         norm = self.method.norm(self.setup, estimates)
@@ -187,11 +187,11 @@ class _Job:
             norm if bounds is None else BoundedNorm(norm, bounds),
             raw_y,
             weights.drawn(used),
-            shape.n,
+            summary.n,
             edf[:, 0],
         )
         floors = floor_shares(raw, before)
-        scans = shape.n if weights is EQUAL else np.count_nonzero(used, axis=0)
+        scans = summary.n if weights is EQUAL else np.count_nonzero(used, axis=0)
         if len(spoilt := np.flatnonzero(left_out > 0.01 * scans)):
             kept_values = np.where(used[:, spoilt], raw[:, spoilt], np.nan)
             floors[spoilt] = floor_shares(kept_values, summarise(kept_values, 0))
@@ -199,15 +199,15 @@ class _Job:
         unused = LeftOut(self.rows[rows], columns + block.start, raw.take(cells), reasons)
         return estimates, statistics, unused
 
-    def _screen_sites(self, y: Array, present: Array, shape: MeasureSummary) -> Array | None:
+    def _screen_sites(self, y: Array, present: Array, summary: MeasureSummary) -> Array | None:
         """Mark measures that vary only between sites. Returns the cells of other flat sites."""
         if self.sites is None:
             return None
-        flat, count = self.sites.flat(y - shape.centre, present)
+        flat, count = self.sites.flat(y - summary.centre, present)
         if self.weights is not EQUAL:
             count = self.weights.people_in(self.sites, present)
         only_sites = (flat | (count < 2)).all(axis=0) & (count >= 2).any(axis=0)
-        varies = (shape.status != "constant") & (shape.status != "too_few")
-        shape.status[only_sites & varies] = "constant_within_site"
-        flat &= (count >= MIN_IN_A_FLAT_SITE) & (shape.status == "ok")
+        varies = (summary.status != "constant") & (summary.status != "too_few")
+        summary.status[only_sites & varies] = "constant_within_site"
+        flat &= (count >= MIN_IN_A_FLAT_SITE) & (summary.status == "ok")
         return flat[self.sites.codes] if flat.any() else None
