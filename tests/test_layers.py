@@ -61,7 +61,10 @@ def test_the_app_is_beside_the_command_line_and_holds_no_statistics():
 
 
 def test_fitting_and_scoring_never_go_back_to_the_table():
-    inner = "adapting cells curves fitting guards images scoring site_effects submodel summary"
+    inner = """
+        adapting cells charts curves fitting guards images scoring site_checks site_effects
+        site_estimates submodel summary
+    """
     for name in inner.split():
         imported = set(imports_of(f"centile.model.{name}"))
         assert not imported & {"centile.data.table", "centile.io.reading"}, name

@@ -6,14 +6,7 @@ from fnmatch import fnmatchcase
 
 from centile.data.dates import is_date
 from centile.data.elapsed import is_elapsed
-from centile.data.headers import (
-    ROW_INDEX,
-    Headers,
-    is_not_brain,
-    meaning,
-    usual_role,
-    words_of,
-)
+from centile.data.headers import ROW_INDEX, Headers, is_not_brain, meaning, usual_role, words_of
 from centile.data.regions import is_brain_measure, region
 from centile.data.sides import is_derived
 from centile.data.table import Table

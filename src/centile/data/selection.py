@@ -12,14 +12,7 @@ from centile.data.ages import read_ages
 from centile.data.cells import Labels, labels
 from centile.data.dates import ages_from_birth
 from centile.data.evidence import is_healthy
-from centile.data.headers import (
-    DIAGNOSIS,
-    ID,
-    VISIT,
-    age_unit_in,
-    unit_in,
-    usual_role,
-)
+from centile.data.headers import DIAGNOSIS, ID, VISIT, age_unit_in, unit_in, usual_role
 from centile.data.measures import matching
 from centile.data.regions import ICV, STIV
 from centile.data.roles import find_roles, named_roles, refuse_unclear

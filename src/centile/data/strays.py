@@ -5,12 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from centile.arrays import (
-    IQR_IN_SDS,
-    QUARTILES,
-    Array,
-    column_quantiles,
-)
+from centile.arrays import IQR_IN_SDS, QUARTILES, Array, column_quantiles
 from centile.data.dataset import BlockSource, Dataset
 from centile.data.regions import is_anatomy
 from centile.parallel import slices

@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from centile.arrays import (
-    Array,
-    column_quantiles,
-    split_by,
-)
+from centile.arrays import Array, column_quantiles, split_by
 from centile.distributions.rescaling import bent
 
 WIDE = 0.3

@@ -5,11 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from centile.arrays import (
-    Array,
-    centred,
-    column_quantiles,
-)
+from centile.arrays import Array, centred, column_quantiles
 from centile.distributions.bounded import Bounds
 from centile.methods.base import Training
 from centile.terms.groups import Groups

@@ -4,13 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from centile.arrays import (
-    IQR_IN_SDS,
-    Array,
-    PerMeasure,
-    centred,
-    column_means,
-)
+from centile.arrays import IQR_IN_SDS, Array, PerMeasure, centred, column_means
 
 MIN_PEOPLE = 10
 LARGEST_SCORE = 300

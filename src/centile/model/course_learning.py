@@ -7,10 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from centile.arrays import (
-    Array,
-    column_quantiles,
-)
+from centile.arrays import Array, column_quantiles
 from centile.model.course import DRIFTS, NOISE, PARTS, SCANNER, WAVES, Clock, Course, Sizes, outer
 from centile.model.course_ties import TiedChange
 from centile.model.histories import Histories

@@ -38,13 +38,7 @@ from centile.model.file import StoredBlocks, write_block, write_blocks
 from centile.model.fitting import fit_submodel, reference_for, rows_left_out
 from centile.model.guards import guarded
 from centile.model.plan import FitPlan
-from centile.model.plausibility import (
-    AGREEMENT,
-    CLEAR_OF_ZERO,
-    FAR_SDS,
-    MIN_TO_AGREE,
-    implausible,
-)
+from centile.model.plausibility import AGREEMENT, CLEAR_OF_ZERO, FAR_SDS, MIN_TO_AGREE, implausible
 from centile.model.scoring import with_carried
 from centile.model.site_checks import new_site_table
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names

@@ -9,10 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from centile.arrays import (
-    Array,
-    PerMeasure,
-)
+from centile.arrays import Array, PerMeasure
 from centile.distributions.base import (
     INTERVAL_Z,
     Evaluated,

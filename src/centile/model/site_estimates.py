@@ -9,12 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from centile.arrays import (
-    Array,
-    PerMeasure,
-    all_present,
-    sorted_quantiles,
-)
+from centile.arrays import Array, PerMeasure, all_present, sorted_quantiles
 from centile.distributions.regression import Regression
 from centile.families.intervals import Intervals
 from centile.methods.auto import GROSS_Z

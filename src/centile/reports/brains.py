@@ -11,10 +11,7 @@ from centile.arrays import Array
 from centile.data.plain_names import plain_name
 from centile.data.regions import region
 from centile.errors import number
-from centile.reports.figures import (
-    colour_scale,
-    fills_of,
-)
+from centile.reports.figures import colour_scale, fills_of
 from centile.reports.page import Page, resource
 from centile.reports.thalamus import WHOLE, schematic
 

@@ -5,11 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from centile.arrays import (
-    Array,
-    all_present,
-    column_quantiles,
-)
+from centile.arrays import Array, all_present, column_quantiles
 from centile.terms.groups import Groups
 from centile.terms.support import WIDEST_GAP
 
