@@ -161,9 +161,9 @@ def speed() -> None:
         return result
 
     model = seconds("fit", lambda: centile.fit(table, measures="m*", workers=1))
-    kept, visits.MIN_TO_KEEP = visits.MIN_TO_KEEP, len(table)
+    kept, visits.MIN_FOR_A_COURSE = visits.MIN_FOR_A_COURSE, len(table)
     seconds("fit with no course", lambda: centile.fit(table, measures="m*", workers=1))
-    visits.MIN_TO_KEEP = kept
+    visits.MIN_FOR_A_COURSE = kept
     for where in (None, "arm=0", "arm=*"):
         seconds(
             f"change and slopes, where={where}",
