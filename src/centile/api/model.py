@@ -24,7 +24,8 @@ from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
 from centile.io.writing import table_format, write, write_runs
 from centile.model.cells import Cells
-from centile.model.curves import Grid, charts, curves, only_fitted, own_part, parameters, settings
+from centile.model.charts import charts
+from centile.model.curves import Grid, curves, only_fitted, own_part, parameters, settings
 from centile.model.file import StoredBlocks, read_model, write_submodels
 from centile.model.fitting import all_left_out
 from centile.model.harmonizing import prepared_table
@@ -313,7 +314,8 @@ class Model:
         return self._adapt(options, Workers.of(options))
 
     def _adapt(self, options: Adapt, workers: Workers) -> "Model":
-        from centile.model.adapting import NewSiteControls, announce_sites, site_table
+        from centile.model.adapting import NewSiteControls
+        from centile.model.site_checks import announce_sites, new_site_table
         from centile.model.site_table import all_sites
         from centile.model.visits import with_local_course
 
@@ -328,7 +330,7 @@ class Model:
         for each, _, _ in results:
             submodels = with_local_course(submodels, each.cells, each.sites >= 0, controls.sites)
         model = Model([submodel.with_note(options.note) for submodel in submodels])
-        found = _stacked([site_table(*result) for result in results])
+        found = _stacked([new_site_table(*result) for result in results])
         model.sites = all_sites(model.submodels, found)
         announce_sites(found)
         if options.cv_scores is not None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from centile.arrays import Array, sorted_quantiles
+from centile.arrays import Array, column_quantiles, split_by
 from centile.distributions.rescaling import bent
 
 WIDE = 0.3
@@ -37,12 +37,12 @@ def working_values(y: Array, site: Array) -> tuple[Array, Array]:
 
 
 def _quantiles(y: Array, *shares: float) -> Array:
-    return sorted_quantiles(np.sort(y.T, axis=1), shares).T
+    return column_quantiles(y, shares).T
 
 
 def _site_medians(y: Array, site: Array) -> Array:
     medians, order = np.empty(y.shape), np.argsort(site)
-    for rows in np.split(order, np.flatnonzero(np.diff(site[order])) + 1):
+    for rows in split_by(order, site):
         medians[rows] = _quantiles(y[rows], 0.5)
     return medians
 

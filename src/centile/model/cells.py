@@ -13,7 +13,7 @@ from centile.data.selection import Column, role_columns
 from centile.data.sexes import check_sexes, decoded, in_words, parse_codes
 from centile.distributions.base import Tiled
 from centile.errors import InputError, counted, listing
-from centile.messages import how
+from centile.messages import NO_GUARDS, how
 from centile.model.plausibility import implausible, unit_words, with_their_kind
 from centile.model.sites import ADJUSTMENTS, adjustments, mark_sites_new_to_their_level, site_codes
 from centile.model.statuses import CODES, cell_status, new_level
@@ -77,6 +77,10 @@ class Cells(Match):
         """As they are, even where they cannot be scored."""
         return self.dataset.numbers(self.columns[AGE])
 
+    def adjusted_as(self, *rules: str) -> Array:
+        """Whether each row's site is allowed for by one of these ADJUSTMENTS."""
+        return np.isin(self.site_adjustment, [*map(ADJUSTMENTS.index, rules)])
+
     def predict(self, workers: Workers | None = None, label: str = "") -> Tiled:
         return self.submodel.predict(self.covariates, self.measures, workers, label)
 
@@ -111,6 +115,16 @@ class Cells(Match):
             covered=covered,
             site_adjustment=self.site_adjustment[rows],
         )
+
+
+def names_in_table(located: Sequence[Match]) -> list[str]:
+    """Of the measures of all the parts of a model, one part after another."""
+    return [name for match in located for name in match.names]
+
+
+def names_in_model(located: Sequence[Match]) -> list[str]:
+    """The same measures, as the model spells them."""
+    return [match.submodel.measures[k] for match in located for k in match.measures]
 
 
 def locate(match: Match, dataset: Dataset, new_sites: str | None = None) -> Cells:
@@ -184,10 +198,7 @@ def all_without_implausible(located: Sequence[Cells]) -> list[Cells]:
         warn(
             "implausible",
             f"No scores for {counted(count, 'value')} that cannot be real, or would fit only in "
-            f"another unit: {listing(named, total=count)}.{unit} "
-            + how(
-                "If they are right as they are, use --no-guards (guards=False in Python).", "guards"
-            ),
+            f"another unit: {listing(named, total=count)}.{unit} " + NO_GUARDS,
         )
     return marked
 

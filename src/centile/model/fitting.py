@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from centile.arrays import Array
+from centile.arrays import Array, all_present
 from centile.data.cells import numbers
 from centile.data.dataset import Dataset
 from centile.data.headers import ID
 from centile.data.reference import Coding, Reference, learn_reference
-from centile.data.roles import NO_COLUMN, ROLES
+from centile.data.roles import ROLES
 from centile.data.selection import role_columns
 from centile.data.sexes import parse_codes
 from centile.data.strays import without_strays
@@ -143,7 +143,7 @@ def _weighting_summary(dataset: Dataset, reference: Reference) -> list[str]:
     if people < scans:
         lines.append(f"Visits: {scans:,} scans of {people:,} people, who each count once")
     if dataset.weight is not None:
-        size = weights.cells(np.ones((scans, 1), dtype=bool)).sum()
+        size = weights.cells(all_present(scans)).sum()
         lines.append(
             f"Sampling weights: the {people:,} people are worth {size:,.0f} of equal weight"
         )
@@ -159,7 +159,7 @@ def _with_sites(submodel: Submodel, dataset: Dataset, reference: Reference) -> S
         return replace(
             submodel, site_ages=SiteAges.of(submodel.age, ages, sites, names, reference.weights)
         )
-    if (dataset.schema.site or "").lower() == NO_COLUMN:
+    if dataset.site_declined:
         return submodel
     column = role_columns(dataset.roles).get(SITE)
     return replace(submodel, pooled_sites=tuple(dataset.labels(column).names) if column else ())

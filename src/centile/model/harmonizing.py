@@ -22,7 +22,7 @@ from centile.model.plausibility import implausible
 from centile.model.submodel import Submodel
 from centile.notes import muted, warn
 from centile.options import Scoring
-from centile.terms.variables import AGE, AVERAGE, NEW_SITE, SITE, Numeric, take
+from centile.terms.variables import AGE, AVERAGE, NEW_SITE, SITE, take, within_limits
 
 
 def with_typed_ages(selection: Selection) -> Selection:
@@ -135,14 +135,10 @@ def _at_average_site(
     submodel: Submodel, people: Mapping[str, Array], measures: Array, y: Array
 ) -> Array:
     """From an adapted site, that is the value with the same z."""
-    nearest = {
-        name: np.clip(people[name], variable.low, variable.high)
-        for name, variable in submodel.variables.items()
-        if isinstance(variable, Numeric)
-    }
-    z = submodel.plain_z({**people, **nearest}, measures, y)
+    nearest = within_limits(people, submodel.variables)
+    z = submodel.fitted_z({**people, **nearest}, measures, y)
     average = {**people, SITE: np.full(len(y), AVERAGE)}
-    moved = submodel.plain_quantile(average | nearest, measures, z)
+    moved = submodel.fitted_quantile(average | nearest, measures, z)
     return submodel.prepared(average, measures, np.where(submodel.usable[measures], moved, y))
 
 

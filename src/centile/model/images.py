@@ -32,20 +32,15 @@ from centile.io.images import (
     voxel_names,
 )
 from centile.io.map_folder import INDEX, MAP
-from centile.model.adapting import NewSiteControls, site_table
+from centile.model.adapting import NewSiteControls
 from centile.model.cells import Match, locate, whole_match
 from centile.model.file import StoredBlocks, write_block, write_blocks
 from centile.model.fitting import fit_submodel, reference_for, rows_left_out
 from centile.model.guards import guarded
 from centile.model.plan import FitPlan
-from centile.model.plausibility import (
-    AGREEMENT,
-    CLEAR_OF_ZERO,
-    FAR_SDS,
-    MIN_TO_AGREE,
-    implausible,
-)
+from centile.model.plausibility import AGREEMENT, CLEAR_OF_ZERO, FAR_SDS, MIN_TO_AGREE, implausible
 from centile.model.scoring import with_carried
+from centile.model.site_checks import new_site_table
 from centile.model.sites import SITE_ADJUSTMENT, adjustment_names
 from centile.model.statuses import CODES, status_names
 from centile.model.summary import poor_fit_words, scored_though_poor
@@ -58,7 +53,7 @@ MANY_GROSS_ERRORS = 0.05
 BLOCKS_TO_JUDGE, VOXELS_TO_JUDGE = 7, 100
 
 
-class Scans(NamedTuple):
+class ImagePaths(NamedTuple):
     """The images of a table."""
 
     header: str
@@ -71,7 +66,7 @@ class Scans(NamedTuple):
 
 def fit_images(
     plan: FitPlan,
-    scans: Scans,
+    scans: ImagePaths,
     options: Fit,
     kept: Path,
     workers: Workers,
@@ -156,7 +151,7 @@ class Matched(NamedTuple):
 
     model: StoredBlocks
     columns: Mapping[str, Column]
-    scans: Scans
+    scans: ImagePaths
 
     def blocks(
         self, dataset: Dataset, work: Path, workers: Workers
@@ -292,7 +287,9 @@ def adapt_images(
             with muted():
                 (submodel,), (result,) = controls_in(k, False).adapted(Workers(), reached)
             write_block(path := work / f"{k}.centile", submodel.with_note(note))
-            return path, site_table(*result)[["site", "shift", "scale"]] if maps else pd.DataFrame()
+            return path, new_site_table(*result)[
+                ["site", "shift", "scale"]
+            ] if maps else pd.DataFrame()
 
         done = workers.map(adapt_block, range(len(layout.ends)), "Adapting", long=True)
         write_blocks(output, layout, [path for path, _ in done])

@@ -85,7 +85,7 @@ def _assumed(submodel: Submodel, dataset: Dataset) -> int:
     """For a table with no site column."""
     levels, adapted = levels_of(submodel.variables, SITE), submodel.adaptation.sites
     code = submodel.assumed.get(SITE, AVERAGE if submodel.any_site else None) if levels else AVERAGE
-    declined = (dataset.schema.site or "").lower() == NO_COLUMN
+    declined = dataset.site_declined
     if code is None or (code == AVERAGE and adapted and not declined):
         known = (
             f"was adapted to {listing(adapted)}"
@@ -155,7 +155,7 @@ def require_movable(submodel: Submodel) -> None:
         )
 
 
-def unseen_sites(submodels: Sequence[Submodel]) -> str | None:
+def rule_for_unseen_sites(submodels: Sequence[Submodel]) -> str | None:
     """A site that a fold lacks is scored as a user with no controls would score it."""
     able = all(each.reference_sites and each.takes_new_sites for each in submodels)
     return "population" if able else None

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from centile.arrays import Array
+from centile.arrays import Array, all_present
 from centile.data.ages import age_unit_of
 from centile.data.headers import Headers, meaning
+from centile.data.measures import matching
 from centile.data.reference import Coding
-from centile.data.selection import matching
 from centile.distributions.base import Predicts, Strip, Tiled, Tiles
 from centile.distributions.bounded import BoundedNorm, Bounds
 from centile.distributions.regression import Regression
 from centile.errors import InputError, listing
-from centile.methods.base import Stratum
+from centile.methods.base import FitStatistics, Stratum
 from centile.methods.coverage import AGE_BANDS
 from centile.methods.preparation import Preparation
 from centile.model.course import Course
@@ -60,7 +60,7 @@ class Demographics:
     @classmethod
     def of(cls, covariates: Covariates, variables: Variables, weights: Weights) -> "Demographics":
         """A person is shared among the bands of their visits, and counts in all their levels."""
-        everyone = np.ones((row_count(covariates), 1), dtype=bool)
+        everyone = all_present(row_count(covariates))
         edges, shares = age_of(variables).edges(AGE_BANDS), weights.shares(everyone)[:, 0] * 1.0
         bands = whole_counts(np.histogram(covariates[AGE], edges, weights=shares)[0])
         sizes = {name: size for name in variables if (size := len(levels_of(variables, name)))}
@@ -154,12 +154,12 @@ class Submodel:
                 )
         return Tiled((row_count(covariates), len(measures)), strips, workers or Workers(), label)
 
-    def plain_z(self, covariates: Covariates, measures: Array, y: Array) -> Array:
+    def fitted_z(self, covariates: Covariates, measures: Array, y: Array) -> Array:
         """z without the widening."""
         return self.predict(covariates, measures, uncertain=False).fitted_z(y)
 
-    def plain_quantile(self, covariates: Covariates, measures: Array, z: Array) -> Array:
-        """The inverse of `plain_z`."""
+    def fitted_quantile(self, covariates: Covariates, measures: Array, z: Array) -> Array:
+        """The inverse of `fitted_z`."""
         return self.predict(covariates, measures, uncertain=False).fitted_quantile(z)
 
     @cached_property
@@ -174,6 +174,11 @@ class Submodel:
     @property
     def age(self) -> Numeric:
         return age_of(self.variables)
+
+    @property
+    def statistics(self) -> list[FitStatistics]:
+        """Of each stratum."""
+        return [stratum.statistics for stratum in self.strata]
 
     @property
     def age_label(self) -> str:
@@ -206,14 +211,13 @@ class Submodel:
 
     def sites_seen(self) -> list[Array]:
         """For each stratum, (measures, sites): where each measure had values."""
-        coverages = (stratum.statistics.coverage for stratum in self.strata)
+        coverages = (each.coverage for each in self.statistics)
         return [each.levels_seen(self.reference_variables, SITE) for each in coverages]
 
     @cached_property
     def sizes(self) -> Array:
         """How many people had each measure."""
-        records = (stratum.statistics for stratum in self.strata)
-        sizes = np.sum([each.n + each.in_people(each.left_out) for each in records], axis=0)
+        sizes = np.sum([each.n + each.in_people(each.left_out) for each in self.statistics], axis=0)
         return np.asarray(np.minimum(sizes, self.people or sizes))
 
     def age_spans(self) -> Array:

@@ -9,7 +9,6 @@ import pandas as pd
 
 from centile.arrays import Array, spaced
 from centile.data.dataset import Dataset
-from centile.data.roles import NO_COLUMN
 from centile.data.selection import Column
 from centile.distributions.base import PredictiveDistribution
 from centile.distributions.bounded import Bounded, between
@@ -18,13 +17,12 @@ from centile.model.cells import Cells, Match, locate, whole_match, without_impla
 from centile.model.course_learning import learn
 from centile.model.histories import Histories
 from centile.model.norm_errors import norm_errors
-from centile.model.sites import ADJUSTMENTS
 from centile.model.statuses import CODES
 from centile.model.submodel import Submodel
 from centile.notes import inform, muted
 from centile.parallel import tuned_for_small_arrays
 
-MIN_TO_KEEP = 15
+MIN_FOR_A_COURSE = 15
 """A model keeps a course only if so many people are behind it."""
 ENOUGH_CHANGES, ENOUGH_PEOPLE, ENOUGH_RARE = 1_200, 300, 60
 """More than these would take longer, and teach little."""
@@ -66,7 +64,7 @@ def visits_of(cells: Cells, rows: Array) -> Visits:
     """`rows` are from `visit_rows`."""
     person, sites = pd.factorize(cells.dataset.person[rows])[0], _sites(cells.dataset)[rows]
     cells = cells.take(rows)
-    if (cells.dataset.schema.site or "").lower() != NO_COLUMN:
+    if not cells.dataset.site_declined:
         # A step between scanners that nothing allows for would pass for change.
         latest = sites[np.cumsum(np.bincount(person)) - 1][person]
         left = (sites != latest) & (np.minimum(sites, latest) >= 0) & unadjusted(cells)
@@ -87,7 +85,7 @@ def visits_of(cells: Cells, rows: Array) -> Visits:
 
 
 def unadjusted(cells: Cells) -> Array:
-    return np.isin(cells.site_adjustment, [ADJUSTMENTS.index(name) for name in ("none", "average")])
+    return cells.adjusted_as("none", "average")
 
 
 def _sites(dataset: Dataset) -> Array:
@@ -107,7 +105,7 @@ def without_copies(visits: Visits) -> Histories:
 
 def with_course(submodel: Submodel, columns: Mapping[str, Column], dataset: Dataset) -> Submodel:
     """With the course of its reference, if enough of them came back."""
-    if dataset.person.max() + MIN_TO_KEEP >= len(dataset) or not submodel.usable.any():
+    if dataset.person.max() + MIN_FOR_A_COURSE >= len(dataset) or not submodel.usable.any():
         return submodel
     rows = np.sort(enough_rows(dataset, visit_rows(dataset, np.arange(len(dataset)))))
     if not len(rows):
@@ -121,7 +119,7 @@ def with_local_course(
     submodels: Sequence[Submodel], cells: Cells, local: Array, sites: Sequence[str]
 ) -> list[Submodel]:
     """Adapted submodels, where that of these controls has their course too."""
-    if cells.dataset.person.max() + MIN_TO_KEEP >= len(cells.dataset):
+    if cells.dataset.person.max() + MIN_FOR_A_COURSE >= len(cells.dataset):
         return list(submodels)
 
     def learnt(submodel: Submodel) -> Submodel:
@@ -137,12 +135,12 @@ def with_local_course(
 def _with_course(cells: Cells, rows: Array, sites: Sequence[str] = ()) -> Submodel:
     """The cells' submodel, with the course of these rows in place of any from the same sites."""
     submodel, rows = cells.submodel, visit_rows(cells.dataset, rows)
-    if len(np.unique(cells.dataset.person[rows])) < MIN_TO_KEEP:
+    if len(np.unique(cells.dataset.person[rows])) < MIN_FOR_A_COURSE:
         return submodel
     with tuned_for_small_arrays():
         histories = without_copies(visits_of(cells, enough_rows(cells.dataset, rows)))
         course = learn(histories, cells.measures)
-    known = course.measures[course.sizes.people >= MIN_TO_KEEP]
+    known = course.measures[course.sizes.people >= MIN_FOR_A_COURSE]
     if not (len(known) and course.longest):
         return submodel
     course = replace(course.of(known), sites=tuple(sites))

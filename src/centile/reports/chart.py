@@ -9,7 +9,8 @@ import pandas as pd
 from centile.arrays import Array
 from centile.data.plain_names import plain_name, with_unit
 from centile.errors import InputError
-from centile.model.curves import LOG_AGE_TICKS, Chart, on_log_age
+from centile.model.charts import Chart
+from centile.model.curves import LOG_AGE_TICKS, on_log_age
 from centile.reports.course import course_caption, draw_forecasts, draw_thrive_lines
 from centile.reports.figures import (
     COLOURS,
@@ -20,6 +21,7 @@ from centile.reports.figures import (
     band,
     group_styles,
     new_figure,
+    open_frame,
     sex_title,
     wrapped_panels,
 )
@@ -46,7 +48,7 @@ def draw_chart(chart: Chart) -> Figure:
         if sex is not None:
             axes.set_title(sex_title(sex), fontsize=11)
         _age_axis(axes, chart)
-        axes.spines[["top", "right"]].set_visible(False)
+        open_frame(axes)
         axes.margins(x=0.02)
     name = plain_name(chart.measure)
     all_axes[0].set_ylabel(as_text(with_unit(name, chart.measure, curves["value"].median()), 42))

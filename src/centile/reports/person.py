@@ -12,18 +12,19 @@ from centile.analysis.findings import Assessment
 from centile.analysis.ties import chances
 from centile.analysis.yearly import trends
 from centile.arrays import Array
+from centile.data.regions import is_global
 from centile.errors import counted
 from centile.methods.screening import STATUS_MEANINGS
 from centile.model.cells import Cells
 from centile.model.joint import FALSE_ALARMS, KINDS, normal_cut
 from centile.model.scoring import score, threshold_z
 from centile.options import Threshold
+from centile.reports.brains import Brain, brains
 from centile.reports.drawings import NO_VALUE, draw_brains, draw_sketch
 from centile.reports.page import MAX_ROWS, Document, Drawing
 from centile.reports.person_facts import facts_of
 from centile.reports.person_tables import MAIN, Row, Table, main_rows, rows_of, tables_of
 from centile.reports.readings import ADJECTIVES, GRADES, Reading, centile_text, readings_of, signed
-from centile.reports.scores import Brain, brains
 from centile.reports.sketch import Sketch, sketches
 from centile.terms.variables import AGE
 
@@ -289,7 +290,7 @@ class PersonPage(Document):
         """The most unusual first. A total or an index is not a structure."""
         drawn = {each.measure for brain in self.maps for each in self._on(brain)}
         rest = (each for each in self.scored if each.measure not in drawn and not each.derived)
-        return [each for each in rest if not (each.region and each.region.atlas == "global")]
+        return [each for each in rest if not is_global(each.measure)]
 
     @cached_property
     def main(self) -> list[Row]:

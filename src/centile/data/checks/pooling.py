@@ -7,14 +7,22 @@ from itertools import compress
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from centile.arrays import Array, sorted_quantiles, spaced, split_by, zero_filled
+from centile.arrays import (
+    IQR_IN_SDS,
+    QUARTILES,
+    Array,
+    column_quantiles,
+    spaced,
+    split_by,
+    zero_filled,
+)
 from centile.data.ages import NOT_YEARS
 from centile.data.cells import Labels, missing
 from centile.data.checks.residuals import Residuals
 from centile.data.dataset import Dataset
 from centile.data.selection import role_columns
 from centile.errors import listing
-from centile.messages import how
+from centile.messages import NO_GUARDS, how
 from centile.parallel import slices
 from centile.terms.groups import Groups
 from centile.terms.variables import SEX
@@ -27,9 +35,6 @@ UNIT_RATIO = 30
 GROWN = 16
 LARGEST_COUNT = 300
 """Small whole numbers, such as holes in a surface, do differ several times over between sites."""
-_OVERRIDE = how(
-    "If they are right as they are, use --no-guards (guards=False in Python).", "guards"
-)
 
 
 def _parts(dataset: Dataset) -> Iterator[tuple[str, Labels]]:
@@ -77,7 +82,7 @@ def other_units(dataset: Dataset) -> Iterator[str]:
                     "Convert them with `centile collect --age-unit`. ",
                     plain="Change them to years in your file.",
                 )
-                + _OVERRIDE
+                + NO_GUARDS
             )
         names, sizes, found = (
             list(members),
@@ -99,7 +104,7 @@ def other_units(dataset: Dataset) -> Iterator[str]:
                     plain=".",
                     columns=dict.fromkeys(name for odd in found.values() for name in odd),
                 )
-                + _OVERRIDE
+                + NO_GUARDS
             )
 
 
@@ -114,7 +119,7 @@ def _numbers(dataset: Dataset, rows: Array) -> Iterator[tuple[Sequence[str], Arr
 
 def _quartiles(y: Array) -> Array:
     """(columns, 3)"""
-    return sorted_quantiles(np.sort(y.T), [0.25, 0.5, 0.75])
+    return column_quantiles(y, QUARTILES)
 
 
 @np.errstate(all="ignore")
@@ -129,7 +134,7 @@ def _far_apart(y: Array, sizes: Array, ages: Array) -> list[tuple[int, int, floa
     order, columns = np.argsort(median, axis=0), range(y.shape[2])
     people = np.cumsum(sizes[order] * ~np.isnan(np.sort(median, axis=0)), axis=0)
     gap = median - median[order[np.argmax(people >= people[-1] / 2, axis=0), columns], columns]
-    sd = np.fmax(upper - lower, _quartiles(upper - lower)[:, 1]) / 1.349
+    sd = np.fmax(upper - lower, _quartiles(upper - lower)[:, 1]) / IQR_IN_SDS
     gap[~(sd > 0)] = 0  # A measure that varies only between sites has a status of its own.
     for part, k in np.argwhere(np.abs(gap) > np.fmax(np.log(LEAST_RATIO), FAR * sd)).tolist():
         # Infants are not in other units than adults, so people of much the same age are compared.
@@ -160,7 +165,7 @@ def opposite_sex_codes(residuals: Residuals) -> Iterator[str]:
                     ", as with `centile collect --sex-codes 0=F,1=M`. ",
                     plain=" in your file, such as F and M.",
                 )
-                + _OVERRIDE
+                + NO_GUARDS
             )
 
 
