@@ -44,9 +44,9 @@ def abide_controls(shared):
     return thickness.join(controls, how="inner").reset_index(drop=True)
 
 
-@pytest.fixture(scope="session", autouse=True)
+@pytest.fixture(autouse=True)
 def interruptible():
-    """A shell's background job ignores Ctrl-C, which some tests send."""
+    """Some tests send Ctrl-C. A shell's background job ignores it, and dask-jobqueue takes it."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 

@@ -218,7 +218,7 @@ def tab(browser, served):
     tab.set_default_timeout(120_000)
     tab.on("request", lambda each: each.url.startswith((base, "data:")) or faults.append(each.url))
     tab.on("console", lambda message: faults.append(message.text))
-    tab.on("pageerror", faults.append)
+    tab.on("pageerror", lambda error: faults.append(error))
     tab.goto(served[0])
     yield tab
     assert not faults

@@ -1,3 +1,4 @@
+import json
 import re
 import zipfile
 from dataclasses import fields
@@ -51,8 +52,10 @@ def test_a_released_model_of_images_still_gives_its_maps(tmp_path):
     assert np.array(found) == pytest.approx(expected.to_numpy(), abs=1e-5)
 
 
-def test_there_are_released_models():
-    assert len(list(RELEASED.glob("*.centile"))) >= 2
+def test_there_are_released_models_of_each_format():
+    headers = (zipfile.ZipFile(path).read("model.json") for path in RELEASED.glob("*.centile"))
+    versions = {json.loads(header)["format_version"] for header in headers}
+    assert versions == set(range(1, MODEL_FORMAT.version + 1))
 
 
 @pytest.mark.parametrize("options", [{"covariates": "icv"}, {"family": "gg", "mu": "poly(age, 2)"}])

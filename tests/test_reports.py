@@ -57,7 +57,7 @@ def test_a_page_stands_alone_and_keeps_text_as_text(browser, folder, name):
     tab, requests, errors = browser.new_page(), [], []
     tab.on("request", lambda request: requests.append(request.url))
     tab.on("console", lambda message: errors.append(message.text))
-    tab.on("pageerror", errors.append)
+    tab.on("pageerror", lambda error: errors.append(error))
     tab.goto((folder / f"{name}.html").as_uri())
     assert [url for url in requests if not url.startswith("data:")] == [tab.url]
     assert not errors

@@ -54,7 +54,8 @@ def draw_chart(chart: Chart) -> Figure:
     all_axes[0].set_ylabel(as_text(with_unit(name, chart.measure, curves["value"].median()), 42))
     if styles:
         keys = [
-            all_axes[-1].plot([], [], **s | {"lw": 0, "markersize": 5})[0] for s in styles.values()
+            all_axes[-1].plot([], [], **s | {"linestyle": "none", "markersize": 5})[0]
+            for s in styles.values()
         ]
         names = [as_text(group, 16) for group in styles]
         figure.legend(keys, names, loc="outside right center", frameon=False, handletextpad=0)
