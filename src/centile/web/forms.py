@@ -17,8 +17,8 @@ SINGLE = "id visit age age_unit sex site elapsed elapsed_unit decimal sheet new_
 SEVERAL = "where covariates ignore"
 
 
-def answers_in(form: Form, folder: Path) -> Answers:
-    """Ages and sexes that were typed for several people become one more table in the folder."""
+def answers_in(form: Form, file: Path) -> Answers:
+    """Ages and sexes that were typed for several people become one more table, in the file."""
     answers: Answers = {name: form[name] for name in SINGLE.split() if form.get(name)}
     for name in filter(form.__contains__, SEVERAL.split()):
         answers[name] = list(filter(None, form.getlist(name)))
@@ -32,11 +32,13 @@ def answers_in(form: Form, folder: Path) -> Answers:
     ids = form.getlist("typed_id")
     typed = {role: form.getlist(f"typed_{role}") for role in (AGE, SEX)}
     typed = {role: cells for role, cells in typed.items() if any(cells) and len(cells) == len(ids)}
+    if ids:
+        file.unlink(missing_ok=True)
     if len(ids) == 1:
         settings |= {role: cells[0] for role, cells in typed.items()}
     elif typed:
         table = pd.DataFrame({form.get("id_column") or ID: ids} | typed)
-        centile.write(table, folder / f"typed-{'-and-'.join(typed)}.csv")
+        centile.write(table, file)
     settings = {role: value for role, value in settings.items() if value} | absent
     answers["set"] = [f"{column}={value}" for column, value in settings.items()]
     return answers

@@ -10,9 +10,10 @@ from typing import Any
 
 from centile.errors import InputError
 from centile.messages import parts_of
+from centile.terms.variables import SITE
 from centile.web import tasks
 from centile.web.pool import Lost, Pool, Ticket
-from centile.web.work import Answers, Outcome, Remark, Work
+from centile.web.work import Answers, Outcome, Remark, Work, converted_file, typed_file
 
 STEPS: dict[str, dict[str, Callable[[Work], Any]]] = {
     "score": {"type": tasks.describe, "scores": tasks.score, "reports": tasks.all_reports},
@@ -20,6 +21,8 @@ STEPS: dict[str, dict[str, Callable[[Work], Any]]] = {
     "explore": {"charts": tasks.describe},
 }
 """In order. Doing one again forgets those after it."""
+SEQUELS = ("reports", "evaluation")
+"""These add to a result, and leave its page as true as it was."""
 SAVED = "saved"
 
 
@@ -47,6 +50,10 @@ class Job:
     complaints: list[str] = field(default_factory=list)
     """About the last form, for the next page to show."""
     runs: dict[str, Run] = field(default_factory=dict)
+    replaced: dict[str, list[str]] = field(default_factory=dict)
+    """For each slot, the files that its last upload took the place of."""
+    state: int = 0
+    """It moves on with the files, the norms and the answers. Links and forms carry it."""
 
     @property
     def id(self) -> str:
@@ -58,6 +65,8 @@ class Job:
     def work(self) -> Work:
         slots = ("cohort",) if self.kind == "build" else (self.scored, "controls")
         files = {slot: [f"{slot}/{file.name}" for file in self.files(slot)] for slot in slots}
+        for slot in slots:
+            files[slot] += [typed_file(slot)] * (self.folder / typed_file(slot)).exists()
         saved = [f"norms/{file.name}" for file in self.files("norms") if self.norms == SAVED]
         return Work(next(iter(saved), self.norms), files, dict(self.answers), self.scored)
 
@@ -68,6 +77,7 @@ class Job:
     def start(self, step: str) -> Run:
         steps = list(STEPS[self.kind])
         self.forget(*steps[steps.index(step) :])
+        self.state += step not in SEQUELS
         run = self.runs[step] = Run()
         threading.Thread(target=self._run, args=(step, run, self.work()), daemon=True).start()
         return run
@@ -99,8 +109,21 @@ class Job:
     def changed(self, *slots: str) -> None:
         """Answers about other files, or for other norms, could be wrong in silence."""
         self.forget(*self.runs)
+        self.state += 1
         for slot in slots:
-            self.answers.pop(slot, None)
+            self.answer(slot, {})
+
+    def answer(self, slot: str, answers: Answers) -> None:
+        self.answers[slot] = answers
+        (self.folder / converted_file(slot)).unlink(missing_ok=True)
+
+    def new_data(self, slot: str) -> None:
+        """Other people may have the same IDs, so what was typed about these goes too."""
+        self.changed(slot)
+        (self.folder / typed_file(slot)).unlink(missing_ok=True)
+        if slot == "controls":  # The others may have been given these controls' site.
+            for answers in self.answers.values():
+                answers["set"] = [s for s in answers.get("set", []) if not s.startswith(f"{SITE}=")]
 
     def use(self, norms: str) -> None:
         self.norms = norms

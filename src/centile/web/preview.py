@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pandas as pd
+from python_calamine import CalamineError, CalamineWorkbook
 
 import centile
 from centile.data.cells import holds_numbers, label, labels
@@ -18,9 +19,10 @@ from centile.data.table import Table
 from centile.errors import InputError
 from centile.options import Schema
 from centile.terms.variables import AGE, SEX, levels_of
-from centile.web.work import Work
+from centile.web.work import Work, typed_file
 
 ROWS, MAX_COLUMNS, MAX_MEASURES, MAX_LEVELS, MAX_TYPED = 6, 300, 8, 12, 50
+WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods")
 
 
 class Column(NamedTuple):
@@ -52,6 +54,10 @@ class Preview:
     lacking: list[str] = field(default_factory=list)
     """Of age and sex, those that may be typed for each of `ids`."""
     ids: list[str] = field(default_factory=list)
+    typed: dict[str, list[str]] = field(default_factory=dict)
+    """What has been typed for them."""
+    tabs: list[str] = field(default_factory=list)
+    """The names of the sheets of any workbooks."""
     sexes: tuple[str, ...] = ("F", "M")
 
     @property
@@ -66,6 +72,7 @@ def preview(work: Work, slot: str, about: list[str], sheets: Sequence[str] = ())
     def given(names: str) -> dict[str, str]:
         return {name: answers[name] for name in names.split() if answers.get(name)}
 
+    found.tabs = _tabs(work.files[slot])
     if slot != "cohort":
         with suppress(InputError):
             found.sexes = levels_of(work.model().submodels[0].variables, SEX) or found.sexes
@@ -73,7 +80,7 @@ def preview(work: Work, slot: str, about: list[str], sheets: Sequence[str] = ())
         frame = centile.read(*work.files[slot], **given("id visit decimal sheet"))
     except InputError:
         for file in work.files[slot][:6]:
-            offered = sheets[:6] if file.lower().endswith((".xlsx", ".xls")) else ()
+            offered = sheets[:6] if file.lower().endswith(WORKBOOKS) else ()
             for sheet in offered or [answers.get("sheet", "")]:
                 with suppress(InputError):
                     frame = centile.read(file, sheet=sheet or None, **given("decimal"))
@@ -86,9 +93,22 @@ def preview(work: Work, slot: str, about: list[str], sheets: Sequence[str] = ())
             schema = Schema(ignore=ignored, **given("id visit age sex site"))  # type: ignore[arg-type]
             _add_roles(found, frame, schema)
             break
+    if found.ids and typed_file(slot) in work.files[slot]:
+        for role in {AGE, SEX} & {*pd.read_csv(typed_file(slot), nrows=0)} & {*frame}:
+            found.typed[role] = list(map(_text, frame[role]))
+        found.lacking = [role for role in (AGE, SEX) if role in (*found.lacking, *found.typed)]
     first = [*about, *found.roles.values(), *filter(None, [found.diagnosis, found.head_size])]
     found.sheets = [_sheet("", frame, first)]
     return found
+
+
+def _tabs(files: list[str]) -> list[str]:
+    names = []
+    for file in files:
+        if file.lower().endswith(WORKBOOKS):
+            with suppress(CalamineError, OSError):
+                names += CalamineWorkbook.from_path(file).sheet_names
+    return list(dict.fromkeys(names))
 
 
 def _add_roles(found: Preview, frame: pd.DataFrame, schema: Schema) -> None:

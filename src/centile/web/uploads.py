@@ -24,10 +24,12 @@ WANTED = re.compile(
 )
 """What is taken from a folder, whose images may be gigabytes. The browser goes by it too."""
 LONE_SUBJECT = "subject"
+SUBJECT_NAME = re.compile(rb"^# subjectname +(.*\S)", re.MULTILINE)
 
 
-def receive(files: Iterable[tuple[str, IO[bytes]]], folder: Path) -> None:
-    """All of them or none. Each takes the place of an earlier one of its name."""
+def receive(files: Iterable[tuple[str, IO[bytes]]], folder: Path) -> list[str]:
+    """All of them or none. It returns the names of the earlier ones whose place they took."""
+    replaced = []
     with failing_as("keep those files"), tempfile.TemporaryDirectory(dir=folder.parent) as staging:
         batch = _Batch(Path(staging))
         for name, stream in files:
@@ -38,14 +40,17 @@ def receive(files: Iterable[tuple[str, IO[bytes]]], folder: Path) -> None:
                 batch.add(path, stream)
         if not batch.files:
             raise InputError("There are no tables or stats files in that.")
+        batch.reunite()
         _lift_tables(batch.folder)
         folder.mkdir(exist_ok=True)
         for entry in batch.folder.iterdir():
-            if entry.name == LONE_SUBJECT and _adds_to(entry, folder / entry.name):
+            if entry.name in batch.subjects and _adds_to(entry, folder / entry.name):
                 shutil.copytree(entry, folder / entry.name, dirs_exist_ok=True)
             else:
+                replaced += [entry.name] * (folder / entry.name).exists()
                 remove(folder / entry.name)
                 entry.rename(folder / entry.name)
+    return sorted(replaced)
 
 
 def remove(entry: Path) -> None:
@@ -70,6 +75,14 @@ def _inside(name: str) -> PurePosixPath:
     return PurePosixPath(*parts or ["file"])
 
 
+def _subject_in(head: bytes) -> str:
+    found = SUBJECT_NAME.search(head)
+    name = _inside(found[1].decode(errors="replace")).name[:100] if found else LONE_SUBJECT
+    # A folder of such a name would be passed over, or taken for part of a subject.
+    reserved = name.lower() in folders.SUBJECT_PARTS or folders.TEMPLATES.fullmatch(name)
+    return f"{LONE_SUBJECT}-{name}" if reserved else name
+
+
 def _is_wanted(path: PurePosixPath) -> bool:
     hidden = any(part.startswith((".", "__MACOSX")) for part in path.parts)
     return not hidden and bool(WANTED.search(str(path)))
@@ -78,11 +91,18 @@ def _is_wanted(path: PurePosixPath) -> bool:
 class _Batch:
     def __init__(self, folder: Path) -> None:
         self.folder, self.files, self.size = folder, 0, 0
+        self.subjects: set[str] = set()
+        """The folders that were made for loose files."""
+        self.from_inside = False
+        """Whether the files that name nobody came in a subject's stats or mri folder."""
 
     def add(self, path: PurePosixPath, stream: IO[bytes]) -> None:
+        part = stream.read(2**20)
         # A person's ID is the name of their folder, so loose stats files need one.
         if path.parts[0] in folders.SUBJECT_PARTS or folders.STATS_FILES.fullmatch(str(path)):
-            path = PurePosixPath(LONE_SUBJECT, *["stats"] * (len(path.parts) == 1), path)
+            self.subjects.add(subject := _subject_in(part))
+            self.from_inside |= subject == LONE_SUBJECT and len(path.parts) > 1
+            path = PurePosixPath(subject, *["stats"] * (len(path.parts) == 1), path)
         target = self.folder / path
         if target.is_file():
             raise InputError(f"Two files are called {path.name}. Drop the folders that hold them.")
@@ -90,10 +110,18 @@ class _Batch:
         self.files += 1
         with target.open("wb") as file:
             # What is written is counted, since a zip may lie about its sizes.
-            while self.size <= MAX_BYTES and (part := stream.read(2**20)):
+            while self.size <= MAX_BYTES and part:
                 self.size += file.write(part)
+                part = stream.read(2**20)
         if self.size > MAX_BYTES or self.files > MAX_FILES:
             raise InputError(f"That is too much, unpacked. The limit is {LIMITS['words']}.")
+
+    def reunite(self) -> None:
+        """Lists of volumes name nobody, and belong with the stats files that they came among."""
+        named, rest = [*self.subjects - {LONE_SUBJECT}], self.folder / LONE_SUBJECT
+        if self.from_inside and len(named) == 1 and _adds_to(rest, self.folder / named[0]):
+            shutil.copytree(rest, self.folder / named[0], dirs_exist_ok=True)
+            remove(rest)
 
     def unzip(self, path: PurePosixPath, stream: IO[bytes]) -> None:
         try:

@@ -21,7 +21,7 @@ from centile.web.access import REPORT_POLICY
 from centile.web.jobs import SAVED, STEPS, Desk, Job, Run
 from centile.web.pool import Lost
 from centile.web.preview import preview
-from centile.web.work import Remark
+from centile.web.work import ADDED, Remark, typed_file
 
 pages = Blueprint("pages", __name__)
 SLOT = "<any(people, controls, cohort, norms, typed):slot>"
@@ -34,6 +34,8 @@ DOWNLOADS = {
     tasks.MODEL: "model",
     "left-out.csv": "model",
 }
+TIMELESS = ("choose", "show", "progress", "files", "set_norms", "example", "delete")
+"""These act on the job as it is now. Every other address is for the state that it was drawn in."""
 PATIENCE = 1.5
 """Work that ends within so many seconds shows no page of progress."""
 
@@ -53,12 +55,16 @@ def need_job() -> None:
     step = (request.view_args or {}).get("step")
     if "job" in g and (g.job is None or (step and step not in STEPS[g.job.kind])):
         abort(404)
+    if "job" in g and request.args.get("state", g.job.state, int) != g.job.state:
+        abort(409)
 
 
 @pages.app_template_global()
 def to(view: str, job: Job | None = None, **values: Any) -> str:
     job = job or g.get("job")
     values |= {"job": job.id} if job else {}
+    if job and view not in TIMELESS:
+        values.setdefault("state", job.state)
     return url_for(f"pages.{view}", **values)
 
 
@@ -80,12 +86,14 @@ def failed(error: Exception) -> Reply:
     status = getattr(error, "code", None) or (400 if isinstance(error, InputError) else 500)
     text = {
         404: "There is nothing here. The work may have been deleted.",
+        409: "That page was out of date, so nothing was done. Its files, norms or answers have "
+        "changed since it was drawn, perhaps in another tab.",
         413: f"That is too much. The limit is {uploads.LIMITS['words']}.",
     }.get(status, "That could not be done." if isinstance(error, HTTPException) else str(error))
     text = error.message.cause if isinstance(error, InputError) else text
     if request.headers.get("Sec-Fetch-Dest") == "empty":  # A script asked, and shows it in place.
         return text, status, {"Content-Type": "text/plain; charset=utf-8"}
-    return render("error.html", text=text), status
+    return render("error.html", text=text, stale=status == 409), status
 
 
 @pages.get("/")
@@ -139,7 +147,7 @@ def set_norms(job: Job) -> Reply:
 
 @pages.post(f"/<job>/files/{SLOT}")
 def files(job: Job, slot: str) -> Reply:
-    before = job.files(slot)
+    before, replaced = job.files(slot), []
     if (name := request.form.get("remove")) is None:
         given = [(file.filename or "", file.stream) for file in request.files.getlist("files")]
         if slot == "norms":
@@ -147,11 +155,15 @@ def files(job: Job, slot: str) -> Reply:
                 raise InputError("Choose one file of norms. Its name usually ends in .centile.")
             shutil.rmtree(job.folder / slot, ignore_errors=True)
             job.use(SAVED)
-        uploads.receive(given, job.folder / slot)
+        replaced = uploads.receive(given, job.folder / slot)
     for file in before:
         if name in (file.name, ""):
             uploads.remove(file)
-    job.changed(*job.answers if slot == "norms" else [slot])
+    job.replaced[slot] = replaced
+    if slot == "norms":
+        job.changed(*job.answers)
+    else:
+        job.new_data(slot)
     return render("files.html", job=job, slot=slot)
 
 
@@ -169,15 +181,23 @@ def start(job: Job, step: str) -> Reply:
     form = request.form
     if form.get("scored") in ("people", "typed"):
         job.scored = form["scored"]
+    if "another" in form:
+        job.typed = {}
+        shutil.rmtree(job.folder / "typed", ignore_errors=True)
     if "person" in form:
         job.typed, card = form.to_dict(), result_of(job, "type")
         try:
             file = job.folder / "typed" / "person.csv"
-            job.answers["typed"] = forms.write_person(job.typed, card, file)
+            job.answer("typed", forms.write_person(job.typed, card, file))
         except InputError as error:
             return back(job, str(error), "show", step="type")
     if (slot := form.get("slot", "")) in job.work().files:
-        job.answers[slot] = forms.answers_in(form, job.folder / slot)
+        if (sheet := form.get("sheet", "")) != job.answers.get(slot, {}).get("sheet", ""):
+            job.new_data(slot)  # The form's other answers are about the sheet that it showed.
+            job.answer(slot, {"sheet": sheet})
+            step = "check" if job.kind == "build" else step
+        else:
+            job.answer(slot, forms.answers_in(form, job.folder / typed_file(slot)))
     if job.kind != "build" and job.norms == SAVED and not job.files("norms"):
         return back(job, "Add your file of norms, or choose ready ones.", "choose")
     if step not in ("type", "charts") and not next(iter(job.work().files.values())):
@@ -300,7 +320,7 @@ def inputs(job: Job) -> Reply:
     """The files as the commands name them."""
     packed = tempfile.TemporaryFile(dir=desk().folder)  # noqa: SIM115 (the response closes it)
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        for slot in (*job.work().files, "norms"):
+        for slot in (*job.work().files, "norms", ADDED):
             for file in (job.folder / slot).rglob("*"):
                 archive.write(file, file.relative_to(job.folder))
     packed.seek(0)

@@ -16,6 +16,17 @@ from centile.web.pool import tell_progress
 Answers = dict[str, Any]
 """By the names of the options."""
 
+ADDED = "added"
+"""The folder of the tables that the app makes from answers."""
+
+
+def typed_file(slot: str) -> str:
+    return f"{ADDED}/{slot}-as-typed.csv"
+
+
+def converted_file(slot: str) -> str:
+    return f"{ADDED}/{slot}-converted.csv"
+
 
 class Remark(NamedTuple):
     slot: str

@@ -37,6 +37,9 @@ document.addEventListener("change", ({ target }) => {
   const body = new URLSearchParams({ [target.name]: target.value });
   if (address) ask(address, { method: "POST", body }).catch((error) => complain(error.message));
 });
+// The second press of a double click would come from a page that the first has outdated.
+let sentAt = 0;
+document.addEventListener("submit", (event) => (Date.now() - sentAt < 3000 ? event.preventDefault() : (sentAt = Date.now())));
 // A field that is folded away could not say what it lacks.
 document.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);
 
@@ -123,7 +126,7 @@ for (const zone of all("[data-upload]")) {
       zone.querySelector(".files").innerHTML = await (await ask(upload, { method: "POST", body })).text();
       status.textContent = "";
       for (const line of all("main > .problem")) line.hidden = true;
-      if (then && !body.has("remove")) document.getElementById(then).submit();
+      if (then) document.getElementById(then).submit();
     } catch (error) {
       Object.assign(status, { className: "status problem", textContent: error.message });
     }

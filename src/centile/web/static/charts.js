@@ -22,7 +22,7 @@ async function draw() {
   const query = `?${new URLSearchParams(new FormData(form))}`;
   history.replaceState(null, "", query);
   try {
-    chart.innerHTML = await (await ask(form.dataset.chart + query)).text();
+    chart.innerHTML = await (await ask(`${form.dataset.chart}&${query.slice(1)}`)).text();
     complain("");
     mark();
   } catch (error) {
