@@ -113,7 +113,7 @@ def test_the_scores_are_the_command_lines(served, young, tmp_path, monkeypatch):
 
 def test_patients_in_a_study_are_a_question(served, study):
     job = Job(served, "build", cohort={"study.csv": study})
-    assert job.page("model", slot="cohort") == "Who should be taken?"
+    assert job.page("model", slot="cohort") == "Who is healthy?"
     assert 'value="diagnosis=control" checked' in job.text
 
 
@@ -169,6 +169,122 @@ def test_new_files_forget_the_answers_about_the_old_ones(served, young):
     job.open("files/people", {"files": (io.BytesIO(as_bytes(coded)), "a.csv")})
     assert job.open("download/scores.csv").status_code == 303
     assert job.page("scores", scored="people") == "What do the sex codes mean?"
+
+
+def link(job, words):
+    """The address of a link or a form on the last page, from the job's own."""
+    found = re.search(rf'(?:href|action)="([^"]*)"[^<]*(?:<button[^>]*>)?{words}', job.text)
+    return html.unescape(found[1]).removeprefix(job.path)
+
+
+def upload(job, slot, name, content):
+    return job.open(f"files/{slot}", {"files": (io.BytesIO(as_bytes(content)), name)}).text
+
+
+def test_a_typed_person_is_neither_hidden_nor_lost(served):
+    job = Job(served, "score")
+    job.page("type", norms="open")
+    typed = {"person": "", "scored": "typed", "age": "28", "sex": "F", "c:eTIV": "1500000"}
+    job.page("scores", **typed, **{"m:lh_insula_thickness": "2.125"})
+    another = link(job, "Score another person")
+    job.page("type")
+    assert job.text.rpartition('value="2.125"')[0].rpartition("<details")[2].startswith(" open")
+    job.open("norms", {"norms": "pcn"})
+    job.page("")
+    assert 'value="typed">Score the person you typed' in job.text
+    job.page(another, another="", norms="open")
+    assert not re.search('value="(2.125|28)"', job.text)
+
+
+def test_the_list_gives_the_verdicts_of_the_reports(served, young):
+    first = young[:3].assign(visit=1, age=25.0, eTIV=1.5e6, **dict.fromkeys(NAMES[:2], 4200.0))
+    first = first.assign(**{NAMES[2]: 8000.0, "Insel links": [1.5, 2.5, 3.5]})
+    later = first.assign(visit=2, age=26.0)
+    later.loc[0, NAMES[:2]] = 3600
+    later.loc[1, NAMES[2]] = None
+    job = Job(served, "score", people={"a.csv": pd.concat([first, later])})
+    assert job.page("scores", scored="people") == "No findings in 6 scans, but 2 to look at"
+    for k in (3, 4):
+        headline = re.search(
+            'class="verdict.*?<h2>(.*?)<', job.open(f"people/{k}/report").text, re.S
+        )
+        assert f"{headline[1]}." in job.text
+    assert (job.text.count('"tag">No finding'), job.text.count("earlier visit")) == (1, 3)
+    assert ">Visit</button>" in job.text
+    assert "not scored: Insel links." in job.text
+    assert "up to 3 measures" in job.text
+
+
+def test_one_diagnosis_is_not_taken_for_health(served, young):
+    controls = {"ward.csv": young[6:].assign(diagnosis="epilepsy")}
+    job = Job(served, "score", people={"a.csv": young[:2]}, controls=controls)
+    assert job.page("scores", scored="people") == "The controls: who is healthy?"
+    assert 'value="diagnosis=epilepsy">' in job.text
+    job.page("scores", slot="controls", where="diagnosis=epilepsy")
+    assert "8 controls, in ward.csv" in job.text
+
+
+def test_norms_are_not_built_on_patients_or_unexplained_codes(served, study):
+    table = study.assign(diagnosis="SCZ", scan_id=study.index + 7, iq=study.index % 40 + 80)
+    job = Job(served, "build", cohort={"study.csv": table})
+    assert job.page("model", slot="cohort") == "Who is healthy?"
+    assert job.page("model", slot="cohort", where="diagnosis=SCZ") == "What do the sex codes mean?"
+    offered = re.findall('name="covariates" value="(.*?)"', job.text)
+    assert ("iq" in offered, "scan_id" in offered) == (True, False)
+
+
+def test_an_old_page_cannot_act_on_new_files(served, young):
+    job = Job(served, "score", people={"a.csv": young[:1]})
+    job.page("scores", scored="people")
+    report = link(job, "Download the report")
+    job.page(link(job, "Change how the data are read"))
+    answers = re.search('id="answers".*?/(scores.*?)"', job.text)[1]
+    assert job.open(report).status_code == 200
+    assert "replaced an earlier one" in upload(job, "people", "a.csv", young[1:3])
+    job.page("scores", scored="people")
+    for response in (job.open(report), job.open(answers, {"slot": "people"})):
+        assert (response.status_code, "out of date" in response.text) == (409, True)
+
+
+def test_typed_ages_can_be_corrected_and_go_with_their_files(served, young):
+    bare = young[:2].drop(columns="age")
+    job = Job(served, "score", people={"a.csv": bare})
+    typed = {"slot": "people", "id_column": "id", "typed_id": list(bare["id"])}
+    job.page("scores", **typed, typed_age=["25", ""])
+    assert "Choose other norms" not in job.text
+    job.page("scores/change/people")
+    assert re.findall('name="typed_age" value="(.*?)"', job.text) == ["25", ""]
+    upload(job, "people", "a.csv", bare)
+    assert job.page("scores", scored="people") == "Where are the ages?"
+
+
+def test_every_sheet_stays_on_offer(served, young):
+    book = io.BytesIO()
+    with pd.ExcelWriter(book) as writer:
+        for name in ("Spring", "Autumn"):
+            young[:2].to_excel(writer, sheet_name=name, index=False)
+    job = Job(served, "score", people={"a.xlsx": book.getvalue()})
+    assert "2 scans" in job.page("scores", slot="people", sheet="Spring")
+    job.page("scores/change/people")
+    assert 'value="Autumn"' in job.text
+
+
+def test_millilitres_are_converted(served, young, tmp_path, monkeypatch):
+    table = young[:2].assign(**{name: young[name] / 1000 for name in ("eTIV", *NAMES)})
+    job = Job(served, "score", people={"a.csv": table})
+    assert job.page("scores", scored="people") == "Are these values right?"
+    units = dict.fromkeys(re.findall('name="(unit:.*?)"', job.text), "ml (cm³)")
+    job.page("scores", slot="people", **units)
+    job.reproduce(tmp_path, monkeypatch)
+    assert job.open("download/scores.csv").data == (tmp_path / "scores.csv").read_bytes()
+    right = centile.load("open").score(young[:2])["z"]
+    assert list(pd.read_csv("scores.csv")["z"]) == pytest.approx(list(right), abs=1e-4)
+
+
+def test_a_table_is_not_taken_for_norms(served, young):
+    job = Job(served, "explore", norms={"a.csv": young})
+    job.page("charts", go=1)
+    assert "a.csv is not a file of norms" in job.text
 
 
 def test_a_download_is_announced_and_its_failure_explained(served, young):

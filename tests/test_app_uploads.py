@@ -76,3 +76,14 @@ def test_two_peoples_loose_stats_files_are_never_mixed(receive):
     assert receive({"aseg.stats": b"b"}) == ["subject/stats/aseg.stats"]
     with pytest.raises(InputError, match="Two files"):
         receive({"aseg.stats": b"a", "stats/aseg.stats": b"b"})
+
+
+def test_loose_stats_files_go_to_the_person_that_they_name(receive):
+    ann, bob = b"# Title\n# subjectname ann\r\n", b"# subjectname ../bob\n"
+    receive({"aseg.stats": ann, "lh.aparc.stats": bob})
+    assert receive({"stats/aseg.stats": bob, "mri/lh.hippoSfVolumes-T1.v21.txt": b"x"}) == [
+        "ann/stats/aseg.stats",
+        "bob/mri/lh.hippoSfVolumes-T1.v21.txt",
+        "bob/stats/aseg.stats",
+        "bob/stats/lh.aparc.stats",
+    ]

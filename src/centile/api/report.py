@@ -1,6 +1,6 @@
 """Write the report of a model, a cohort, or each of some people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,11 +13,13 @@ from centile.api.signatures import Paths, function
 from centile.arrays import Array, split_by
 from centile.data.dataset import Dataset
 from centile.data.headers import ID
+from centile.data.selection import Selection
 from centile.data.where import EVERY_VALUE
 from centile.errors import InputError, listing
 from centile.io.files import file_names, is_path, name_of
 from centile.io.reading import as_table
 from centile.model.matching import cells_of, select_for
+from centile.model.submodel import Submodel
 from centile.options import File, Report, as_list
 from centile.parallel import Workers
 from centile.reports.overview import cohort_page, model_page
@@ -93,6 +95,19 @@ def report(options: Report) -> list[Path]:
 
     workers.map(write, range(len(visits)), "Writing reports", long=len(visits) > 4)
     return Paths(map(name_of, files))
+
+
+def first_pages(
+    submodels: Sequence[Submodel], selection: Selection, options: Report, most: int
+) -> Iterator[tuple[Array, PersonPage]]:
+    """The rows and the page of each of the first few people. Nothing is drawn or written."""
+    located = in_table_order(cells_of(submodels, selection, options), submodels)
+    visits = _visits(located[0].dataset, [EVERY_VALUE])[:most]
+    assessment = assessed(
+        submodels, located, selection, options, Workers.of(options), np.concatenate(visits)
+    )
+    for rows, end in zip(visits, np.cumsum([*map(len, visits)]), strict=True):
+        yield rows, PersonPage(located, rows, assessment[end - len(rows) : end], options.threshold)
 
 
 def _file_names(dataset: Dataset, rows: Array) -> list[str]:

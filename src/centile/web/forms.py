@@ -10,6 +10,7 @@ from centile.data.headers import ID
 from centile.errors import InputError, listing
 from centile.terms.variables import AGE, SEX, SITE
 from centile.web.cards import Card
+from centile.web.units import UNITS
 from centile.web.work import Answers, as_pattern
 
 Form = MultiDict[str, str]
@@ -25,6 +26,8 @@ def answers_in(form: Form, file: Path) -> Answers:
     answers["ignore"] = list(map(as_pattern, answers.get("ignore", [])))
     codes = zip(form.getlist("code"), form.getlist("means"), strict=False)
     answers["sex_codes"] = ",".join(f"{code}={sex}" for code, sex in codes if sex)
+    chosen = {kind: form.get(f"unit:{kind}", "") for kind in UNITS}
+    answers["units"] = {kind: unit for kind, unit in chosen.items() if unit in UNITS[kind]}
     if form.get("guards") == "off":
         answers["guards"] = False
     settings = {SITE: form.get("one_site", "").strip()}

@@ -10,8 +10,8 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 import centile
 from centile.data.cells import holds_numbers, label, labels
-from centile.data.evidence import is_healthy
-from centile.data.headers import ID
+from centile.data.evidence import is_healthy, is_near_id
+from centile.data.headers import ID, ROW_INDEX, usual_role, words_of
 from centile.data.regions import region
 from centile.data.selection import select_table
 from centile.data.sexes import decoded
@@ -19,9 +19,11 @@ from centile.data.table import Table
 from centile.errors import InputError
 from centile.options import Schema
 from centile.terms.variables import AGE, SEX, levels_of
+from centile.web.units import columns_by_kind
 from centile.web.work import Work, typed_file
 
 ROWS, MAX_COLUMNS, MAX_MEASURES, MAX_LEVELS, MAX_TYPED = 6, 300, 8, 12, 50
+MOSTLY_FILLED = 0.8
 WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods")
 
 
@@ -34,6 +36,7 @@ class Column(NamedTuple):
     healthy: list[str]
     is_coded: bool
     """Whether, as a column of sexes, it would need explaining."""
+    may_be_covariate: bool
 
 
 class Sheet(NamedTuple):
@@ -56,6 +59,8 @@ class Preview:
     ids: list[str] = field(default_factory=list)
     typed: dict[str, list[str]] = field(default_factory=dict)
     """What has been typed for them."""
+    kinds: dict[str, list[str]] = field(default_factory=dict)
+    """The columns that have a unit."""
     tabs: list[str] = field(default_factory=list)
     """The names of the sheets of any workbooks."""
     sexes: tuple[str, ...] = ("F", "M")
@@ -77,7 +82,7 @@ def preview(work: Work, slot: str, about: list[str], sheets: Sequence[str] = ())
         with suppress(InputError):
             found.sexes = levels_of(work.model().submodels[0].variables, SEX) or found.sexes
     try:
-        frame = centile.read(*work.files[slot], **given("id visit decimal sheet"))
+        frame = work.read(slot)
     except InputError:
         for file in work.files[slot][:6]:
             offered = sheets[:6] if file.lower().endswith(WORKBOOKS) else ()
@@ -87,6 +92,7 @@ def preview(work: Work, slot: str, about: list[str], sheets: Sequence[str] = ())
                     name = sheet if offered else file.partition("/")[2]
                     found.sheets.append(_sheet(name, frame, about))
         return found
+    found.kinds = columns_by_kind(frame)
     # The roles are wanted most when the guards refuse them, so those that are asked about rest.
     for ignored in ([], [name for name in about if name in frame]):
         with suppress(InputError):
@@ -138,17 +144,21 @@ def _sheet(name: str, frame: pd.DataFrame, first: list[str]) -> Sheet:
 
 
 def _column(values: pd.Series, is_measure: bool) -> Column:
-    cells = [_text(value) for value in values[:ROWS]]
+    header, cells = str(values.name), [_text(value) for value in values[:ROWS]]
     is_number = holds_numbers(values)
     whole = not is_number or not (pd.to_numeric(values, errors="coerce") % 1 > 0).any()
+    names_rows = is_near_id(header) or {"id", "subject", "subj"} & {*words_of(header)[-1:]}
+    names_rows = names_rows or usual_role(header) == ID or ROW_INDEX.fullmatch(header)
+    # Those with no value would be left out of the fit.
+    suits = not names_rows and values.nunique() > 1 and values.notna().mean() >= MOSTLY_FILLED
     if is_measure or not whole or values.nunique() > MAX_LEVELS:
-        return Column(cells, is_measure, is_number, {}, [], False)
+        return Column(cells, is_measure, is_number, {}, [], False, bool(suits and is_number))
     found = labels(values)
     levels = dict(zip(found.names, map(int, found.counts()), strict=True))
     levels |= {"": int(blank)} if (blank := (found.codes < 0).sum()) else {}
     coded = not {*decoded(found, {}).names} <= {"F", "M"}
     healthy = list(filter(is_healthy, found.names))
-    return Column(cells, is_measure, is_number, levels, healthy, coded)
+    return Column(cells, is_measure, is_number, levels, healthy, coded, bool(suits))
 
 
 def _text(value: object) -> str:

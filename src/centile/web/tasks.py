@@ -10,7 +10,9 @@ from typing import Any
 import pandas as pd
 
 import centile
+from centile.data.headers import VISIT, usual_role
 from centile.data.plain_names import plain_name, plain_names
+from centile.data.sides import is_derived
 from centile.errors import InputError
 from centile.io.files import file_names
 from centile.messages import parts_of
@@ -19,6 +21,7 @@ from centile.reports.figures import Figure
 from centile.reports.person import NO_SCORE, UNCOVERED
 from centile.terms.variables import AGE, SEX, SITE
 from centile.web.cards import Card, card_of
+from centile.web.doubts import Verdict, second_look, vet_healthy
 from centile.web.pool import tell_progress
 from centile.web.work import Work, as_pattern, command
 
@@ -37,9 +40,12 @@ def describe(work: Work) -> Card:
 
 def score(work: Work) -> Page:
     model, name = work.model(), work.norms
+    earlier = _controls(model)
     if work.files["controls"]:
         tell_progress("Learning your scanner from the controls")
+        vet_healthy(work, "controls")
         model, name = work.call(model.adapt, ["adapt", name], "controls", output=LOCAL), LOCAL
+    controls = {site: n for site, n in _controls(model).items() if earlier.get(site) != n}
     tell_progress("Scoring")
     kept: Any = io.BytesIO()
     kept.name = "findings.parquet"  # Unlike CSV, it gives back IDs exactly as they were.
@@ -51,34 +57,57 @@ def score(work: Work) -> Page:
         for remark in work.done.remarks:
             if remark.slot == work.scored and remark.message.options:
                 raise InputError(remark.message)
-    people = _people(findings, scores, plain_names(scores["measure"].unique()))
+    unrecognised, verdicts = second_look(work, model, judge=len(findings) > 1)
+    people = _people(findings, scores, verdicts)
+    order = sorted(people, key=lambda each: (not each["finding"], not each["odd"]))
     return {
-        "people": sorted(people, key=lambda each: (not each["finding"], not each["scored"]))[
-            :MAX_ROWS
-        ],
+        "people": sorted(order, key=lambda each: not each["scored"])[:MAX_ROWS],
+        "odd": sum(each["odd"] for each in people),
+        "unjudged": sum(each["finding"] is False and not each["verdict"] for each in people),
+        "unrecognised": unrecognised,
+        "controls": sum((controls or earlier).values()),
+        "uncovered": any(each["uncovered"] and not each["scored"] for each in people),
         "count": len(people),
         "found": sum(each["finding"] is True for each in people),
-        "partly": sum(bool(each["scored"] and each["uncovered"]) for each in people),
+        "partly": sum(bool(each["scored"] and each["lost"]) for each in people),
         "unscored": int((findings["scored"] == 0).sum()),
-        "measures": scores["measure"].nunique(),
+        "measures": max(each["scored"] for each in people),
         "unadapted": bool(work.files["controls"]) and "adapted" not in {*findings.site_adjustment},
         "ages": card_of(model).ages,
         "report": len(people) == 1 and person_report(work, people[0], model),
     }
 
 
-def _people(findings: pd.DataFrame, scores: pd.DataFrame, names: dict[str, str]) -> list[Page]:
+def _controls(model: "centile.Model") -> dict[str, int]:
+    """How many each site was learnt from, in the measures that had most."""
+    adaptations = (each.adaptation for each in model.submodels)
+    return dict(sorted(pair for a in adaptations for pair in zip(a.sites, a.controls, strict=True)))
+
+
+def _people(
+    findings: pd.DataFrame, scores: pd.DataFrame, verdicts: dict[int, Verdict]
+) -> list[Page]:
+    names = plain_names(scores["measure"].unique())
     facts = scores.drop_duplicates("row").set_index("row").reindex(columns=[AGE, SEX, SITE])
+    # As in a report, an index or a sum repeats its two sides and is not counted with them.
+    own = scores["measure"].isin([name for name in names if not is_derived(name)])
+    facts["counted"] = ((scores["status"] == "ok") & own).groupby(scores["row"]).sum()
     lost = scores[(scores["status"] != "ok") & scores["value"].notna()]
     reasons = lost.value_counts(["row", "status"]).reset_index().drop_duplicates("row")
     facts["why"] = reasons.set_index("row")["status"].astype(str).map(NO_SCORE)
     facts["uncovered"] = lost["status"].isin(UNCOVERED).groupby(lost["row"]).sum()
+    facts["lost"] = own[lost.index].groupby(lost["row"]).sum()
     table = findings[["row", "id", "finding", "regions", "globals", "scored"]]
-    table = table.join(facts, on="row").assign(k=range(len(table)))
+    visit = next((name for name in findings if usual_role(name) == VISIT), None)
+    table = table.join(facts, on="row").assign(k=range(len(table)), visit=findings.get(visit))
     people: list[Page] = table.astype(object).where(table.notna(), None).to_dict("records")
     for each in people:
         regions = [names.get(name, name) for name in (each["regions"] or "").split("; ") if name]
         each["regions"] = regions + ["The measures taken together"] * bool(each["globals"])
+        each["scored"] = each.pop("counted") or each["scored"]
+        each["verdict"] = verdict = verdicts.get(each["k"])
+        odd = each["lost"] or (verdict and verdict.is_latest and verdict.odd)
+        each["odd"] = bool(each["scored"] and not each["finding"] and odd)
     return people
 
 
@@ -121,6 +150,7 @@ def check(work: Work) -> Page:
 
 def fit(work: Work) -> Page:
     tell_progress("Fitting")
+    vet_healthy(work, "cohort")
     model = work.call(centile.fit, ["fit"], "cohort", output=MODEL)
     if not (card := card_of(model)).measures:
         raise InputError("No measure could be fitted. The notes below say why.")

@@ -21,7 +21,7 @@ from centile.web.access import REPORT_POLICY
 from centile.web.jobs import SAVED, STEPS, Desk, Job, Run
 from centile.web.pool import Lost
 from centile.web.preview import preview
-from centile.web.work import ADDED, Remark, typed_file
+from centile.web.work import ADDED, Remark, converted_file, typed_file
 
 pages = Blueprint("pages", __name__)
 SLOT = "<any(people, controls, cohort, norms, typed):slot>"
@@ -313,6 +313,13 @@ def download(job: Job, name: str) -> Reply:
     if not (job.folder / name).is_file():
         abort(404)
     return send_file(job.folder / name, as_attachment=True)
+
+
+@pages.get(f"/<job>/converted/{SLOT}")
+def converted(job: Job, slot: str) -> Reply:
+    if not (file := job.folder / converted_file(slot)).is_file():
+        abort(404)
+    return send_file(file, as_attachment=True)
 
 
 @pages.get("/<job>/inputs.zip")

@@ -2,16 +2,21 @@
 
 import inspect
 import shlex
+import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
+
+import pandas as pd
 
 import centile
 from centile.errors import InputError
 from centile.messages import Message
 from centile.notes import Note
-from centile.published.catalogue import PUBLISHED
+from centile.published.catalogue import NAMES, PUBLISHED
 from centile.web.pool import tell_progress
+from centile.web.units import converted
 
 Answers = dict[str, Any]
 """By the names of the options."""
@@ -65,6 +70,11 @@ class Work:
     def model(self) -> "centile.Model":
         if self.norms in PUBLISHED:
             tell_progress("Getting the norms ready. The first time, they are downloaded")
+        elif self.norms not in NAMES and not zipfile.is_zipfile(self.norms):
+            raise InputError(
+                f"{Path(self.norms).name} is not a file of norms, or is damaged. Norms are made "
+                "under “Build norms”, and their name usually ends in .centile."
+            )
         model = centile.load(self.norms)
         if type(model) is not centile.Model:  # Its tables would name other files to be read.
             raise InputError("These norms are for images, and the app works only with tables.")
@@ -74,17 +84,40 @@ class Work:
         self, function: Callable[..., Any], words: Sequence[str], slot: str, **more: object
     ) -> Any:
         """`words` start the command, and the slot's files follow them."""
-        self.slot, taken = slot, inspect.signature(function).parameters
-        answers = self.answers.get(slot, {}).items()
-        options = {k: v for k, v in answers if k in taken and v not in ("", [])} | more
-        result = function(self.files[slot], **options, progress=tell_progress)
+        self.slot, options = slot, self.options(function, slot) | more
+        result = function(files := self.sources(slot), **options, progress=_tell_plainly)
         self._keep(centile.notes_of(result))
-        self.done.commands.append(command([*words, *self.files[slot]], options))
+        self.done.commands.append(command([*words, *files], options))
         return result
+
+    def options(self, function: Callable[..., Any], slot: str) -> Answers:
+        """The answers that the function takes."""
+        answers, taken = self.answers.get(slot, {}), {*inspect.signature(function).parameters}
+        if answers.get("units"):  # The copy is a plain CSV file.
+            taken -= {"sheet", "decimal"}
+        return {k: v for k, v in answers.items() if k in taken and v not in ("", [])}
+
+    def read(self, slot: str) -> pd.DataFrame:
+        """The user's own values."""
+        given = self.answers.get(slot, {})
+        options = {k: given[k] for k in ("id", "visit", "decimal", "sheet") if given.get(k)}
+        return centile.read(*self.files[slot], **options)
+
+    def sources(self, slot: str) -> list[str]:
+        """The slot's files or, if they are in other units, a converted copy."""
+        if not (units := self.answers.get(slot, {}).get("units")):
+            return self.files[slot]
+        if not Path(copy := converted_file(slot)).exists():
+            centile.write(converted(self.read(slot), units), copy)
+        return [copy]
 
     def _keep(self, notes: Sequence[Note]) -> None:
         remarks = (Remark(self.slot, note.level, note.message) for note in notes)
         self.done.remarks += [remark for remark in remarks if remark not in self.done.remarks]
+
+
+def _tell_plainly(label: str, done: int, total: int) -> None:
+    tell_progress(label.replace("Cross-validating", "Checking the fit"), done, total)
 
 
 def command(words: Sequence[str], options: Mapping[str, object]) -> str:

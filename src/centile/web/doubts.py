@@ -1,0 +1,91 @@
+"""What a programmer would see in their own table or output, and the app must ask or say."""
+
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import centile
+from centile.api.report import first_pages
+from centile.data.cells import labels
+from centile.data.evidence import is_healthy
+from centile.data.measures import select_measures
+from centile.data.regions import region
+from centile.data.selection import Selection, select_table
+from centile.data.sexes import decoded, parse_codes
+from centile.data.sides import is_derived
+from centile.errors import InputError, listing
+from centile.io.reading import as_table
+from centile.messages import how
+from centile.model.matching import select_for
+from centile.options import Report, Schema
+from centile.terms.variables import SEX
+from centile.web.work import Work
+
+MAX_JUDGED, MAX_SECONDS = 200, 3.0
+"""A report's verdict takes too long to be had for thousands of people. The seconds are of CPU."""
+
+
+class Verdict(NamedTuple):
+    headline: str
+    odd: bool
+    is_latest: bool
+    """A report is of a person's latest visit."""
+
+
+def _options(work: Work, slot: str) -> Report:
+    """Of these, only the ways to read and score a table are used."""
+    return Report(work.norms, **work.options(centile.report, slot), output="")
+
+
+def vet_healthy(work: Work, slot: str) -> None:
+    """Ask about a table of people who are to be taken as healthy."""
+    work.slot, options = slot, _options(work, slot)
+    try:
+        table = as_table(work.sources(slot), options)
+        where = work.options(centile.fit, slot).get("where")
+        selection = select_table(table, Schema.of(options), where)
+    except InputError:
+        return  # The work itself will meet this, and say it with its notes.
+    selection.refuse_mixed_diagnoses()
+    if (header := selection.diagnosis) and header not in selection.taken:
+        groups = labels(selection.table[header]).names
+        if groups and not any(map(is_healthy, groups)):
+            raise InputError(
+                f"Everyone has “{listing(groups)}” in the column '{header}', and centile does not "
+                "know that to mean healthy. Tick it if it does. If these are patients, use "
+                "other files." + how("", "where", columns=[header])
+            )
+    if slot == "cohort" and (header := selection.roles.get(SEX)):
+        codes = decoded(labels(selection.table[header]), parse_codes(options.sex_codes)).names
+        if codes and not {"F", "M"} & {*codes}:
+            raise InputError(
+                f"The column '{header}' has the codes {listing(codes)}. Say which is which, since "
+                "other tables may use them the other way round." + how("", "sex_codes", "sex")
+            )
+
+
+def second_look(
+    work: Work, model: "centile.Model", judge: bool
+) -> tuple[list[str], dict[int, Verdict]]:
+    """The numeric columns that were not recognised, and the reports' verdicts by row."""
+    options, verdicts = _options(work, work.scored), {}
+    selection = select_for(model.submodels, as_table(work.sources(work.scored), options), options)
+    pages = first_pages(model.submodels, selection, options, MAX_JUDGED) if judge else ()
+    end = time.process_time() + MAX_SECONDS
+    with suppress(InputError):  # A report that cannot be written says why when it is opened.
+        for rows, page in pages:
+            for row in rows.tolist():
+                verdicts[row] = Verdict(page.headline, page.odd, bool(row == rows[-1]))
+            if time.process_time() > end:
+                break
+    return _unrecognised(selection, model), verdicts
+
+
+def _unrecognised(selection: Selection, model: "centile.Model") -> list[str]:
+    table = selection.table
+    numeric, _ = select_measures(table, None, selection.taken)
+    if not (unknown := [name for name in numeric if not (region(name) or is_derived(name))]):
+        return []
+    names = [name for each in model.submodels for name in (*each.measures, *each.headers.values())]
+    used = {table.find(name) for name in names if not region(name)}
+    return [name for name in unknown if name not in used]

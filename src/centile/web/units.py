@@ -1,0 +1,37 @@
+"""Other units that a table may be in, and a copy of it in FreeSurfer's."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from centile.data.cells import holds_numbers, numbers
+from centile.data.regions import ICV, STIV, region
+
+VOLUMES = {"mm³": 1, "ml (cm³)": 1e3, "litres": 1e6}
+UNITS: dict[str, Mapping[str, float]] = {
+    "volume": VOLUMES,
+    "head size": VOLUMES,
+    "area": {"mm²": 1, "cm²": 100},
+    "thickness": {"mm": 1, "cm": 10, "µm": 1e-3},
+}
+"""For each kind of column, the factor to the first unit, which is FreeSurfer's."""
+
+
+def columns_by_kind(frame: pd.DataFrame) -> dict[str, list[str]]:
+    """A guard names only the columns that it is sure of, but all of a kind share their unit."""
+    kinds: dict[str, list[str]] = {kind: [] for kind in UNITS}
+    for header, values in frame.items():
+        known = region(header)
+        # A ratio of two volumes has no unit.
+        if known and known.kind in kinds and "-to-" not in known.structure:
+            kind = "head size" if known in (ICV, STIV) else known.kind
+            kinds[kind] += [header] * holds_numbers(values)
+    return {kind: headers for kind, headers in kinds.items() if headers}
+
+
+def converted(frame: pd.DataFrame, units: Mapping[str, str]) -> pd.DataFrame:
+    frame = frame.copy()
+    for kind, headers in columns_by_kind(frame).items():
+        for header in headers if kind in units else ():
+            frame[header] = (numbers(frame[header]) * UNITS[kind][units[kind]]).round(9)
+    return frame
