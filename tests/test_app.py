@@ -206,7 +206,7 @@ def test_the_list_gives_the_verdicts_of_the_reports(served, young):
     assert job.page("scores", scored="people") == "No findings in 6 scans, but 2 to look at"
     for k in (3, 4):
         headline = re.search(
-            'class="verdict.*?<h2>(.*?)<', job.open(f"people/{k}/report").text, re.S
+            'class="verdict.*?<h2>(.*?)<', job.open(f"people/{k}/report").text, re.DOTALL
         )
         assert f"{headline[1]}." in job.text
     assert (job.text.count('"tag">No finding'), job.text.count("earlier visit")) == (1, 3)
@@ -273,7 +273,7 @@ def test_millilitres_are_converted(served, young, tmp_path, monkeypatch):
     table = young[:2].assign(**{name: young[name] / 1000 for name in ("eTIV", *NAMES)})
     job = Job(served, "score", people={"a.csv": table})
     assert job.page("scores", scored="people") == "Are these values right?"
-    units = dict.fromkeys(re.findall('name="(unit:.*?)"', job.text), "ml (cm³)")
+    units = dict(re.findall('name="(unit:.*?)".*?value="(ml.*?)"', job.text, re.DOTALL))
     job.page("scores", slot="people", **units)
     job.reproduce(tmp_path, monkeypatch)
     assert job.open("download/scores.csv").data == (tmp_path / "scores.csv").read_bytes()

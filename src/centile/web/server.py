@@ -39,7 +39,7 @@ def application(desk: Desk, port: int, token: str) -> Flask:
     app.jinja_env.trim_blocks = True
     app.jinja_env.globals.update(counted=counted, listing=listing, number=number)
     app.jinja_env.globals.update(limits=uploads.LIMITS, wanted=uploads.WANTED.pattern)
-    app.jinja_env.globals.update(units=UNITS)
+    app.jinja_env.globals.update(conversions=UNITS)
     app.jinja_env.filters.update(uncoded=lambda text: STATUS_CODE.sub("", text))
     app.jinja_env.tests.update(startingwith=str.startswith, containing=str.__contains__)
     app.extensions["desk"] = desk
