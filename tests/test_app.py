@@ -20,7 +20,8 @@ import pytest
 
 import centile
 from centile.cli import main
-from centile.web import pool, server
+from centile.web import doubts, pool, server, tasks
+from centile.web.work import Work
 
 MARKUP = "<img src=x onerror=alert(1)>"
 FLAG = re.compile(r"(?<![\w-])--[a-z]|`|in Python|centile (fit|score|adapt|collect|import|info)")
@@ -192,6 +193,7 @@ def test_a_typed_person_is_neither_hidden_nor_lost(served):
     job.open("norms", {"norms": "pcn"})
     job.page("")
     assert 'value="typed">Score the person you typed' in job.text
+    assert job.page("scores", scored="people", norms="open") == "The result"
     job.page(another, another="", norms="open")
     assert not re.search('value="(2.125|28)"', job.text)
 
@@ -231,6 +233,20 @@ def test_norms_are_not_built_on_patients_or_unexplained_codes(served, study):
     assert job.page("model", slot="cohort", where="diagnosis=SCZ") == "What do the sex codes mean?"
     offered = re.findall('name="covariates" value="(.*?)"', job.text)
     assert ("iq" in offered, "scan_id" in offered) == (True, False)
+
+
+def test_a_note_has_no_status_code(served, young):
+    job = Job(served, "build", cohort={"a.csv": young.assign(**{"5th-Ventricle": 0})})
+    job.page("check", go=1)
+    assert "every value is the same: 5th-Ventricle" in job.text
+
+
+def test_people_beyond_the_limit_get_no_verdict(young, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(doubts, "MAX_JUDGED", 1)
+    centile.write(young[:3], "a.csv")
+    result = tasks.score(Work("open", {"people": ["a.csv"], "controls": []}, {}, "people"))
+    assert result["unjudged"] == 2
 
 
 def test_an_old_page_cannot_act_on_new_files(served, young):

@@ -147,8 +147,8 @@ def _column(values: pd.Series, is_measure: bool) -> Column:
     header, cells = str(values.name), [_text(value) for value in values[:ROWS]]
     is_number = holds_numbers(values)
     whole = not is_number or not (pd.to_numeric(values, errors="coerce") % 1 > 0).any()
-    names_rows = is_near_id(header) or {"id", "subject", "subj"} & {*words_of(header)[-1:]}
-    names_rows = names_rows or usual_role(header) == ID or ROW_INDEX.fullmatch(header)
+    is_id = usual_role(header) == ID or is_near_id(header) or words_of(header)[-1:] == ["id"]
+    names_rows = is_id or ROW_INDEX.fullmatch(header)
     # Those with no value would be left out of the fit.
     suits = not names_rows and values.nunique() > 1 and values.notna().mean() >= MOSTLY_FILLED
     if is_measure or not whole or values.nunique() > MAX_LEVELS:

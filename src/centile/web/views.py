@@ -86,8 +86,8 @@ def failed(error: Exception) -> Reply:
     status = getattr(error, "code", None) or (400 if isinstance(error, InputError) else 500)
     text = {
         404: "There is nothing here. The work may have been deleted.",
-        409: "That page was out of date, so nothing was done. Its files, norms or answers have "
-        "changed since it was drawn, perhaps in another tab.",
+        409: "The files, norms or answers have changed since you opened it, perhaps in another "
+        "tab. Nothing was done.",
         413: f"That is too much. The limit is {uploads.LIMITS['words']}.",
     }.get(status, "That could not be done." if isinstance(error, HTTPException) else str(error))
     text = error.message.cause if isinstance(error, InputError) else text
@@ -180,7 +180,8 @@ def start(job: Job, step: str) -> Reply:
     set_norms(job)
     form = request.form
     if form.get("scored") in ("people", "typed"):
-        job.scored = form["scored"]
+        only_typed = job.files("typed") and not job.files("people")
+        job.scored = "typed" if only_typed else form["scored"]
     if "another" in form:
         job.typed = {}
         shutil.rmtree(job.folder / "typed", ignore_errors=True)
