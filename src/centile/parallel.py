@@ -1,8 +1,8 @@
 """Spread chunks of work over cores, or a cluster.
 
-Threads start at once and share results, but wait for the GIL between NumPy calls, which costs the
-solver half of a second core. So long work runs in forked processes where that is safe: they
-inherit the design with no copying and no imports.
+Threads start at once and share results, and the solver's compiled passes let go of the GIL, so fits
+use them. Long work that is mostly Python, such as many small fits or pages, gains nothing from
+threads. It runs in forked processes where that is safe, which need no copying and no imports.
 """
 
 import multiprocessing
