@@ -45,6 +45,8 @@ def one_round(tab: Page, base: str) -> None:
     tab.locator("[type=file]").first.set_input_files(FCON1000)
     build = tab.get_by_text("Build the norms")
     timed("Looking over fcon1000", tab.get_by_text("Look at the data").click, build)
+    for code, sex in enumerate("FM"):
+        tab.locator("[name=means]:visible").nth(code).select_option(sex)
     timed("Fitting fcon1000", build.click, tab.get_by_text("Your norms are ready"))
     timed("Checking that fit", lambda: None, tab.locator(".verdict"))
 

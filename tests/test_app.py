@@ -235,12 +235,6 @@ def test_norms_are_not_built_on_patients_or_unexplained_codes(served, study):
     assert ("iq" in offered, "scan_id" in offered) == (True, False)
 
 
-def test_a_note_has_no_status_code(served, young):
-    job = Job(served, "build", cohort={"a.csv": young.assign(**{"5th-Ventricle": 0})})
-    job.page("check", go=1)
-    assert "every value is the same: 5th-Ventricle" in job.text
-
-
 def test_people_beyond_the_limit_get_no_verdict(young, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(doubts, "MAX_JUDGED", 1)
@@ -425,6 +419,12 @@ def test_norms_and_charts_from_a_browser_are_the_command_lines(
     job.page("charts" + query)
     job.reproduce(tmp_path, monkeypatch)
     assert job.open("charts/curves.csv" + query).data == (tmp_path / "curves.csv").read_bytes()
+
+
+def test_a_note_has_no_status_code(served, young):
+    job = Job(served, "build", cohort={"a.csv": young.assign(**{"5th-Ventricle": 0})})
+    job.page("check", go=1)
+    assert "every value is the same: 5th-Ventricle" in job.text
 
 
 def request(address, method="GET", path="/"):

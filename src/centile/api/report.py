@@ -20,7 +20,7 @@ from centile.io.files import file_names, is_path, name_of
 from centile.io.reading import as_table
 from centile.model.matching import cells_of, select_for
 from centile.model.submodel import Submodel
-from centile.options import File, Report, as_list
+from centile.options import Data, File, Report, as_list
 from centile.parallel import Workers
 from centile.reports.overview import cohort_page, model_page
 from centile.reports.page import is_pdf, pdf_library
@@ -53,8 +53,7 @@ def report(options: Report) -> list[Path]:
             raise InputError("A person's report needs the table that they are in.")
         model_page(submodels, options.measures).save(output, options.figures)
         return Paths([path])
-    workers, table = Workers.of(options), as_table(options.data, options)
-    selection = select_for(submodels, table, options)
+    workers, selection = Workers.of(options), selection_of(submodels, options.data, options)
     group = None if wanted else selection.group(options.group)
     located = cells_of(submodels, selection, options, options.measures, filter(None, [group]))
     located = in_table_order(located, submodels)
@@ -95,6 +94,10 @@ def report(options: Report) -> list[Path]:
 
     workers.map(write, range(len(visits)), "Writing reports", long=len(visits) > 4)
     return Paths(map(name_of, files))
+
+
+def selection_of(submodels: Sequence[Submodel], data: Data, options: Report) -> Selection:
+    return select_for(submodels, as_table(data, options), options)
 
 
 def first_pages(

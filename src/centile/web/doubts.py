@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import centile
-from centile.api.report import first_pages
+from centile.api.report import first_pages, selection_of
 from centile.data.cells import labels
 from centile.data.evidence import is_healthy
 from centile.data.measures import select_measures
@@ -16,7 +16,6 @@ from centile.data.sides import is_derived
 from centile.errors import InputError, listing
 from centile.io.reading import as_table
 from centile.messages import how
-from centile.model.matching import select_for
 from centile.options import Report, Schema
 from centile.terms.variables import SEX
 from centile.web.work import Work
@@ -69,7 +68,7 @@ def second_look(
 ) -> tuple[list[str], dict[int, Verdict]]:
     """The numeric columns that were not recognised, and the reports' verdicts by row."""
     options, verdicts = _options(work, work.scored), {}
-    selection = select_for(model.submodels, as_table(work.sources(work.scored), options), options)
+    selection = selection_of(model.submodels, work.sources(work.scored), options)
     pages = first_pages(model.submodels, selection, options, MAX_JUDGED) if judge else ()
     end = time.process_time() + MAX_SECONDS
     with suppress(InputError):  # A report that cannot be written says why when it is opened.

@@ -15,8 +15,8 @@ from cheroot.wsgi import Server
 from flask import Flask
 
 from centile.errors import InputError, counted, listing, number
-from centile.methods.screening import STATUS_MEANINGS
 from centile.notes import inform
+from centile.reports.person import NO_SCORE
 from centile.web import uploads
 from centile.web.access import LOOPBACK, protect
 from centile.web.jobs import Desk
@@ -25,7 +25,7 @@ from centile.web.views import pages
 
 # Closing the terminal's window sends SIGHUP, which Windows lacks.
 STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
-STATUS_CODE = re.compile(rf" \((?:{'|'.join(STATUS_MEANINGS)})\)")
+STATUS_CODE = re.compile(rf" \((?:{'|'.join(NO_SCORE)})\)")
 """A note gives this beside its meaning, for those who will look it up in a table."""
 
 

@@ -102,7 +102,9 @@ def other_units(dataset: Dataset) -> Iterator[str]:
                     " by --measures or --ignore. ",
                     "ignore",
                     plain=".",
-                    columns=dict.fromkeys(name for odd in found.values() for name in odd),
+                    columns=dict.fromkeys(
+                        name.rpartition(" (")[0] for odd in found.values() for name in odd
+                    ),
                 )
                 + NO_GUARDS
             )
