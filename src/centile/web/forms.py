@@ -10,6 +10,7 @@ from centile.data.headers import ID
 from centile.errors import InputError, listing
 from centile.terms.variables import AGE, SEX, SITE
 from centile.web.cards import Card
+from centile.web.units import UNITS
 from centile.web.work import Answers, as_pattern
 
 Form = MultiDict[str, str]
@@ -17,14 +18,16 @@ SINGLE = "id visit age age_unit sex site elapsed elapsed_unit decimal sheet new_
 SEVERAL = "where covariates ignore"
 
 
-def answers_in(form: Form, folder: Path) -> Answers:
-    """Ages and sexes that were typed for several people become one more table in the folder."""
+def answers_in(form: Form, file: Path) -> Answers:
+    """Ages and sexes that were typed for several people become one more table, in the file."""
     answers: Answers = {name: form[name] for name in SINGLE.split() if form.get(name)}
     for name in filter(form.__contains__, SEVERAL.split()):
         answers[name] = list(filter(None, form.getlist(name)))
     answers["ignore"] = list(map(as_pattern, answers.get("ignore", [])))
     codes = zip(form.getlist("code"), form.getlist("means"), strict=False)
     answers["sex_codes"] = ",".join(f"{code}={sex}" for code, sex in codes if sex)
+    chosen = {kind: form.get(f"unit:{kind}", "") for kind in UNITS}
+    answers["units"] = {kind: unit for kind, unit in chosen.items() if unit in UNITS[kind]}
     if form.get("guards") == "off":
         answers["guards"] = False
     settings = {SITE: form.get("one_site", "").strip()}
@@ -32,11 +35,13 @@ def answers_in(form: Form, folder: Path) -> Answers:
     ids = form.getlist("typed_id")
     typed = {role: form.getlist(f"typed_{role}") for role in (AGE, SEX)}
     typed = {role: cells for role, cells in typed.items() if any(cells) and len(cells) == len(ids)}
+    if ids:
+        file.unlink(missing_ok=True)
     if len(ids) == 1:
         settings |= {role: cells[0] for role, cells in typed.items()}
     elif typed:
         table = pd.DataFrame({form.get("id_column") or ID: ids} | typed)
-        centile.write(table, folder / f"typed-{'-and-'.join(typed)}.csv")
+        centile.write(table, file)
     settings = {role: value for role, value in settings.items() if value} | absent
     answers["set"] = [f"{column}={value}" for column, value in settings.items()]
     return answers
