@@ -1,4 +1,5 @@
 import gc
+import os
 import shutil
 import signal
 import socket
@@ -13,6 +14,7 @@ import centile
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 gc.set_threshold(50_000)  # By default, collecting takes a fifteenth of the suite's time.
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # The workers of `pytest -n` have a core each.
 
 
 @pytest.fixture(scope="session")

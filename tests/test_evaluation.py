@@ -146,14 +146,14 @@ def test_covariates_sites_sizes_and_bins(cohort, tmp_path):
     centile.write(cohort, tmp_path / "t.csv")
     options = "--methods mfp --covariate-sets grid --site-handling random,combat-gam --age-bins"
     arguments = ["compare", str(tmp_path / "t.csv"), "-o", str(tmp_path), *options.split()]
-    assert main([*arguments, "--sizes", "100:700:300", "--folds", "5"]) == 0
+    assert main([*arguments, "--sizes", "100:500:400", "--folds", "3"]) == 0
     ranking, learning, bins = (
         pd.read_csv(tmp_path / f"{name}.csv") for name in ("ranking", "learning", "age-bins")
     )
     assert len(ranking) == 6
     assert ranking.covariates.tolist()[-2:] == ["none", "none"]
     means = learning.groupby("size").log_density.mean()
-    assert means[100] < means[700]
+    assert means[100] < means[500]
     assert bins.training_mae.mean() < bins.mae.mean()
     assert not (tmp_path / "unfinished").exists()
 

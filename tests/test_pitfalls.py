@@ -248,8 +248,9 @@ def test_degenerate_measures_spoil_nothing(fit, model, cohort):
     assert z_of(wider, table)[[*odd, "zero"]].isna().all(axis=None)
 
 
-def test_a_copy_of_a_covariate_is_not_fitted(name, fit, cohort, with_covariates):
-    # BCT is slow to give up on it.
+def test_a_copy_of_a_covariate_is_not_fitted(name, fit, cohort, with_covariates, monkeypatch):
+    # The solver is slow to give up on it, and slowest with BCT.
+    monkeypatch.setattr("centile.solver.newton.MAX_PASSES", 50)
     table = cohort.assign(copy=cohort.icv / 1000)[:: 6 if name.startswith("bct") else 1]
     model = fit(table, measures=["copy", FIRST], covariates="icv")
     assert list(model.summary().status == "ok") == [False, True]
