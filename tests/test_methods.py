@@ -154,8 +154,7 @@ def test_wblr_learns_the_warp():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("columns", [["age"], ["age", "icv", "sex"]])
 def test_gpr_matches_an_exact_process(columns):
-    people = 1000 if len(columns) == 1 else 500
-    table = centile.synthetic_cohort(people, 6, [FIRST])[[*columns, FIRST]]
+    table = centile.synthetic_cohort(1000, 6, [FIRST])[[*columns, FIRST]]
     x = table[columns].assign(**{"sex": table.sex == "M"} if "sex" in table else {}).astype(float)
     x, y = stats.zscore(x.to_numpy()), stats.zscore(table[FIRST].to_numpy())
     rest = ConstantKernel() * DotProduct(1, "fixed") + WhiteKernel()
