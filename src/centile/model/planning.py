@@ -24,6 +24,7 @@ from centile.model.plan import FitPlan
 from centile.model.ties import declared_bounds, find_ties, with_ties
 from centile.notes import inform
 from centile.options import ModelSpec, as_list
+from centile.parallel import tuned_for_small_arrays
 from centile.terms.formula import parse_formula
 from centile.terms.term import TermSpec
 from centile.terms.variables import AGE, SEX, SITE
@@ -68,6 +69,7 @@ def shaped(covariate: str) -> tuple[str, str | None]:
     return (match[2], match[1]) if match else (covariate, None)
 
 
+@tuned_for_small_arrays()
 def plan_fit(
     selection: Selection, spec: ModelSpec, guards: bool, also: Iterable[Column] = ()
 ) -> tuple[Dataset, list[FitPlan]]:
