@@ -19,7 +19,59 @@ Example:
     >>> visits = pd.concat([cohort, later])
 """
 
-import lazy_loader
+# The names load on first use, so that `centile --help` does not wait for pandas.
+lazy from centile.analysis.simulation.power import held_out_size
+lazy from centile.analysis.simulation.synthetic import synthetic_cohort
+lazy from centile.api.clinical import groups, predict
+lazy from centile.api.demo import demo
+lazy from centile.api.evaluation import check, compare, evaluate
+lazy from centile.api.figures import plot_brain
+lazy from centile.api.images import ImageModel
+lazy from centile.api.model import Model
+lazy from centile.api.models import combine, cv_scores, fit, harmonize, import_model, load
+lazy from centile.api.norms import norms
+lazy from centile.api.report import report
+lazy from centile.api.signatures import notes_of
+lazy from centile.api.simulation import power, simulate
+lazy from centile.api.tables import collect, read
+lazy from centile.api.transformer import ZScorer
+lazy from centile.data.regions import region
+lazy from centile.errors import InputError
+lazy from centile.io.writing import write
+lazy from centile.notes import Note
+lazy from centile.version import __version__
+lazy from centile.web import app
 
-# The names in __init__.pyi load on first use, so that `centile --help` does not wait for pandas.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [
+    "ImageModel",
+    "InputError",
+    "Model",
+    "Note",
+    "ZScorer",
+    "__version__",
+    "app",
+    "check",
+    "collect",
+    "combine",
+    "compare",
+    "cv_scores",
+    "demo",
+    "evaluate",
+    "fit",
+    "groups",
+    "harmonize",
+    "held_out_size",
+    "import_model",
+    "load",
+    "norms",
+    "notes_of",
+    "plot_brain",
+    "power",
+    "predict",
+    "read",
+    "region",
+    "report",
+    "simulate",
+    "synthetic_cohort",
+    "write",
+]

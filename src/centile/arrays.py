@@ -108,7 +108,7 @@ def normalised_variance(ratio: Array, n: Array) -> Array:
 def number_list(values: ArrayLike, name: str) -> Array:
     try:
         numbers = np.ravel(np.asarray(values, dtype=float))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         numbers = np.zeros(0)
     if not len(numbers) or not np.isfinite(numbers).all():
         raise InputError(f"{name} must be one or more numbers, not {values!r}.")

@@ -30,7 +30,7 @@ class Checkpoints:
     """None keeps nothing."""
 
     @classmethod
-    def inside(cls, output: str | PathLike[str] | None) -> "Checkpoints":
+    def inside(cls, output: str | PathLike[str] | None) -> Checkpoints:
         return cls(None if output is None else Path(output).absolute() / "unfinished")
 
     def get(

@@ -11,6 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
+lazy import cloudpickle
+lazy from dask_jobqueue import SLURMCluster
+lazy from distributed import Client, LocalCluster
+
 from centile.errors import InputError
 
 _FORMS = "a number, dask:N, slurm:N, or a Dask scheduler's address such as tcp://host:8786"
@@ -36,8 +40,6 @@ def connect(cluster: Any) -> Any:
 @cache
 def _started(text: str) -> Any:
     """One client serves the whole process, since a cluster is slow to start."""
-    from distributed import Client, LocalCluster
-
     kind, _, size = text.partition(":")
     if "://" in text:
         cluster: Any = text
@@ -49,8 +51,6 @@ def _started(text: str) -> Any:
             silence_logs=logging.ERROR,
         )
     else:
-        from dask_jobqueue import SLURMCluster
-
         # The queue, cores and memory come from Dask's own jobqueue.yaml. Idle jobs are given back.
         cluster = SLURMCluster(scheduler_options={"dashboard_address": None})
         cluster.adapt(minimum_jobs=0, maximum_jobs=int(size or 1))
@@ -62,8 +62,6 @@ def _started(text: str) -> Any:
 
 
 def results_from(client: Any, work: Callable[[Any], Any], chunks: Sequence[Any]) -> Iterator[Any]:
-    import cloudpickle
-
     with warnings.catch_warnings():
         # The work is a task, not scattered data, so that it outlives any worker that holds it.
         warnings.filterwarnings("ignore", "Sending large graph")

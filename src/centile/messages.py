@@ -15,10 +15,10 @@ class Message(str):
     choices: tuple[str, ...]
     """Values for the options, where the table would not show them."""
 
-    def __add__(self, other: str) -> "Message":
+    def __add__(self, other: str) -> Message:
         return _joined(self, parts_of(other))
 
-    def __radd__(self, other: str) -> "Message":
+    def __radd__(self, other: str) -> Message:
         return _joined(parts_of(other), self)
 
 

@@ -5,11 +5,12 @@ import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
+
+lazy from rich.console import Console
+lazy from rich.progress import track
 
 from centile.messages import Message, parts_of
-
-Item = TypeVar("Item")
 
 Progress = bool | Callable[[str, int, int], object] | None
 """True for a bar on the terminal, or a function of a label, the steps done and the total."""
@@ -98,7 +99,9 @@ def muted() -> AbstractContextManager[None]:
     return _sent_to(None)
 
 
-def tracked(items: Iterable[Item], total: int, label: str, progress: Progress) -> Iterator[Item]:
+def tracked[Item](
+    items: Iterable[Item], total: int, label: str, progress: Progress
+) -> Iterator[Item]:
     """The same items, with progress reported after each."""
     if callable(progress):
         progress(label, 0, total)
@@ -106,9 +109,6 @@ def tracked(items: Iterable[Item], total: int, label: str, progress: Progress) -
             yield item
             progress(label, done, total)
     elif progress and total > 1 and (sys.stderr.isatty() or "ipykernel" in sys.modules):
-        from rich.console import Console
-        from rich.progress import track
-
         yield from track(items, label, total, console=Console(stderr=True), transient=True)
     else:
         yield from items

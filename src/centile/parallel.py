@@ -15,20 +15,16 @@ from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+lazy from distributed import Client
 
 from centile.errors import InputError
 from centile.notes import Progress, tracked
 from centile.options import Run, WorkersLike
-
-if TYPE_CHECKING:
-    from distributed import Client
-
-Chunk = TypeVar("Chunk")
-Result = TypeVar("Result")
+lazy from centile.cluster import connect, results_from
 
 
 class Workers:
@@ -41,19 +37,17 @@ class Workers:
         if self.count is not None and self.count < 1:
             raise InputError(f"workers must be 1 or more, not {workers}.")
         if self.count is None and workers is not None:
-            from centile.cluster import connect
-
             self.cluster = connect(workers)
 
     @classmethod
-    def of(cls, run: Run) -> "Workers":
+    def of(cls, run: Run) -> Workers:
         return cls(run.workers, run.progress)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """Work that has been sent to a cluster does not spread any further."""
         return Workers, ()
 
-    def map(
+    def map[Chunk, Result](
         self,
         work: Callable[[Chunk], Result],
         chunks: Sequence[Chunk],
@@ -70,8 +64,6 @@ class Workers:
             return list(tracked(results, len(chunks), label, self.progress if label else None))
 
         if long and self.cluster is not None:
-            from centile.cluster import results_from
-
             return gathered(results_from(self.cluster, partial(_tuned, work), chunks))
         with tuned_for_small_arrays():
             if count <= 1:
@@ -107,7 +99,7 @@ def tuned_for_small_arrays() -> Iterator[None]:
         yield
 
 
-def _tuned(work: Callable[[Chunk], Result], chunk: Chunk) -> Result:
+def _tuned[Chunk, Result](work: Callable[[Chunk], Result], chunk: Chunk) -> Result:
     with tuned_for_small_arrays():
         return work(chunk)
 

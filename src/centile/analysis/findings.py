@@ -59,7 +59,7 @@ class Assessment:
     cuts: Array
     """(rows; z, focal and global)"""
 
-    def __getitem__(self, rows: Any) -> "Assessment":
+    def __getitem__(self, rows: Any) -> Assessment:
         return Assessment(self.names, *(part[rows] for part in list(vars(self).values())[1:]))
 
     @property

@@ -33,13 +33,13 @@ class ZRange:
     high: Array
 
     @classmethod
-    def of_centiles(cls, z: Array, tie_low: Array, tie_high: Array) -> "ZRange":
+    def of_centiles(cls, z: Array, tie_low: Array, tie_high: Array) -> ZRange:
         """Far out, centiles round to 0 or 100, and z is the better guide."""
         tied = tie_low < tie_high
         low, high = np.minimum(ndtri(tie_low / 100), z), np.maximum(ndtri(tie_high / 100), z)
         return cls(np.where(tied, low, z), np.where(tied, high, z))
 
-    def __getitem__(self, cells: Any) -> "ZRange":
+    def __getitem__(self, cells: Any) -> ZRange:
         low = self.low[cells]
         return ZRange(low, low if self.high is self.low else self.high[cells])
 
@@ -55,7 +55,7 @@ class ZRange:
         """The least unusual z that each value can stand for."""
         return np.asarray(np.clip(0.0, self.low, self.high))
 
-    def drawn(self, seed: int) -> "ZRange":
+    def drawn(self, seed: int) -> ZRange:
         """With ties broken at random, so that it is standard normal if the model is right."""
         if not self.tied.any():
             return self

@@ -218,7 +218,7 @@ class ImageModel(Model):
         paths = (Path(folder, name) for name in ("n", "centre", "spread"))
         return [
             layout.geometry.write(layout.status, Path(folder, "status")),
-            *map(layout.write, maps, paths),
+            *map(layout.write, maps, paths, strict=True),
         ]
 
     def _matched(self, data: Data, options: Score | Adapt) -> tuple[Dataset, Matched]:

@@ -1,7 +1,4 @@
-"""The fitted model, as users see it.
-
-What only some calls need is imported where it is used, so that each command starts sooner.
-"""
+"""The fitted model, as users see it."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -60,6 +57,20 @@ from centile.options import (
 from centile.parallel import Workers
 from centile.reports.figures import Figure, save_figures
 from centile.reports.notebook import Text, as_html
+lazy from centile.analysis.findings import assessed, findings_table
+lazy from centile.model.adapting import NewSiteControls
+lazy from centile.model.change import change_table, slope_table, whole_table
+lazy from centile.model.course_charts import with_courses
+lazy from centile.model.course_choice import followed
+lazy from centile.model.methods_text import methods_text
+lazy from centile.model.milestones import peaks, rates
+lazy from centile.model.sampling import sample
+lazy from centile.model.site_checks import announce_sites, new_site_table
+lazy from centile.model.site_table import all_sites
+lazy from centile.model.visits import with_local_course
+lazy from centile.published.catalogue import NAMES, named_submodels, norms_name
+lazy from centile.reports.chart import draw_chart
+lazy from centile.reports.overview import fits_table
 
 
 class Model:
@@ -91,8 +102,6 @@ class Model:
     def _repr_html_(self) -> str:
         if isinstance(self.submodels, StoredBlocks):  # Its table would take a pass over the file.
             return as_html(self._card())
-        from centile.reports.overview import fits_table
-
         return as_html(self._card(), tables={"Each measure's fit": fits_table(self.submodels)})
 
     @property
@@ -151,8 +160,6 @@ class Model:
             >>> list(shifts.index)
             ['site00', 'site01']
         """
-        from centile.model.site_table import all_sites
-
         # A model of images gives its sites' effects as maps.
         return all_sites(() if isinstance(self.submodels, StoredBlocks) else self.submodels)
 
@@ -186,8 +193,6 @@ class Model:
             write(self.summary(), options.output)
         if not options.methods:
             return Text(self._card())
-        from centile.model.methods_text import methods_text
-
         inform("assumed", "A model does not record who was left out before the fit. Add that.")
         if isinstance(self.submodels, StoredBlocks):
             return Text(methods_text([self.submodels[0]], len(self.measures)))
@@ -266,8 +271,6 @@ class Model:
         located = cells_of(self.submodels, data, options, options.measures)
         if not options.focal and options.findings is None:
             return located, []
-        from centile.analysis.findings import assessed, findings_table
-
         assessment = assessed(self.submodels, located, data, options, workers)
         if options.findings is not None:
             write(findings_table(assessment, located), options.findings)
@@ -290,15 +293,13 @@ class Model:
                             id  finding           regions
             0  synthetic-00200     True  Left-Hippocampus
         """
-        from centile.analysis.findings import assessed, findings_table
-
         submodels, data = submodels_of(self), as_table(options.data, options)
         located = cells_of(submodels, data, options, options.measures)
         assessment = assessed(submodels, located, data, options, Workers.of(options))
         return saved(findings_table(assessment, located), options.output)
 
     @method(Adapt)
-    def adapt(self, options: Adapt) -> "Model":
+    def adapt(self, options: Adapt) -> Model:
         """Teach the model new sites, from a few healthy people at each.
 
         Returns:
@@ -313,12 +314,7 @@ class Model:
         check_model_output(options.output)
         return self._adapt(options, Workers.of(options))
 
-    def _adapt(self, options: Adapt, workers: Workers) -> "Model":
-        from centile.model.adapting import NewSiteControls
-        from centile.model.site_checks import announce_sites, new_site_table
-        from centile.model.site_table import all_sites
-        from centile.model.visits import with_local_course
-
+    def _adapt(self, options: Adapt, workers: Workers) -> Model:
         _refuse_images(options.images or options.maps)
         table = as_table(options.controls, options)
         selection = select_for(self.submodels, table, options, options.where)
@@ -352,8 +348,6 @@ class Model:
             >>> print(f"{healthy.std():.0f}")  # As for any z-score, the SD is 1 in healthy people.
             1
         """
-        from centile.model.change import change_table, slope_table
-
         if options.slopes is not None:
             table_format(options.slopes)
         table_of = self._followed(options)
@@ -377,14 +371,9 @@ class Model:
             0  synthetic-00000   Left-Hippocampus       2    2.0
             1  synthetic-00000  Right-Hippocampus       2    2.0
         """
-        from centile.model.change import slope_table
-
         return saved(self._followed(options)(slope_table), options.output)
 
     def _followed(self, options: Followed) -> Callable[[Callable[..., Any]], pd.DataFrame]:
-        from centile.model.change import whole_table
-        from centile.model.course_choice import followed
-
         submodels, table = submodels_of(self), as_table(options.data, options)
         controls = None if options.controls is None else as_table(options.controls, options)
         return partial(whole_table, submodels, *followed(submodels, table, controls, options))
@@ -403,8 +392,6 @@ class Model:
             >>> len(women), set(women["sex"])
             (50, {'F'})
         """
-        from centile.model.sampling import sample
-
         table = sample(submodels_of(self), options.people, options.at, options.seed)
         return saved(table, options.output)
 
@@ -515,13 +502,9 @@ class Model:
         return saved(self._peaks(options), options.output)
 
     def _rates(self, grids: Sequence[Grid]) -> pd.DataFrame:
-        from centile.model.milestones import rates
-
         return self._in_order(list(map(rates, grids)))
 
     def _peaks(self, options: Curves | Peaks) -> pd.DataFrame:
-        from centile.model.milestones import peaks
-
         return self._in_order([peaks(*each) for each in self._held(options)])
 
     def _held(
@@ -563,8 +546,6 @@ class Model:
     def _figures(
         self, chosen: Sequence[tuple[Submodel, int]], options: Curves | Plot, centiles: ArrayLike
     ) -> Iterator[Figure]:
-        from centile.model.course_charts import with_courses
-
         if options.labels and not (options.hue and options.data is not None):
             raise InputError("--labels names the groups of --hue, so it needs that and --data.")
         located, hue, controls = [], None, None
@@ -582,8 +563,6 @@ class Model:
             )
             names = [submodel.measures[k] for submodel, k in chosen]
             located = cells_of(submodels, table, Scoring.of(options), names, filter(None, [hue]))
-        from centile.reports.chart import draw_chart
-
         plain = charts(chosen, located, centiles, options.at, hue, options.labels)
         return map(draw_chart, with_courses(plain, chosen, located, controls, options))
 
@@ -591,8 +570,6 @@ class Model:
 def opened(file: File) -> Sequence[Submodel] | VoxelLayout:
     """From a model's file, or from the name of ready norms."""
     if is_path(file) and not Path(file).is_file():
-        from centile.published.catalogue import NAMES, named_submodels, norms_name
-
         if name := norms_name(file):
             return named_submodels(name)
         if str(file).isalpha() and not Path(file).exists():

@@ -1,7 +1,4 @@
-"""The ways to get a model: fit one, open one, import one, or combine several.
-
-What only some calls need is imported where it is used, so that each command starts sooner.
-"""
+"""The ways to get a model: fit one, open one, import one, or combine several."""
 
 import shutil
 from contextlib import nullcontext
@@ -45,6 +42,9 @@ from centile.options import (
     Source,
 )
 from centile.parallel import Workers
+lazy from centile.analysis.evaluation.held_out import out_of_fold_scores
+lazy from centile.api.images import ImageModel, fit_image_model
+lazy from centile.published.sources import imported
 
 
 @function(Fit)
@@ -65,8 +65,6 @@ def fit(options: Fit) -> Model:
     check_model_output(options.output)
     workers = Workers.of(options)
     if options.images is not None:
-        from centile.api.images import fit_image_model
-
         return fit_image_model(options, options.images, workers)
     if options.mask or options.maps:
         raise InputError("A mask, or maps, need images. Name their column with --images.")
@@ -79,8 +77,6 @@ def fit(options: Fit) -> Model:
     submodels = [with_course(each, plan.columns, dataset) for each, plan in fits]
     model = Model(with_joint(submodels, plans, dataset, np.hstack([[], *lumps]), workers), left_out)
     if options.cv_scores is not None:
-        from centile.analysis.evaluation.held_out import out_of_fold_scores
-
         write(out_of_fold_scores(dataset, plans, workers), options.cv_scores)
     if options.left_out is not None:
         write(model.left_out, options.left_out)
@@ -102,8 +98,6 @@ def cv_scores(options: CvScores) -> pd.DataFrame:
         >>> print(f"{held_out['z'].std():.0f}")  # A right model gives an SD of 1.
         1
     """
-    from centile.analysis.evaluation.held_out import out_of_fold_scores
-
     dataset, plans = plan_fit(selected(options), ModelSpec.of(options), options.guards)
     return out_of_fold_scores(dataset, plans, Workers.of(options))
 
@@ -161,8 +155,6 @@ def load(path: File) -> Model:
     found = opened(path)
     if not isinstance(found, VoxelLayout):
         return Model(found)
-    from centile.api.images import ImageModel
-
     if is_path(path):
         return ImageModel(StoredBlocks(Path(path), found))
 
@@ -215,8 +207,6 @@ def import_model(options: Import, *sources: Source) -> Model:
         >>> charts.score(pd.DataFrame({"age": [10], "weight": [35.2]}))["z"].round(1).tolist()
         [1.0]
     """
-    from centile.published.sources import imported
-
     check_model_output(options.output)
     submodels = [each.with_note(options.note) for each in imported(sources, options)]
     return kept(Model(combined(submodels)), options.output)

@@ -25,6 +25,7 @@ from centile.parallel import Workers
 from centile.reports.overview import cohort_page, model_page
 from centile.reports.page import is_pdf, pdf_library
 from centile.reports.person import PersonPage
+lazy from centile.analysis.clinical.whole_person import against_controls
 
 MAX_REPORTS = 100_000
 
@@ -68,8 +69,6 @@ def report(options: Report) -> list[Path]:
         submodels, located, selection, options, workers, np.concatenate(visits or [latest])
     )
     if options.controls is not None:
-        from centile.analysis.clinical.whole_person import against_controls
-
         overall = against_controls(options.controls, assessment.names, assessment.z)
         assessment = replace(assessment, overall_centile=overall)
     if not wanted:

@@ -7,16 +7,11 @@ import inspect
 from collections.abc import Callable, Mapping
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar, get_args
+from typing import Any, Concatenate, get_args
 
 from centile.errors import InputError, UnknownOption, did_you_mean
 from centile.notes import Note, collecting
 from centile.options import Option, Options, PathLike, declared_options
-
-Given = TypeVar("Given", bound=Options)
-Result = TypeVar("Result")
-Instance = TypeVar("Instance")
-Keywords = ParamSpec("Keywords")
 
 
 class Paths(list[Path]):
@@ -44,13 +39,13 @@ def _notes_attribute(result: object) -> str:
     return "_notes" if hasattr(result, "columns") else "notes"
 
 
-def function(
+def function[**Keywords, Given: Options, Result](
     kind: Callable[Keywords, Given],
 ) -> Callable[[Callable[[Given], Result]], Callable[Keywords, Result]]:
     return partial(_public, kind, 0)
 
 
-def method(
+def method[**Keywords, Given: Options, Instance, Result](
     kind: Callable[Keywords, Given],
 ) -> Callable[
     [Callable[[Instance, Given], Result]], Callable[Concatenate[Instance, Keywords], Result]
@@ -58,7 +53,9 @@ def method(
     return partial(_public, kind, 1)
 
 
-def variadic(kind: type[Given]) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
+def variadic[Given: Options, Result](
+    kind: type[Given],
+) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
     """For a function of `(options, *sources)`, which users call as `(*sources, **options)`."""
     return partial(_public, kind, None)
 

@@ -11,6 +11,8 @@ from centile import options
 from centile.cli.derive import Command
 from centile.errors import InputError, counted, listing
 from centile.notes import inform
+lazy from centile.io.archive import check_model_output, is_archive
+lazy from centile.published.catalogue import norms_name
 
 ModelFile = Annotated[Path, "Give a model's file, or the name of ready norms, such as 'open'."]
 
@@ -113,8 +115,6 @@ def check(data: list[Path], /, *, output: Path | None = None, **given: Any) -> N
 @command(options.Fit, Job.BUILD, "fit controls.csv --covariates icv -o norms.centile")
 def fit(data: list[Path], /, *, output: Path, **given: Any) -> None:
     """Fit centile curves to a table of healthy people."""
-    from centile.io.archive import check_model_output
-
     check_model_output(output)
     if given.get("images"):
         maps = given.setdefault("maps", _maps_beside(output))
@@ -231,9 +231,6 @@ def _show(result: object, output: Path) -> None:
 @command(options.Evaluate, Job.BUILD, "evaluate controls.csv --covariates icv -o evaluation")
 def evaluate(data: list[Path], /, *, output: Path, **given: Any) -> None:
     """Say whether a model fits healthy people that it has not seen."""
-    from centile.io.archive import is_archive
-    from centile.published.catalogue import norms_name
-
     named = norms_name(data[0]) and not data[0].exists()
     if "model" not in given and data[1:] and (named or is_archive(data[0])):
         given["model"], *data = data

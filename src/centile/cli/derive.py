@@ -11,6 +11,7 @@ from cyclopts import Group, Parameter
 
 from centile.errors import InputError
 from centile.options import Form, Option, Options, declared_options
+lazy from centile.io.folders import would_read
 
 Command = Callable[..., None]
 
@@ -137,8 +138,6 @@ def _paths_in(value: object) -> list[Path]:
 
 def keep_apart(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse to write over an input, or to write two outputs to one place."""
-    from centile.io.folders import would_read
-
     taken = {path.resolve() for path in inputs}
     folders = [path for path in taken if path.is_dir()]
     for path in outputs:

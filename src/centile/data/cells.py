@@ -25,7 +25,7 @@ class Labels(NamedTuple):
     codes: Array
     names: list[str]
 
-    def take(self, rows: Array) -> "Labels":
+    def take(self, rows: Array) -> Labels:
         return Labels(self.codes[rows], self.names)
 
     def counts(self) -> Array:

@@ -76,7 +76,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, rows: Array) -> "Dataset":
+    def take(self, rows: Array) -> Dataset:
         covariates = {
             column: relabelled(*cells.take(rows), True)
             if isinstance(cells, Labels)
@@ -96,7 +96,7 @@ class Dataset:
 
     def with_values(
         self, measures: Sequence[str], values: BlockSource, columns: Array | None = None
-    ) -> "Dataset":
+    ) -> Dataset:
         """The same people with other measures. `values` has a row for each."""
         columns = np.arange(len(measures)) if columns is None else columns
         return replace(
@@ -107,7 +107,7 @@ class Dataset:
             value_columns=columns,
         )
 
-    def of_measures(self, measures: Sequence[str]) -> "Dataset":
+    def of_measures(self, measures: Sequence[str]) -> Dataset:
         if tuple(measures) == self.measures:
             return self
         columns = self.value_columns[[self._positions[name] for name in measures]]

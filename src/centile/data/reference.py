@@ -41,7 +41,7 @@ class Coding:
     named: tuple[str, ...] = ()
     """The roles whose columns the user named."""
 
-    def disputing(self, codes: Iterable[str]) -> "Coding":
+    def disputing(self, codes: Iterable[str]) -> Coding:
         return replace(self, disputed=tuple(sorted({*self.disputed, *codes})))
 
 

@@ -66,7 +66,7 @@ class Selection:
         header = self.table.require(name, "named as the group") if name else self.diagnosis
         return Column(header, "factor") if header else None
 
-    def everyone(self) -> "Selection":
+    def everyone(self) -> Selection:
         return replace(self, table=self.table.everyone())
 
     def column(self, header: str, factor: bool = False) -> Column:

@@ -39,7 +39,7 @@ class Origin:
     """Those of them that have one value for all of a person's visits."""
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> "Origin":
+    def of(cls, frame: pd.DataFrame) -> Origin:
         return cls(**json.loads(frame.attrs.get("centile", "{}")))
 
     def attached_to(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -79,7 +79,7 @@ class Table(Headers):
         self.ignored: frozenset[str] = frozenset()
         """Columns that get no role, and are no measures, unless they are named."""
 
-    def view(self, rows: Array, id_column: str | None) -> "Table":
+    def view(self, rows: Array, id_column: str | None) -> Table:
         """Some rows, named by this column in messages. Headers still go by the whole table."""
         view = copy(self)
         view.rows, view.id_column = rows, id_column
@@ -137,7 +137,9 @@ class Table(Headers):
     @cached_property
     def evidence(self) -> dict[str, tuple[str, Strength]]:
         """The role that each column may have."""
-        likely = compress(self.names, map(may_have_role, self.names, self._plain_numbers))
+        likely = compress(
+            self.names, map(may_have_role, self.names, self._plain_numbers, strict=True)
+        )
         names = dict.fromkeys([*self.usual_headers, *likely])
         people = [name for name in names if usual_role(name) == ID] or filter(is_near_id, names)
         ids = next(map(self.whole, people), None)
@@ -211,7 +213,7 @@ class Table(Headers):
             )
         return cells.numbers(column)
 
-    def number_columns(self, headers: Sequence[str]) -> "NumberColumns":
+    def number_columns(self, headers: Sequence[str]) -> NumberColumns:
         positions = np.array([self._position(header) for header in headers], dtype=np.intp)
         text = np.flatnonzero(~np.array(self._plain_numbers, dtype=bool)[positions]).tolist()
         converted = {k: self.numbers(headers[k]) for k in text}
@@ -249,13 +251,13 @@ class Table(Headers):
         frame = self.origin.attached_to(self._in_view(self._frame).reset_index(drop=True))
         return with_sources(frame, self.sources.take(self.rows))
 
-    def changed(self, columns: pd.DataFrame) -> "Table":
+    def changed(self, columns: pd.DataFrame) -> Table:
         frame = with_sources(self.origin.attached_to(self.with_columns(columns)), self.sources)
         table = Table(frame).view(self.rows, self.id_column)
         table.ignored = self.ignored
         return table
 
-    def everyone(self) -> "Table":
+    def everyone(self) -> Table:
         return self.view(np.arange(len(self._frame)), self.id_column)
 
     def naming(self, positions: Array) -> str:

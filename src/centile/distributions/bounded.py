@@ -36,7 +36,7 @@ class Bounds(PerMeasure):
     """What is possible. A value past a bound, but within these, stands for itself and beyond."""
 
     @classmethod
-    def none(cls, measures: int) -> "Bounds":
+    def none(cls, measures: int) -> Bounds:
         return cls(
             *np.tile([[-np.inf], [np.inf], [0], [-np.inf], [np.inf], [-np.inf], [np.inf]], measures)
         )

@@ -39,7 +39,7 @@ class Scale(PerMeasure):
     bend: Array
 
     @classmethod
-    def identity(cls, measures: int) -> "Scale":
+    def identity(cls, measures: int) -> Scale:
         return cls(np.zeros(measures), np.ones(measures), np.zeros(measures))
 
     def forward(self, y: Array) -> Array:
@@ -201,7 +201,7 @@ class Estimates(PerMeasure):
     """Of each dense coefficient's prior, which says how far smoothing has pulled it to zero."""
 
     @classmethod
-    def blank(cls, structure: Structure, m: int) -> "Estimates":
+    def blank(cls, structure: Structure, m: int) -> Estimates:
         p, r, g = structure.dense_size, len(structure.grouped), structure.groups
         covariance = Covariance(
             np.zeros((m, p, p)), np.zeros((m, r * g, p)), np.zeros((m, r, r, g))

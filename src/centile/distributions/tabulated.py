@@ -67,7 +67,7 @@ class StoredCurves:
         return tiles_of, 16
 
     @np.errstate(all="ignore")
-    def smoothed(self) -> "StoredCurves":
+    def smoothed(self) -> StoredCurves:
         """Shifted log-normal curves through the 15th and 85th centiles, of one skew at all ages."""
         values, people = self.estimates.values, self.estimates.people
         low, median, high = (values[..., centile == CENTILES] for centile in (15, 50, 85))

@@ -81,7 +81,7 @@ class Family(ABC):
         """The mean product of scores, by quadrature over z. It is never indefinite."""
         total: Pairs = {}
         for z, weight in zip(_NODES, _NODE_WEIGHTS, strict=True):
-            score = self.derivatives(self.quantile(z, eta), eta).score
+            score = self.derivatives(self.quantile(np.asarray(z), eta), eta).score
             for j, k in combinations_with_replacement(range(len(eta)), 2):
                 total[j, k] = total.get((j, k), 0.0) + weight * score[j] * score[k]
         return total

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import nibabel as nib
 
 from centile.arrays import Array
 from centile.errors import InputError
@@ -41,7 +42,7 @@ class Geometry:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def difference(self, other: "Geometry") -> str | None:
+    def difference(self, other: Geometry) -> str | None:
         """How the other differs, in words."""
         if other.shape != self.shape:
             return "shape {}, not {}".format(*("x".join(map(str, g.shape)) for g in (other, self)))
@@ -55,8 +56,6 @@ class Geometry:
 
     def write(self, values: Array, path: Path, voxels: Array | slice = slice(None)) -> Path:
         """`path` has no suffix yet. Voxels with no value are NaN."""
-        import nibabel as nib
-
         data = np.full(self.shape, np.nan, dtype=np.float32)
         data.ravel()[voxels] = values
         image: Any
@@ -92,7 +91,7 @@ def read_image(path: Path) -> tuple[Geometry, Array]:
         if math.prod(map(int, data.shape)) != geometry.size:
             raise Unreadable("has several volumes or maps, where one is needed")
         values = np.asarray(data).ravel().astype(float, casting="same_kind")
-    except (InputError, Unreadable):
+    except InputError, Unreadable:
         raise
     except FileNotFoundError:
         raise Unreadable("does not exist") from None
@@ -111,8 +110,6 @@ def read_image(path: Path) -> tuple[Geometry, Array]:
 
 
 def _opened(path: Path) -> tuple[Geometry, Any]:
-    import nibabel as nib
-
     with path.open("rb") as file:
         start = file.read(_CURV_HEADER)
     # FreeSurfer's lh.thickness and its like have no ending to know them by.

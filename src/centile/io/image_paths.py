@@ -39,7 +39,7 @@ def with_image_paths(
         return (found or places)[0]
 
     files = pd.Index(table.sources.names).take(table.sources.codes[table.rows])
-    paths = np.array(list(map(full, table[header], files)), dtype=object)
+    paths = np.array(list(map(full, table[header], files, strict=True)), dtype=object)
     if strays:
         warn(
             "unreadable",

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from rdata.parser import parse_data
 
 from centile.errors import InputError
 
@@ -14,7 +15,7 @@ PLAIN = b"X\n"
 
 class Value(NamedTuple):
     items: list[Any]
-    attributes: dict[str, "Value"]
+    attributes: dict[str, Value]
 
     @property
     def names(self) -> list[str]:
@@ -36,8 +37,6 @@ def read_rds(content: bytes, path: Path) -> Value:
         raise InputError(f"{path} is not a published chart: it is over {LARGEST_FILE >> 20} MB.")
     if not content.startswith(PLAIN):
         raise InputError(f"{path} is not an R data file as saveRDS writes it by default.")
-    from rdata.parser import parse_data
-
     try:
         return _value(parse_data(content, extension=".rds").object)
     # The parser has no error of its own, and fails in many ways on a damaged file.

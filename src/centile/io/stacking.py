@@ -98,7 +98,7 @@ def _belong_together(a: Part, b: Part) -> bool:
     # The same people again: another visit if the values differ, or else more columns about them.
     if not len(rows) or len(shared) == max(sizes):
         return True
-    return sum(differ(key).mean() > 0.5 for key in shared) > len(shared) / 3
+    return bool(sum(differ(key).mean() > 0.5 for key in shared) > len(shared) / 3)
 
 
 def _matched(a: Part, b: Part, link: Link) -> tuple[pd.Index, pd.Index]:
@@ -161,7 +161,7 @@ def _respelt(ids: ScanIds, ages: Array) -> pd.Series:
         warn("subjects", f"{example} two people. If they are one, spell them alike.")
         return ids.typed
     inform("subjects", f"{example} one person, since their ages go together.")
-    spelt = map(str.replace, ids.typed, ids.person, first[ID], [1] * len(keys))
+    spelt = map(str.replace, ids.typed, ids.person, first[ID], [1] * len(keys), strict=True)
     return pd.Series(spelt, dtype=ids.typed.dtype)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+lazy from pyarrow import parquet
 
 from centile.arrays import Array
 from centile.data.cells import numbers
@@ -75,8 +76,6 @@ def _typed(
 
 
 def _parquet(content: bytes, path: Path) -> pd.DataFrame:
-    from pyarrow import parquet
-
     try:
         file = parquet.ParquetFile(pa.BufferReader(content))
         if 4 * file.metadata.num_rows * file.metadata.num_columns > LARGEST_FILE:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
+lazy from python_calamine import CalamineError, CalamineWorkbook
 
 from centile.data.headers import TOP_ROWS, header_position, usual_role
 from centile.errors import InputError, listing
@@ -22,8 +23,6 @@ def split_workbook(
     content: bytes, path: Path, sheet: str | None
 ) -> tuple[list[str], list[pa.ChunkedArray], set[int]]:
     """The header, the columns as text, and which of them Excel itself holds as numbers."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
     members = []
     try:
         if zipfile.is_zipfile(io.BytesIO(content)):

@@ -18,6 +18,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+lazy from pyarrow import parquet
+lazy from xlsxwriter import Workbook
+lazy from xlsxwriter.exceptions import FileCreateError
 
 from centile.data.cells import NUMBER
 from centile.errors import InputError
@@ -84,8 +87,6 @@ def _with_plain_types(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _write_parquet(runs: Iterator[pd.DataFrame], stream: Any) -> None:
-    from pyarrow import parquet
-
     def converted(table: pd.DataFrame) -> pa.Table:
         arrow = pa.Table.from_pandas(table, preserve_index=False)
         attrs = {b"PANDAS_ATTRS": json.dumps(table.attrs)} if table.attrs else {}
@@ -102,9 +103,6 @@ def _write_parquet(runs: Iterator[pd.DataFrame], stream: Any) -> None:
 
 def _workbook(runs: Iterator[pd.DataFrame], rows: int) -> bytes:
     """Packed in memory, since XlsxWriter leaves its zip open when a write fails."""
-    from xlsxwriter import Workbook
-    from xlsxwriter.exceptions import FileCreateError
-
     first = next(runs)
     if not (rows < SHEET_ROWS and first.shape[1] <= SHEET_COLUMNS):
         raise InputError(

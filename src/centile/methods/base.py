@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -139,10 +139,7 @@ class Setup:
     averaged: tuple[str, ...] = ()
 
 
-ItsSetup = TypeVar("ItsSetup", bound=Setup)
-
-
-class Method(ABC, Generic[ItsSetup]):
+class Method[ItsSetup: Setup](ABC):
     accepts: ClassVar[frozenset[str]] = frozenset({"covariates"})
     """The options of Request, and the formulas, that mean something to it."""
     robust = False

@@ -35,7 +35,7 @@ class Coverage(PerMeasure):
     """(measures, AGE_BANDS): the people in equal bands of age."""
 
     @classmethod
-    def everywhere(cls, variables: Variables, own_curves: OwnCurves, measures: int) -> "Coverage":
+    def everywhere(cls, variables: Variables, own_curves: OwnCurves, measures: int) -> Coverage:
         limits = [
             (variable.low, variable.high) for _, variable, _, _ in _ranges(variables, own_curves)
         ]
@@ -50,7 +50,7 @@ class Coverage(PerMeasure):
         covariates: Covariates,
         used: Array,
         weights: Weights = EQUAL,
-    ) -> "Coverage":
+    ) -> Coverage:
         """Its ranges are those of `with_sexes`."""
         own_curves = with_sexes(variables, curves)
         coverage, thin = cls.everywhere(variables, own_curves, used.shape[1]), []
@@ -80,9 +80,7 @@ class Coverage(PerMeasure):
         ages = whole_counts(Groups(bands, AGE_BANDS).counts(weights.shares(used)).T)
         return replace(coverage, thin=np.stack(thin, axis=1), ages=ages)
 
-    def with_gaps_of(
-        self, bands: Sequence[int], variables: Variables, own: OwnCurves
-    ) -> "Coverage":
+    def with_gaps_of(self, bands: Sequence[int], variables: Variables, own: OwnCurves) -> Coverage:
         """For an older file, which has only the people in each band of age."""
         age, names = age_of(variables), [name for name, *_ in _ranges(variables, own)]
         total = np.interp(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 from numpy.polynomial import legendre
+lazy from scipy.optimize import minimize
 
 from centile.arrays import Array
 from centile.errors import InputError
@@ -245,8 +246,6 @@ def _best_hyperparameters(kernel: Kernel, sums: Sums) -> tuple[Array, Array]:
     The likelihood often has several: at short and long scales, with and without the line. So each
     band of the scale in age is searched on its own, and the best result is then set free.
     """
-    from scipy.optimize import minimize
-
     limits = np.array([LOG_VARIANCE_BOUNDS] * 3 + [np.log([s, LONGEST]) for s in kernel.shortest])
 
     def climb(start: Array, bounds: Array, slope: float) -> Any:

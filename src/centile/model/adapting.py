@@ -161,7 +161,7 @@ class NewSiteControls:
                 raise InputError(f"{message}, so there is nothing to adapt on.")
             warn("sites", f"{message}, so people there stay new_site.")
         marks = [np.array([site in keep for site in each.adaptation.sites]) for each in submodels]
-        return list(map(_keeping, submodels, marks)), results
+        return list(map(_keeping, submodels, marks, strict=True)), results
 
     def left_out_scores(self, workers: Workers) -> pd.DataFrame:
         """Each control's scores from the model adapted on the others."""

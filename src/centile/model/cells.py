@@ -92,13 +92,13 @@ class Cells(Match):
     def prepared(self) -> Array:
         return self.submodel.prepared(self.covariates, self.measures, self.values)
 
-    def of_measure(self, measure: int) -> "Cells":
+    def of_measure(self, measure: int) -> Cells:
         (k,) = columns = np.flatnonzero(self.measures == measure)
         parts = "measures", "values", "status", "covered"
         cut = {name: vars(self)[name][..., columns] for name in parts}
         return replace(self, names=[self.names[int(k)]], **cut)
 
-    def take(self, rows: Array, submodel: Submodel | None = None) -> "Cells":
+    def take(self, rows: Array, submodel: Submodel | None = None) -> Cells:
         """Some rows; perhaps under a model that differs only in its adapted sites' effects."""
         covariates, status = take(self.covariates, rows), self.status[rows]
         covered = self.covered[rows]

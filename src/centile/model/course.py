@@ -119,7 +119,7 @@ class Course:
     def reach(self) -> float:
         return LONGEST_GAP * self.longest
 
-    def of(self, measures: Array) -> "Course":
+    def of(self, measures: Array) -> Course:
         """For some of its measures, in the order given."""
         order = np.argsort(self.measures)
         places = order[np.searchsorted(self.measures, measures, sorter=order)]

@@ -57,7 +57,7 @@ class Pool:
         The measures' errors correlate at `agreement`. Each call also refines the prior.
         """
         seen = information.any(axis=(1, 2))
-        repeats = 1 + max(seen.sum() - 1, 0) * agreement
+        repeats = 1 + max(int(seen.sum()) - 1, 0) * agreement
         unit, prior = np.linalg.inv(self._between), np.linalg.inv(self.centre_covariance)
         precision = unit * self._weights[:, None, None]
         own = np.linalg.inv(information + precision)

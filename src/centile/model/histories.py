@@ -46,13 +46,13 @@ class Histories:
     def tied(self) -> bool:
         return bool(np.any(self.low < self.high))
 
-    def of_people(self, chosen: Array) -> "Histories":
+    def of_people(self, chosen: Array) -> Histories:
         scans = np.flatnonzero(chosen[self.person])
         return self.take(scans, person=np.cumsum(chosen)[self.person[scans]] - 1)
 
     def take(
         self, scans: Array, measures: Array | slice = slice(None), person: Array | None = None
-    ) -> "Histories":
+    ) -> Histories:
         cells = (part[scans][..., measures] for part in (self.z, self.low, self.high, self.error))
         person = self.person[scans] if person is None else person
         return Histories(person, self.ages[scans], self.sites[scans], *cells)

@@ -203,7 +203,7 @@ def score_images(
 
         def write_maps(rows: slice) -> list[dict[str, object]]:
             z = np.hstack([np.load(file, mmap_mode="r")[rows].copy() for file in files])
-            return list(map(partial(_written, layout), z, maps[rows]))
+            return list(map(partial(_written, layout), z, maps[rows], strict=True))
 
         # If this is interrupted, a mix of two runs' maps must not pass for one.
         (folder / INDEX).unlink(missing_ok=True)

@@ -128,7 +128,7 @@ def learn_joint(z: Array, names: Sequence[str]) -> Joint:
     focal, distance, overall = np.empty_like(z), np.empty(len(z)), np.empty((len(weights), len(z)))
     for rows, own in zip(folds, sums, strict=True):
         factors = fit_factors(
-            np.delete(z, rows, axis=0), Sums(*map(np.subtract, total, own)), count
+            np.delete(z, rows, axis=0), Sums(*map(np.subtract, total, own, strict=True)), count
         )
         focal[rows], distance[rows] = conditional(factors, z[rows])
         overall[:, rows] = (zero_filled(z[rows]) @ weights.T / sum_sds(factors, z[rows], weights)).T
@@ -166,7 +166,9 @@ def _rises(evidence: Array, present: Array, alarms: float) -> Array:
     (people, measures), bins = evidence.shape, len(CUTS) + 1
     far = np.flatnonzero(evidence > LOWEST_CUT)
     passed = np.ceil((evidence.take(far) - LOWEST_CUT) / CUT_STEP).clip(max=len(CUTS))
-    counts = np.bincount(far // measures * bins + passed.astype(np.intp), minlength=people * bins)
+    counts: Array = np.bincount(
+        far // measures * bins + passed.astype(np.intp), minlength=people * bins
+    )
     counts = counts.reshape(people, bins).cumsum(axis=1)
     shares = (counts[:, -1:] - counts[:, :-1]) / np.count_nonzero(present, axis=1, keepdims=True)
     # People differ only in how many measures they have beyond each cut, which is quick to tabulate.

@@ -35,7 +35,7 @@ class SiteAges:
     @classmethod
     def of(
         cls, age: Numeric, ages: Array, sites: Array, names: Sequence[str], weights: Weights
-    ) -> "SiteAges":
+    ) -> SiteAges:
         """From the ages and sites alone, so it holds for every measure and method."""
         basis, groups = _hats(age, ages), Groups(sites, len(names))
         bends = np.diff(np.eye(KNOTS), 2, axis=0) / BEND_SD
@@ -52,7 +52,7 @@ class SiteAges:
 
     def with_sites(
         self, age: Numeric, ages: Array, sites: Array, names: Sequence[str], weights: Weights
-    ) -> "SiteAges":
+    ) -> SiteAges:
         """A very small site gets the `shared` limits, as its own would give away its ages."""
         limits = dict(self.limits)
         grid = np.linspace(age.low, age.high, 2 * KNOTS - 1)
@@ -74,7 +74,7 @@ class SiteAges:
             limits |= {names[site]: self.shared for site in small}
         return replace(self, limits=limits)
 
-    def without(self, names: Collection[str]) -> "SiteAges":
+    def without(self, names: Collection[str]) -> SiteAges:
         """`names` are case-folded."""
         return replace(
             self, limits={n: s for n, s in self.limits.items() if n.casefold() not in names}

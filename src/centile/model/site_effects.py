@@ -41,13 +41,13 @@ class Offsets(PerMeasure):
     """(measures, sites): whether any control had the measure."""
 
     @classmethod
-    def prior(cls, base: Regression, sd: Array, sites: int) -> "Offsets":
+    def prior(cls, base: Regression, sd: Array, sites: int) -> Offsets:
         m, r = sd.shape
         conditional = np.repeat((np.eye(r) * sd[:, None] ** 2)[..., None], sites, axis=3)
         coupling = np.zeros((m, r * sites, base.structure.dense_size))
         return cls(np.zeros((m, r, sites)), coupling, conditional, np.ones((m, sites), dtype=bool))
 
-    def of_sites(self, sites: Array) -> "Offsets":
+    def of_sites(self, sites: Array) -> Offsets:
         coupling = self.coupling.reshape(*self.effects.shape, -1)[:, :, sites]
         return Offsets(
             self.effects[..., sites],
@@ -56,7 +56,7 @@ class Offsets(PerMeasure):
             self.known[:, sites],
         )
 
-    def fill(self, site: int, other: "Offsets", theirs: int) -> None:
+    def fill(self, site: int, other: Offsets, theirs: int) -> None:
         """In place, for the measures that only the other knows."""
         gaps = ~self.known[:, site] & other.known[:, theirs]
         sites, others = self.known.shape[1], other.known.shape[1]
@@ -64,7 +64,7 @@ class Offsets(PerMeasure):
         for name in ("effects", "conditional", "known"):
             getattr(self, name)[..., site][gaps] = getattr(other, name)[..., theirs][gaps]
 
-    def beside(self, other: "Offsets") -> "Offsets":
+    def beside(self, other: Offsets) -> Offsets:
         both = (self, other)
         coupling = np.concatenate([o.coupling.reshape(*o.effects.shape, -1) for o in both], axis=2)
         return Offsets(

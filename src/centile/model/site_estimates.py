@@ -41,10 +41,10 @@ class Evidence(PerMeasure):
     """The estimate, times its information."""
 
     @classmethod
-    def none(cls, measures: int, sites: int) -> "Evidence":
+    def none(cls, measures: int, sites: int) -> Evidence:
         return cls(*np.zeros((2, measures, sites)))
 
-    def from_others(self, levels: Sequence["Evidence"]) -> "Evidence":
+    def from_others(self, levels: Sequence[Evidence]) -> Evidence:
         """What the other levels of `by` say of this one, since they were on the same scanner."""
         parts = np.array([(each.information, each.total) for each in levels if each is not self])
         information, total = parts.sum(axis=0)

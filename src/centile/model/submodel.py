@@ -58,7 +58,7 @@ class Demographics:
     levels: Mapping[str, tuple[int, ...]]
 
     @classmethod
-    def of(cls, covariates: Covariates, variables: Variables, weights: Weights) -> "Demographics":
+    def of(cls, covariates: Covariates, variables: Variables, weights: Weights) -> Demographics:
         """A person is shared among the bands of their visits, and counts in all their levels."""
         everyone = all_present(row_count(covariates))
         edges, shares = age_of(variables).edges(AGE_BANDS), weights.shares(everyone)[:, 0] * 1.0
@@ -207,7 +207,7 @@ class Submodel:
         rows, seen = map(self.typical_row, range(len(self.strata))), self.sites_seen()
         norms = (stratum.norm for stratum in self.strata)
         spread = partial(site_spread, self.preparation, usual_spreads(self.measures), self.is_fold)
-        return list(map(spread, norms, rows, seen))
+        return list(map(spread, norms, rows, seen, strict=True))
 
     def sites_seen(self) -> list[Array]:
         """For each stratum, (measures, sites): where each measure had values."""
@@ -235,13 +235,13 @@ class Submodel:
         counts = np.sum([each.statistics.coverage.ages[measure] for each in self.strata], axis=0)
         return counts if counts.size or not self.demographics else np.array(self.demographics.ages)
 
-    def with_fields(self, **changes: Any) -> "Submodel":
+    def with_fields(self, **changes: Any) -> Submodel:
         """For changes that leave the reference's fit as it is, and so its spread of sites."""
         changed = replace(self, **changes)
         vars(changed)["site_spreads"] = self.site_spreads
         return changed
 
-    def with_note(self, note: str | None) -> "Submodel":
+    def with_note(self, note: str | None) -> Submodel:
         return self if note is None else replace(self, note=note)
 
     def prior_offsets(self, level: int, sites: int) -> Offsets:

@@ -20,6 +20,7 @@ from centile.methods.screening import STATUS_MEANINGS
 from centile.methods.self_check import CHECKS
 from centile.model.submodel import Submodel, credits_of
 from centile.terms.variables import AGE, Factor, levels_of
+lazy from centile.data.plain_names import UNITS, unit_of
 
 MAX_LEVELS, MAX_PARTS = 30, 10
 MOST_PEOPLE = 0.9
@@ -117,8 +118,6 @@ def _people(submodel: Submodel) -> list[str]:
 
 def _units(parts: Sequence[Submodel]) -> list[str]:
     """A table does not state its units, so they are told from the size of its values."""
-    from centile.data.plain_names import UNITS, unit_of
-
     by_kind = defaultdict(list)
     for part in parts:
         for k in np.flatnonzero(part.usable)[:5_000]:

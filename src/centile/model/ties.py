@@ -48,7 +48,7 @@ def _span(name: str, given: Any) -> Span:
         first, last = given.split(":") if isinstance(given, str) else given
         low = -np.inf if first in (None, "") else float(first)
         high = np.inf if last in (None, "") else float(last)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         low = high = np.nan
     if not low < high or np.isinf([low, high]).all():
         raise InputError(

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from centile.options.base import Form, result_files
 from centile.options.fitting import Modelling, ModelSpec
 from centile.options.kinds import (
     USUAL_THRESHOLD,
     AgeRange,
+    ArrayLike,
     At,
     Cutoff,
     Data,
@@ -26,9 +27,6 @@ from centile.options.kinds import (
 )
 from centile.options.reading import Healthy, Scoring, Weighting
 from centile.options.running import Drawn, Run
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 
 class Validating(Healthy, Weighting, Drawn, Run):
@@ -78,7 +76,7 @@ class Compare(Validating, Modelling, kw_only=False):
         "combat-gam and none.",
     ] = None
     sizes: Annotated[
-        "ArrayLike | None",
+        ArrayLike | None,
         Form.SERIES,
         "Also fit samples of these sizes, to show how much more people help. Give a list such as "
         "200,500, or FIRST:LAST:STEP, such as 200:15000:200.",
@@ -102,7 +100,7 @@ class CompareGroups(OfScores, kw_only=False):
         "summary shifts extremes lobes overlap people sides correlations ancova"
     )
     scores: Annotated[
-        "Data",
+        Data,
         Form.INPUTS,
         "Give the tables of scores, or folders of maps. The controls' scores should come from "
         "fits that left them out.",
@@ -127,7 +125,7 @@ class CompareGroups(OfScores, kw_only=False):
 class Predict(OfScores, kw_only=False):
     files_in_output = result_files("results roc runs")
     scores: Annotated[
-        "Data | Mapping[str, Data]",
+        Data | Mapping[str, Data],
         Form.INPUTS,
         "Give the tables of scores. The controls' scores should come from fits that left them out.",
     ]
@@ -139,7 +137,7 @@ class Predict(OfScores, kw_only=False):
     ] = None
     symptoms: Annotated[Names, "Predict these columns, in the people who are not controls."] = None
     versus: Annotated[
-        "Mapping[str, Data] | None",
+        Mapping[str, Data] | None,
         Form.NAMED_FILES,
         "Also try the scores of another method, given as NAME=FILE,FILE, or in Python as a dict.",
     ] = None
@@ -171,7 +169,7 @@ class Simulating(Run):
     measure: Annotated[str | None, "Name the measure of that model to use."] = None
     at: At = None
     design: Annotated[
-        "str | Data | ArrayLike",
+        str | Data | ArrayLike,
         Form.NAME_OR_FILE,
         "Choose how the people's ages are spread: like UK Biobank's (biobank), evenly (uniform), "
         "mostly at the two ends (ends), or as in a table of your own.",
@@ -203,7 +201,7 @@ class Simulate(Drawn, Simulating, kw_only=False):
     output: ResumedFolder = None
     paper: Annotated[bool, "Use the sizes and methods of Bozek et al. as the defaults."] = False
     centiles: Annotated[
-        "ArrayLike",
+        ArrayLike,
         Form.COMMAS,
         "Judge the curves of these centiles, in percent. The default is 1,5,10.",
     ] = (1, 5, 10)
@@ -216,7 +214,7 @@ class Simulate(Drawn, Simulating, kw_only=False):
         "Also write the simulated people to this file, so that another program can fit them.",
     ] = None
     curves: Annotated[
-        "Data | None",
+        Data | None,
         Form.INPUT,
         "Also judge the curves that another program fitted. This table needs the columns truth, "
         "n, repetition, centile, age and value.",

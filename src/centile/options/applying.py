@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
+
+lazy import pandas as pd
 
 from centile.options.base import Form, Options, result_files
 from centile.options.kinds import (
     CHART_CENTILES,
     USUAL_THRESHOLD,
     Ages,
+    ArrayLike,
     At,
     Conditions,
     Cutoff,
@@ -35,10 +38,6 @@ from centile.options.kinds import (
 )
 from centile.options.reading import Schema, Scoring, Weighting
 from centile.options.running import Drawn, Run
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from numpy.typing import ArrayLike
 
 
 class Score(Scoring, Run, kw_only=False):
@@ -90,7 +89,7 @@ class Ahead(Options):
 
 class Curves(Ahead, Schema, Run, kw_only=False):
     centiles: Annotated[
-        "ArrayLike | None",
+        ArrayLike | None,
         Form.COMMAS,
         "Give curves for these centiles, in percent, such as 5,50,95.",
     ] = None
@@ -147,7 +146,7 @@ class Peaks(Options, kw_only=False):
 
 class PlotBrain(Options, kw_only=False):
     values: Annotated[
-        "Mapping[str, float] | pd.Series",
+        Mapping[str, float] | pd.Series,
         "Give a number for each region, as a dict or a Series with the regions' names as its keys.",
     ]
     _: KW_ONLY
@@ -217,7 +216,7 @@ class Plot(Ahead, Schema, kw_only=False):
     measure: Annotated[str, "Name the measure to draw."]
     data: Shown = None
     _: KW_ONLY
-    centiles: Annotated["ArrayLike", "Draw curves for these centiles, in percent."] = CHART_CENTILES
+    centiles: Annotated[ArrayLike, "Draw curves for these centiles, in percent."] = CHART_CENTILES
     at: At = None
     hue: Hue = None
     labels: NamesOfGroups = None

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Annotated, Any, Protocol, TypeAlias
+from typing import IO, Annotated, Any, Protocol
+
+lazy import numpy.typing as npt
+lazy import pandas as pd
+lazy from distributed import Client
 
 from centile.options.base import Form
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from distributed import Client
-    from numpy.typing import ArrayLike
 
 
 class HasSubmodels(Protocol):
@@ -20,20 +19,22 @@ class HasSubmodels(Protocol):
 
 PathLike = str | os.PathLike[str]
 File = PathLike | IO[Any]
-Source: TypeAlias = "pd.DataFrame | File"
-Data: TypeAlias = "Source | Sequence[Source]"
+# A `type` is not evaluated until it is asked for, so `centile --help` loads none of these packages.
+type Source = pd.DataFrame | File
+type Data = Source | Sequence[Source]
+type ArrayLike = npt.ArrayLike
 ModelLike = HasSubmodels | File
 Where = Mapping[str, object] | Sequence[str] | str
 SexCodes = Mapping[str, str] | Mapping[int, str] | Mapping[int, int] | Mapping[str, int] | str
 Ranges = Mapping[str, tuple[float | None, float | None] | str] | Sequence[str] | str
 GroupLabels = Mapping[Any, str] | Sequence[str] | str
 Threshold = float | tuple[float, float]
-WorkersLike: TypeAlias = "int | str | Client | None"
+type WorkersLike = int | str | Client | None
 
 Names = Annotated[Sequence[str] | str | None, Form.COMMAS]
-Numbers = Annotated["ArrayLike | None", Form.COMMAS]
+Numbers = Annotated[ArrayLike | None, Form.COMMAS]
 Conditions = Annotated[Where | None, Form.REPEATED]
-OptionalData = Annotated["Data | None", Form.INPUTS]
+OptionalData = Annotated[Data | None, Form.INPUTS]
 Output = Annotated[File | None, Form.OUTPUT]
 Folder = Annotated[PathLike | None, Form.OUTPUT]
 AgeRange = Annotated[tuple[float, float] | None, Form.RANGE]
@@ -42,7 +43,7 @@ TABLES_HELP = (
     "Give one or more tables, segmentation files or folders of them. They are put together into "
     "one table."
 )
-Tables = Annotated["Data", Form.INPUTS, TABLES_HELP]
+Tables = Annotated[Data, Form.INPUTS, TABLES_HELP]
 MeasureNames = Annotated[
     Names,
     "Use only these measures. Give their names, or patterns such as '*_thickness', where * stands "

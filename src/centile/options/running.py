@@ -18,7 +18,7 @@ class Watched(Options):
 
 class Run(Watched):
     workers: Annotated[
-        "WorkersLike",
+        WorkersLike,
         Form.TEXT,
         "Use this many processor cores. By default, all are used. For a cluster, give dask:N or "
         "slurm:N for N workers, or the address of a Dask scheduler.",

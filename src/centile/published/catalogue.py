@@ -17,6 +17,8 @@ from centile.notes import inform, muted
 from centile.options import Import
 from centile.published.downloads import Download, cache_folder
 from centile.version import __version__
+lazy from centile.published import lifespan, pcn
+lazy from centile.published.sources import imported
 
 OPEN = "open"
 
@@ -28,7 +30,7 @@ class Size(NamedTuple):
     measures: int
 
     @classmethod
-    def of(cls, submodels: Sequence[Submodel]) -> "Size":
+    def of(cls, submodels: Sequence[Submodel]) -> Size:
         spans = [span for each in submodels for span in each.age_spans()[each.usable].tolist()]
         ages = round(min(low for low, _ in spans), 2), round(max(high for _, high in spans), 2)
         measures = sum(len(each.measures) for each in submodels)
@@ -75,8 +77,6 @@ def _model_file(name: str) -> Path:
 def _converted(name: str) -> Path:
     if is_archive(file := _model_file(name)):
         return file
-    from centile.published.sources import imported
-
     download, credit = PUBLISHED[name][0], _credits()[name]
     if missing := download.missing():
         count = counted(len(missing), "file")
@@ -89,8 +89,6 @@ def _converted(name: str) -> Path:
 
 
 def _credits() -> dict[str, Credit]:
-    from centile.published import lifespan, pcn
-
     return {credit.name: credit for credit in (pcn.CREDIT, lifespan.CREDIT)}
 
 

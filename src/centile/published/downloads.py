@@ -5,6 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+lazy import pooch
+
 from centile.errors import InputError, counted
 from centile.io.files import failing_as
 from centile.messages import how
@@ -19,8 +21,6 @@ MAX_LISTED = 8
 
 
 def cache_folder() -> Path:
-    import pooch
-
     return Path(os.environ.get(CACHE) or pooch.os_cache("centile")).expanduser()
 
 
@@ -53,8 +53,6 @@ class Download:
 
     def fetched(self) -> list[Path]:
         """A file that is there and right is kept, so a run that was cut short goes on."""
-        import pooch
-
         with failing_as(f"keep norms in {self.folder} (set {CACHE} to choose another folder)"):
             self.folder.mkdir(parents=True, exist_ok=True)
         checksums, logger = self.checksums(), pooch.get_logger()

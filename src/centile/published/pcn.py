@@ -233,7 +233,7 @@ def _fill(estimates: Estimates, k: int, fit: _Fit) -> None:
 
 
 def _submodel(names: list[str], fits: list[_Fit], sites: tuple[str, ...], path: Path) -> Submodel:
-    status = np.array(list(map(_status, names, fits)))
+    status = np.array(list(map(_status, names, fits, strict=True)))
     sound = {k: fit for k, fit in enumerate(fits) if status[k] == "ok"}
     if not sound:
         raise InputError(

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, TypeAlias, cast
+from typing import IO, Any, cast
 
 import pandas as pd
 
@@ -17,7 +17,7 @@ from centile.published.lifespan import lifespan_chart
 from centile.published.lms import lms_submodels
 from centile.published.pcn import SITE_LISTS, is_pcn, pcn_charts, site_list
 
-_Content: TypeAlias = bytes | pd.DataFrame
+type _Content = bytes | pd.DataFrame
 
 
 def imported(sources: Sequence[Source], options: Import) -> list[Submodel]:

@@ -1,15 +1,16 @@
 """Matplotlib figures of what pages draw in SVG: maps on the brain, and small charts."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.cm import ScalarMappable
+lazy from matplotlib.patches import Patch, PathPatch
+lazy from matplotlib.path import Path
+lazy from matplotlib.patheffects import withStroke
 
 from centile.reports.figures import MAIN_COLOUR, Axes, Figure, as_text, new_figure, open_frame
 from centile.reports.sketch import BOTTOM, LEFT, RIGHT, TOP, Sketch
-
-if TYPE_CHECKING:
-    from matplotlib.cm import ScalarMappable
 
 NO_VALUE = "#d9d9d9"
 INCHES_A_UNIT = 0.007
@@ -25,9 +26,6 @@ _ARROWS = {
 
 def _patch(axes: Axes, data: str, **style: Any) -> None:
     """`data` is an SVG path of straight lines: absolute after M, and relative after l."""
-    from matplotlib.patches import PathPatch
-    from matplotlib.path import Path
-
     pieces = []
     for piece in data.split("M")[1:]:
         numbers = piece.replace("-", " -").replace("l", " ").replace("z", " ").split()
@@ -42,14 +40,11 @@ def _patch(axes: Axes, data: str, **style: Any) -> None:
 def draw_brains(
     brains: Sequence[Any],
     fills: Sequence[str | None],
-    key: "ScalarMappable | Sequence[tuple[str, str]]",
+    key: ScalarMappable | Sequence[tuple[str, str]],
     title: str | None = None,
     label: str | None = None,
 ) -> Figure:
     """A row for each `Brain`. The key is a colour scale, or else colours with their meanings."""
-    from matplotlib.patches import Patch
-    from matplotlib.patheffects import withStroke
-
     heights = [INCHES_A_UNIT * brain.height for brain in brains]
     figure = new_figure(7.2, sum(heights) + 0.3 * len(brains) + 0.7 + 0.3 * bool(title))
     rows = figure.subplots(len(brains), squeeze=False, height_ratios=heights)[:, 0]

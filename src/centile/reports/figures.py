@@ -4,10 +4,17 @@ import io
 import textwrap
 import threading
 from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+lazy import matplotlib.axes
+lazy import matplotlib.figure
+lazy from matplotlib import cm, colormaps, colors, rc_context
+lazy from matplotlib.backends.backend_pdf import PdfPages
+lazy from matplotlib.cm import ScalarMappable
+lazy from matplotlib.colors import to_hex
+lazy from matplotlib.ticker import LogLocator, MaxNLocator
 
 from centile.arrays import Array
 from centile.data.evidence import is_healthy
@@ -15,13 +22,11 @@ from centile.errors import InputError
 from centile.io.files import name_of, written
 from centile.notes import Progress, tracked
 from centile.options import File
+lazy from centile.reports.inline_figure import InlineFigure
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes as Axes
-    from matplotlib.cm import ScalarMappable
-    from matplotlib.figure import Figure as Figure
-else:
-    Axes = Figure = Any  # Matplotlib is slow to load, so it waits for the first figure.
+# Unlike the classes themselves, these aliases can be imported without loading Matplotlib.
+type Axes = matplotlib.axes.Axes
+type Figure = matplotlib.figure.Figure
 
 MAIN_COLOUR = "#1b5e8c"
 # Safe for colour-blind readers. Markers go with them, so that colour is never the only cue.
@@ -40,8 +45,6 @@ _SETTINGS_LOCK = threading.Lock()
 
 def new_figure(width: float, height: float) -> Figure:
     # A bare Figure leaves pyplot's global state alone.
-    from centile.reports.inline_figure import InlineFigure
-
     return InlineFigure(figsize=(width, height), dpi=150, layout="constrained")
 
 
@@ -89,18 +92,14 @@ def group_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     return {name: line_style(k) for k, name in enumerate(ordered, 0 if grey else 1)}
 
 
-def colour_scale(limits: tuple[float, float], colour_map: Any = None) -> "ScalarMappable":
-    from matplotlib import cm, colormaps, colors
-
+def colour_scale(limits: tuple[float, float], colour_map: Any = None) -> ScalarMappable:
     if isinstance(colour_map, str) and colour_map not in colormaps:
         raise InputError(f"Matplotlib has no colour map '{colour_map}'.")
     usual = DIVERGING if limits[0] < 0 else RISING
     return cm.ScalarMappable(colors.Normalize(*limits), usual if colour_map is None else colour_map)
 
 
-def fills_of(scale: "ScalarMappable", values: Array) -> list[str | None]:
-    from matplotlib.colors import to_hex
-
+def fills_of(scale: ScalarMappable, values: Array) -> list[str | None]:
     pairs = zip(values, scale.to_rgba(values), strict=True)
     return [None if np.isnan(value) else to_hex(colour) for value, colour in pairs]
 
@@ -131,8 +130,6 @@ def legend(figure: Figure, axes: Axes, place: str, columns: int = 1, size: int =
 
 def plain_log_ticks(axis: Any, most_decades: float = np.inf) -> None:
     """Label a log axis as 0.5 and 2,000. One that spans more decades has only powers of ten."""
-    from matplotlib.ticker import LogLocator, MaxNLocator
-
     decades = np.ptp(np.log10(axis.get_view_interval()))
     ticks = LogLocator(subs=(1, 2, 5) if decades < most_decades else (1,))
     axis.set_major_locator(MaxNLocator(5) if decades < min(most_decades, 0.8) else ticks)
@@ -211,8 +208,6 @@ def wrapped_panels(
 
 
 def save_for_print(figure: Figure, file: File) -> None:
-    from matplotlib import rc_context
-
     # Matplotlib's settings are shared by all threads.
     with _SETTINGS_LOCK, rc_context(FOR_PRINT | {"savefig.bbox": "tight"}):
         save_figures([figure], 1, file)
@@ -233,8 +228,6 @@ def save_figures(
         if suffix != ".pdf":
             next(iter(figures)).savefig(stream, format=suffix[1:])
             return
-        from matplotlib.backends.backend_pdf import PdfPages
-
         # In memory first: after a failed write, Matplotlib raises another error as it closes.
         with PdfPages(document := io.BytesIO()) as pages:
             for figure in tracked(figures, count, "Drawing", progress):

@@ -11,9 +11,10 @@ from contextlib import redirect_stdout
 from functools import cache, partial
 from importlib import import_module, resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import pandas as pd
+lazy from jinja2 import Environment, FunctionLoader, Template
 
 from centile.checkpoints import Checkpoints
 from centile.data.plain_names import plain_names
@@ -27,9 +28,6 @@ from centile.reports.drawings import draw_brains, draw_sketch
 from centile.reports.figures import Figure, save_for_print
 from centile.reports.notebook import as_html, for_screen
 from centile.version import __version__
-
-if TYPE_CHECKING:
-    from jinja2 import Template
 
 MAX_ROWS = 1_000
 REPORT = "report.html"
@@ -164,9 +162,7 @@ def _css(text: str) -> str:
 
 
 @cache
-def _template(name: str) -> "Template":
-    from jinja2 import Environment, FunctionLoader
-
+def _template(name: str) -> Template:
     environment = Environment(autoescape=True, trim_blocks=True, loader=FunctionLoader(resource))
     environment.filters["css"] = _css
     environment.globals |= {"outlines_licence": resource("atlases.LICENSE"), "version": __version__}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.colors import to_rgba
 
 from centile.arrays import Array, spaced
 from centile.model.charts import Chart
@@ -67,8 +68,6 @@ def draw_points(
     scale: float = 1,
 ) -> None:
     """Those of one sex. A larger group's are smaller and fainter, unless they are hollow."""
-    from matplotlib.colors import to_rgba
-
     groups = [(points[points["group"] == name], style) for name, style in styles.items()]
     # The smallest group goes on top.
     groups.sort(key=lambda group: -len(group[0]))

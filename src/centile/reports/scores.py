@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+lazy from matplotlib import colormaps
+lazy from scipy.ndimage import gaussian_filter1d
 
 from centile.analysis.ties import ZRange
 from centile.arrays import Array, split_by
@@ -45,8 +47,6 @@ def draw_distributions(
     z: Array, groups: Labels, measures: Sequence[str], shown: Sequence[int]
 ) -> Figure:
     """All measures together, and then those shown."""
-    from scipy.ndimage import gaussian_filter1d
-
     figure, grid = wrapped_panels(1 + len(shown), 4, 2.7, 2.2, sharex=True)
     edges = np.linspace(-5, 5, 101)
     middles = (edges[1:] + edges[:-1]) / 2
@@ -69,8 +69,6 @@ def draw_distributions(
 
 def draw_heat_map(z: Array, groups: Labels, measures: Sequence[str], ids: Sequence[str]) -> Figure:
     """People are in order of group, and then of mean z. A large group is thinned evenly."""
-    from matplotlib import colormaps
-
     order = np.lexsort((np.nan_to_num(z).mean(axis=1), groups.codes))
     if len(order) > MAX_NAMED and not np.isnan(z).all():
         # An unnamed row with no scores would pass for a border between groups.

@@ -11,7 +11,7 @@ import operator
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, get_args
 
 import numba
 import numpy as np
@@ -37,7 +37,6 @@ Indices = Annotated[Array, "uint32[::1]"]
 IndexTable = Annotated[Array, "uint32[:, ::1]"]
 Count = Annotated[int, "intp"]
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _DOUBLES, _BITS = (ir.VectorType(kind, LANES) for kind in (ir.DoubleType(), ir.IntType(64)))
 _LANE = ir.IntType(32)
@@ -54,14 +53,14 @@ def vectors(count: int) -> Array:
     return spare[first : first + count * LANES].reshape(count, LANES)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile for the annotated types. It runs without the GIL, and can allocate nothing."""
     parameters = inspect.signature(function).parameters.values()
     signature = f"void({', '.join(get_args(p.annotation)[1] for p in parameters)})"
     return _cached(numba.njit, function, signature, "", nogil=True)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a kernel, which must be in the same file for the cache to see it change."""
     unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(function, forceinline=True, **unwrapped, **_OPTIONS)
@@ -75,7 +74,7 @@ def _cached(compiler: Any, function: Any, signature: str, key: str, **options: A
         digest = hashlib.sha256((key + inspect.getsource(sys.modules[__name__])).encode())
         function.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:12]}"
         return compiler(signature, cache=True, **_OPTIONS, **options)(function)
-    except (RuntimeError, OSError):  # No folder can be written to, or the disk is full.
+    except RuntimeError, OSError:  # No folder can be written to, or the disk is full.
         return compiler(signature, **_OPTIONS, **options)(function)
 
 

@@ -13,6 +13,7 @@ from centile.solver.design import Design
 from centile.solver.newton import Expansion, Solution, Start, maximise
 from centile.solver.smoothing import Smoothing
 from centile.solver.tracing import Program, trace
+lazy from centile.solver.sweep import Sweep  # Only a fit waits for the compiler.
 
 RESTRICTED_PASSES = 25
 MAX_ROWS_FOR_SCORING = 3_000
@@ -35,7 +36,7 @@ class Likelihood:
     expected: bool = False
     """Whether curvature is the expected information (Fisher scoring) and not the observed."""
 
-    def of(self, measures: Array) -> "Likelihood":
+    def of(self, measures: Array) -> Likelihood:
         if len(measures) == self.y.shape[1]:
             return self
         y, weights = (part.take(measures, axis=1) for part in (self.y, self.weights))
@@ -87,8 +88,6 @@ def loglik_derivatives(
 
     The REML gradient needs a `covariance`, and is zero without one.
     """
-    from centile.solver.sweep import Sweep  # Only a fit waits for the compiler.
-
     family, design, smoothing = likelihood.family, likelihood.design, likelihood.smoothing
     measures = np.arange(len(coefficients)) if measures is None else measures
     df_parameters = tuple(sorted({one.parameter for one in smoothing.penalties if one.df}))

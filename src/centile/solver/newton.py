@@ -13,6 +13,7 @@ import numpy as np
 from centile.arrays import Array, PerMeasure
 from centile.solver.arrow import Arrow, Covariance
 from centile.solver.smoothing import Smoothing
+lazy from centile.solver.cholesky import inverse  # Only a fit waits for the compiler.
 
 MAX_PASSES = 200
 TOLERANCE = 1e-4
@@ -221,8 +222,6 @@ def _newton_step(
 
 
 def _inverse(information: Arrow, ridge: Array) -> tuple[Covariance, Array]:
-    from centile.solver.cholesky import inverse  # Only a fit waits for the compiler.
-
     return inverse(information, ridge)
 
 

@@ -30,7 +30,7 @@ class Runs(NamedTuple):
     """Each sorted row's number in the design."""
 
     @classmethod
-    def of(cls, panels: Sequence[Panel]) -> "Runs":
+    def of(cls, panels: Sequence[Panel]) -> Runs:
         rows, slots = panels[-1].rows.stop, spans_of(panels[0])[-1].slots.stop
         kinds = float, np.uint32, np.uint32, np.uint32
         runs = cls._make([*(np.zeros((slots, rows), k) for k in kinds), np.empty(rows, np.uint32)])

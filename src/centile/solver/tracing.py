@@ -38,7 +38,7 @@ def trace(function: Callable[..., Sequence[Any]], inputs: int) -> Program | None
     try:
         outputs = function(*(Traced(tape, k) for k in range(inputs)))
         return Program(inputs, tuple(tape.steps), tuple(output.number for output in outputs))
-    except (TypeError, AttributeError):
+    except TypeError, AttributeError:
         return None
 
 
@@ -60,7 +60,7 @@ class Traced(NDArrayOperatorsMixin):
     def __init__(self, tape: _Tape, number: int, is_mask: bool = False) -> None:
         self._tape, self.number, self.is_mask = tape, number, is_mask
 
-    def then(self, name: str, *operands: Any) -> "Traced":
+    def then(self, name: str, *operands: Any) -> Traced:
         masks = [isinstance(x, Traced) and x.is_mask for x in operands]
         if masks != ([True, False, False] if name == "where" else [False] * len(masks)):
             raise TypeError("A comparison can only be the condition of `where`.")

@@ -23,12 +23,12 @@ class Basis:
     width: int
 
     @classmethod
-    def dense(cls, values: Array) -> "Basis":
+    def dense(cls, values: Array) -> Basis:
         columns = np.arange(len(values), dtype=np.int32)[:, None]
         return cls(values, np.broadcast_to(columns, values.shape), len(values))
 
     @classmethod
-    def side_by_side(cls, bases: Sequence["Basis"]) -> "Basis":
+    def side_by_side(cls, bases: Sequence[Basis]) -> Basis:
         starts = np.cumsum([0, *(basis.width for basis in bases)]).tolist()
         return cls(
             np.concatenate([basis.values for basis in bases]),
@@ -36,7 +36,7 @@ class Basis:
             starts[-1],
         )
 
-    def within(self, codes: Array, levels: int) -> "Basis":
+    def within(self, codes: Array, levels: int) -> Basis:
         """A copy of the columns for each level, non-zero only on that level's rows."""
         shifted = self.columns + (codes * self.width).astype(np.int32)
         return Basis(self.values, shifted, self.width * levels)
@@ -80,7 +80,7 @@ class Spline:
     inner_knots: tuple[float, ...]
 
     @classmethod
-    def spanning(cls, x: Array, size: int) -> "Spline":
+    def spanning(cls, x: Array, size: int) -> Spline:
         """Knots halfway between even and equal-count spacing, so no stretch goes without."""
         # A coarse histogram keeps any one person's value out of the knots.
         bins = np.bincount(np.minimum((x * 64).astype(np.intp), 63), minlength=64)

@@ -16,7 +16,7 @@ class Weights:
     sampling: Array | None = None
     """Each row's sampling weight, of which the largest is 1."""
 
-    def take(self, rows: Array) -> "Weights":
+    def take(self, rows: Array) -> Weights:
         return self
 
     def cells(self, used: Array) -> Array:
@@ -67,7 +67,7 @@ class Clustered(Weights):
         self._people, self.families = _groups(person), _groups(family)
         self.sampling = sampling / sampling.max(initial=1e-300)
 
-    def take(self, rows: Array) -> "Clustered":
+    def take(self, rows: Array) -> Clustered:
         return Clustered(self._people.codes[rows], self.families.codes[rows], self.sampling[rows])
 
     def cells(self, used: Array) -> Array:

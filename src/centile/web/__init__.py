@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from centile.api.signatures import function
 from centile.errors import InputError
 from centile.options import App
+lazy from centile.web.server import serve
 
 
 @function(App)
@@ -23,6 +24,4 @@ def app(options: App) -> None:
     """
     if not (find_spec("flask") and find_spec("cheroot")):
         raise InputError('The app needs two more packages. Add them: pip install "centile[app]"')
-    from centile.web.server import serve
-
     serve(options.port, options.browser)

@@ -68,7 +68,7 @@ class Card(NamedTuple):
 CORTEX = {"DK": "Desikan-Killiany", "DKT": "DKT", "pial": "pial", "Destrieux": "Destrieux"}
 
 
-def card_of(model: "centile.Model") -> Card:
+def card_of(model: centile.Model) -> Card:
     names, measures = plain_names(model.measures), {}
     covariates: dict[str, Covariate] = {}
     for each in model.submodels:

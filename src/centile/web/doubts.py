@@ -64,7 +64,7 @@ def vet_healthy(work: Work, slot: str) -> None:
 
 
 def second_look(
-    work: Work, model: "centile.Model", judge: bool
+    work: Work, model: centile.Model, judge: bool
 ) -> tuple[list[str], dict[int, Verdict]]:
     """The numeric columns that were not recognised, and the reports' verdicts by row."""
     options, verdicts = _options(work, work.scored), {}
@@ -80,7 +80,7 @@ def second_look(
     return _unrecognised(selection, model), verdicts
 
 
-def _unrecognised(selection: Selection, model: "centile.Model") -> list[str]:
+def _unrecognised(selection: Selection, model: centile.Model) -> list[str]:
     table = selection.table
     numeric, _ = select_measures(table, None, selection.taken)
     if not (unknown := [name for name in numeric if not (region(name) or is_derived(name))]):

@@ -12,12 +12,11 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, cast
 
 from centile.errors import InputError
 from centile.notes import log
 
-Result = TypeVar("Result")
 WARM, MOST = 2, 4
 _answers: IO[bytes] | None = None
 
@@ -57,7 +56,7 @@ class _Worker:
             _send(cast("IO[bytes]", self.process.stdin), request)
             while (answer := pickle.load(cast("IO[bytes]", self.process.stdout)))[0] == "progress":
                 ticket.progress = answer[1]
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+        except EOFError, OSError, ValueError, pickle.UnpicklingError:
             self.kill()
             return "lost", "The work ended early. The computer may have run out of memory."
         return cast(tuple[str, Any], answer)

@@ -25,7 +25,8 @@ from centile.web.doubts import Verdict, second_look, vet_healthy
 from centile.web.pool import tell_progress
 from centile.web.work import Work, as_pattern, command
 
-LOCAL, MODEL = "local.centile", "norms.centile"
+LOCAL = "local.centile"
+MODEL = "norms.centile"
 MAX_ROWS, SHOWN = 5_000, 200
 Page = dict[str, Any]
 
@@ -78,7 +79,7 @@ def score(work: Work) -> Page:
     }
 
 
-def _controls(model: "centile.Model") -> dict[str, int]:
+def _controls(model: centile.Model) -> dict[str, int]:
     """How many each site was learnt from, in the measures that had most."""
     adaptations = (each.adaptation for each in model.submodels)
     return dict(sorted(pair for a in adaptations for pair in zip(a.sites, a.controls, strict=True)))
@@ -111,14 +112,14 @@ def _people(
     return people
 
 
-def _reports(work: Work, model: "centile.Model | None", person: str, folder: str) -> list[Path]:
+def _reports(work: Work, model: centile.Model | None, person: str, folder: str) -> list[Path]:
     name = LOCAL if work.files["controls"] else work.norms
     function = partial(centile.report, model or centile.load(name))
     shutil.rmtree(folder, ignore_errors=True)
     return list(work.call(function, ["report", name], work.scored, person=person, output=folder))
 
 
-def person_report(work: Work, person: Page, model: "centile.Model | None" = None) -> Page:
+def person_report(work: Work, person: Page, model: centile.Model | None = None) -> Page:
     files = _reports(work, model, str(person["id"]), f"report-{person['k']}")
     # Where sites share an ID, each of those people has a file.
     names = [

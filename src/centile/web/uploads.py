@@ -135,7 +135,7 @@ class _Batch:
                         raise NotImplementedError
                     with archive.open(members[name]) as member:
                         self.add(name if wrapped else _inside(path.stem) / name, member)
-        except (InputError, OSError):
+        except InputError, OSError:
             raise
         except Exception:  # Damage shows as an error of any of six kinds.
             raise InputError(

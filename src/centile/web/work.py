@@ -59,7 +59,7 @@ class Work:
     slot: str = ""
     done: Outcome = field(default_factory=Outcome)
 
-    def outcome(self, task: Callable[["Work"], Any]) -> Outcome:
+    def outcome(self, task: Callable[[Work], Any]) -> Outcome:
         try:
             self.done.result = task(self)
         except InputError as error:
@@ -67,7 +67,7 @@ class Work:
             self.done.problem = Remark(self.slot, "warning", error.message)
         return self.done
 
-    def model(self) -> "centile.Model":
+    def model(self) -> centile.Model:
         if self.norms in PUBLISHED:
             tell_progress("Getting the norms ready. The first time, they are downloaded")
         elif self.norms not in NAMES and not zipfile.is_zipfile(self.norms):

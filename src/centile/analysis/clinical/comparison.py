@@ -56,7 +56,7 @@ class Comparison:
     @classmethod
     def of_group(
         cls, scores: ScoreSet, groups: Labels, k: int, covariates: Sequence[Array | Labels] = ()
-    ) -> "Comparison":
+    ) -> Comparison:
         x = np.select([groups.codes == 0, groups.codes == k], [0, 1], np.nan)
         return cls(scores, x, True, covariates)
 

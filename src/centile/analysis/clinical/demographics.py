@@ -27,12 +27,12 @@ class Demographics:
     age: Array
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Demographics":
+    def of(cls, dataset: Dataset) -> Demographics:
         unknown = np.full(len(dataset), -1)
         site, sex = (role.codes if role else unknown for role in (dataset.site, dataset.sex))
         return cls(site, sex, dataset.ages)
 
-    def __getitem__(self, rows: Array) -> "Demographics":
+    def __getitem__(self, rows: Array) -> Demographics:
         return Demographics(self.site[rows], self.sex[rows], self.age[rows])
 
     def design(self) -> Array:

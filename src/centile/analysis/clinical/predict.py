@@ -95,7 +95,7 @@ def _question(
         determined = separated(odds)
     else:
         own = unexplained(design, own[:, None])[:, 0]
-        determined = own.std() < 1e-6 * target.std() or len(own) < design.shape[1] + folds
+        determined = bool(own.std() < 1e-6 * target.std()) or len(own) < design.shape[1] + folds
     if determined:
         return Question(name, everyone, None, "confounded")
     return Question(
@@ -111,7 +111,7 @@ class Runs(NamedTuple):
     """One for each fit."""
 
     @classmethod
-    def joined(cls, parts: Sequence["Runs"]) -> "Runs":
+    def joined(cls, parts: Sequence[Runs]) -> Runs:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 

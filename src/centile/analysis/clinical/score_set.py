@@ -65,7 +65,7 @@ class ScoreSet:
     score: str = "z"
     """The column that z was read from, which is one of SCORES."""
 
-    def take(self, rows: Array) -> "ScoreSet":
+    def take(self, rows: Array) -> ScoreSet:
         taken = self.dataset.take(rows), self.z[rows], self.ends[rows], self.held_out[rows]
         return ScoreSet(*taken, self.group, self.head_size, self.columns, self.score)
 
@@ -101,7 +101,7 @@ class ScoreSet:
 
     def grouped(
         self, control: object, labels: GroupLabels | None = None
-    ) -> tuple["ScoreSet", Labels]:
+    ) -> tuple[ScoreSet, Labels]:
         """Those who have a group, and their groups. The controls are the first."""
         if self.group is None:
             columns = listing(self.dataset.carried.columns, 20)
@@ -132,7 +132,7 @@ class ScoreSet:
 
 
 def read_scores(
-    sources: Sequence["Source | Table"],
+    sources: Sequence[Source | Table],
     measures: Sequence[str] | str | None = None,
     where: Where | None = None,
     group: str | None = None,
@@ -237,7 +237,7 @@ class _File(NamedTuple):
     """Whether its IDs are only the numbers of its rows."""
 
 
-def _widened(source: "Source | Table") -> _File:
+def _widened(source: Source | Table) -> _File:
     if is_path(source) and Path(source).is_dir():
         raise InputError(f"{source} is a folder. This takes tables of scores, and not maps.")
     table = source if isinstance(source, Table) else as_table(source, Files(id=ID))

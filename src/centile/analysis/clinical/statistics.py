@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.special import gammaln, stdtr
+lazy from scipy.interpolate import CubicSpline
+lazy from scipy.stats import multivariate_t
 
 from centile.analysis.ties import ZRange
 from centile.arrays import Array
@@ -87,8 +89,6 @@ def dunnett_p(t: Array, covariance: Array, df: int) -> Array:
     if len(t) == 1:
         return alone
     sd = np.sqrt(np.diag(covariance))
-    from scipy.stats import multivariate_t
-
     joint = multivariate_t(shape=covariance / np.outer(sd, sd), df=df, seed=0)
     inside = [
         joint.cdf(np.full(len(t), size), lower_limit=np.full(len(t), -size)) for size in np.abs(t)
@@ -124,8 +124,6 @@ def site_imbalance(sites: Labels, groups: Labels) -> list[str]:
 
 def natural_spline(x: Array, knots: Array) -> Array:
     """A basis with no constant, which is x itself if there is only one knot."""
-    from scipy.interpolate import CubicSpline
-
     if len(knots) < 2:
         return x[:, None]
     return np.asarray(CubicSpline(knots, np.eye(len(knots))[:, 1:], bc_type="natural")(x))

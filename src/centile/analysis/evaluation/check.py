@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+lazy from sklearn.manifold import TSNE
 
 from centile.analysis.evaluation.duplicates import likely_duplicates, standardised
 from centile.arrays import Array
@@ -59,8 +60,6 @@ class Check:
         z = standardised(self._values[rows])
         if len(z) < MIN_MAPPED or z.shape[1] < 3:
             return None
-        from sklearn.manifold import TSNE
-
         points = TSNE(perplexity=min(30, len(z) // 4), max_iter=500, random_state=0).fit_transform(
             z
         )

@@ -54,13 +54,13 @@ class Scored:
     pinball: Array
 
     @classmethod
-    def blank(cls, rows: int, measures: int) -> "Scored":
+    def blank(cls, rows: int, measures: int) -> Scored:
         return cls(*np.full((len(fields(cls)), rows, measures), np.nan, dtype=np.float32))
 
-    def __getitem__(self, rows: Array) -> "Scored":
+    def __getitem__(self, rows: Array) -> Scored:
         return Scored(*(part[rows] for part in vars(self).values()))
 
-    def __setitem__(self, cells: Array, other: "Scored | None") -> None:
+    def __setitem__(self, cells: Array, other: Scored | None) -> None:
         for name, part in vars(self).items():
             part[cells] = np.nan if other is None else getattr(other, name)
 
@@ -81,7 +81,7 @@ class Outcome:
         return {name: np.asarray(value) for name, value in (vars(self) | cells).items()}
 
     @classmethod
-    def of(cls, arrays: dict[str, Any]) -> "Outcome":
+    def of(cls, arrays: dict[str, Any]) -> Outcome:
         arrays |= {"scored": Scored(*arrays["scored"]), "error": str(arrays["error"])}
         return cls(**arrays)
 
@@ -96,7 +96,7 @@ def held_out_cells(
 ) -> list[Cells]:
     """Other rows of the dataset that they were fitted on, so no guard is needed."""
     folds = (replace(submodel, is_fold=True) for submodel in submodels)
-    matches = map(whole_match, folds, (plan.columns for plan in plans))
+    matches = map(whole_match, folds, (plan.columns for plan in plans), strict=True)
     with muted():
         rule = rule_for_unseen_sites(submodels)
         return [without_implausible(locate(match, dataset, rule)) for match in matches]

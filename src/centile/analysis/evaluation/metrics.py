@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from scipy.special import betaincinv, chdtrc, ndtr, ndtri
+lazy from scipy.stats import shapiro
 
 from centile.analysis import labelled
 from centile.analysis.evaluation.evaluation_set import EvaluationSet
@@ -118,8 +119,6 @@ def calibration(sample: EvaluationSet, z: Array) -> pd.DataFrame:
 
 
 def _shapiro_w(z: Array) -> Array:
-    from scipy.stats import shapiro
-
     # Its warning about large samples is about the p-value.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         columns = (column[~np.isnan(column)] for column in z.T)

@@ -136,7 +136,9 @@ def run_trials(
     trials: list[Trial] = []
     for scenario in scenarios:
         pieces = [curves for job, curves in zip(jobs, done, strict=True) if job[0] is scenario]
-        trials += map(partial(Trial, scenario), methods, np.concatenate(pieces, axis=2))
+        trials += map(
+            partial(Trial, scenario), methods, np.concatenate(pieces, axis=2), strict=True
+        )
     return trials
 
 
@@ -180,7 +182,7 @@ def _own_curves(scenario: Scenario, method: OwnMethod, ages: Array, y: Array) ->
     for repetition, values in enumerate(y.T):
         try:
             given = method(*map(np.copy, (ages, values, scenario.ages, scenario.centiles)))
-        except (ArithmeticError, ValueError, RuntimeError):
+        except ArithmeticError, ValueError, RuntimeError:
             continue
         if np.shape(given) != curves.shape[1:]:
             raise InputError(

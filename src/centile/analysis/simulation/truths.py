@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
+lazy from scipy import stats
 
 from centile.arrays import Array, number_list
 from centile.data.dataset import make_dataset
@@ -111,22 +112,16 @@ def _curved(age: Array) -> tuple[Array, Array]:
 
 
 def _skewed(age: Array) -> Any:
-    from scipy import stats
-
     mean, sd = _curved(age)
     return stats.gamma(9, mean - 3 * sd, sd / 3)
 
 
 def _heavy_tailed(age: Array) -> Any:
-    from scipy import stats
-
     mean, sd = _curved(age)
     return stats.t(6, mean, sd * np.sqrt(4 / 6))
 
 
 def _growth(age: Array) -> Any:
-    from scipy import stats
-
     median = 1500 + 2700 * -np.expm1(-age / 2.5) - 300 * special.expit((age - 15) / 2)
     return stats.lognorm(0.09, scale=median)
 

@@ -59,7 +59,7 @@ class Residuals:
     def values(self) -> Array:
         return self.dataset.of_measures(self.measures).block()
 
-    def adjusted(self, groups: Array, with_sex: bool = True) -> "Adjustment":
+    def adjusted(self, groups: Array, with_sex: bool = True) -> Adjustment:
         dataset, ages = self.dataset, self.dataset.ages
         knots = np.quantile(ages, np.linspace(0, 1, min(len(ages) // 25, 8) + 1, endpoint=False))
         known: list[Array | Labels] = [np.maximum(ages - knot, 0) for knot in knots]
