@@ -26,6 +26,13 @@ def test_scoring_loads_nothing_that_only_other_commands_need(folder):
     assert not unwanted & {*loaded}
 
 
+def test_help_loads_no_heavy_package():
+    script = "import sys, centile.cli as c; c.main(['--help']); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "cyclopts" in loaded
+    assert not {"numpy", "pandas", "distributed"} & {*loaded}
+
+
 def test_fit_says_what_it_took_and_left(capsys, folder):
     notes = capsys.readouterr()
     assert not notes.out

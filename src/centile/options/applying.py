@@ -1,10 +1,8 @@
 """What is done with a model: scores, curves, new sites, change and reports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, Any
-
-lazy import pandas as pd
 
 from centile.options.base import Form, Options, result_files
 from centile.options.kinds import (
@@ -30,6 +28,7 @@ from centile.options.kinds import (
     OptionalData,
     Output,
     OwnWords,
+    RegionValues,
     Rows,
     Seed,
     Shown,
@@ -146,7 +145,7 @@ class Peaks(Options, kw_only=False):
 
 class PlotBrain(Options, kw_only=False):
     values: Annotated[
-        Mapping[str, float] | pd.Series,
+        RegionValues,
         "Give a number for each region, as a dict or a Series with the regions' names as its keys.",
     ]
     _: KW_ONLY

@@ -22,6 +22,7 @@ File = PathLike | IO[Any]
 # A `type` is not evaluated until it is asked for, so `centile --help` loads none of these packages.
 type Source = pd.DataFrame | File
 type Data = Source | Sequence[Source]
+type RegionValues = Mapping[str, float] | pd.Series
 type ArrayLike = npt.ArrayLike
 ModelLike = HasSubmodels | File
 Where = Mapping[str, object] | Sequence[str] | str

@@ -83,7 +83,7 @@ class Pool:
             self.started.append(_Worker(self.root))
             return self.started[-1]
 
-    def call(
+    def call[Result](
         self,
         folder: Path,
         work: Callable[..., Result],
