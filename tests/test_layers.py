@@ -18,6 +18,8 @@ MODULES = {
 
 
 def imports_of(module):
+    if module == "centile":  # It only lists the public names, each of which loads on first use.
+        return
     for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

@@ -4,6 +4,7 @@ The result has the options' signature and help, and keeps its notes on what it r
 """
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from functools import partial, wraps
 from pathlib import Path
@@ -86,7 +87,7 @@ def _public(kind: Any, leading: int | None, work: Callable[..., Any]) -> Any:
             vars(result)[_notes_attribute(result)] = tuple(notes)
         return result
 
-    mine = [*inspect.signature(work).parameters.values()]
+    mine = [*inspect.signature(work, annotation_format=Format.STRING).parameters.values()]
     listed = mine[1:] if leading is None else mine[:leading]
     listed += [option.parameter for option in declared.values()]
     bare = [parameter.replace(annotation=parameter.empty) for parameter in listed]

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import IO, Annotated, Any, Protocol
-
-lazy import numpy.typing as npt
-lazy import pandas as pd
-lazy from distributed import Client
+from typing import IO, TYPE_CHECKING, Annotated, Any, Protocol
 
 from centile.options.base import Form
+
+if TYPE_CHECKING:  # The package's `import *` would load a lazy import.
+    import numpy.typing as npt
+    import pandas as pd
+    from distributed import Client
 
 
 class HasSubmodels(Protocol):
