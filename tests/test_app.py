@@ -243,6 +243,34 @@ def test_people_beyond_the_limit_get_no_verdict(young, tmp_path, monkeypatch):
     assert result["unjudged"] == 2
 
 
+def test_patients_are_not_their_own_controls(served, young):
+    ill = young[:6].assign(**{name: young[name] * 0.55 for name in NAMES[:2]})
+    job = Job(served, "score", people={"a.csv": ill}, controls={"b.csv": ill.assign(id=range(6))})
+    assert job.page("scores", scored="people").endswith("the people being scored?")
+    assert job.page("scores", slot="controls", same_scans="yes").endswith("Check the controls")
+    assert job.text.index("These may be patients") < job.text.index("<table")
+    upload(job, "people", "a.csv", ill[:5])
+    assert job.page("scores", scored="people").endswith("the people being scored?")
+
+
+@pytest.fixture
+def work(tmp_path, monkeypatch):
+    def work(answers=(), **tables):
+        for slot, table in tables.items():
+            centile.write(table, f"{slot}.csv")
+        files = {"controls": []} | {slot: [f"{slot}.csv"] for slot in tables}
+        return Work("open", files, dict(answers), "people")
+
+    monkeypatch.chdir(tmp_path)
+    return work
+
+
+def test_ordinary_controls_are_not_questioned(work, young):
+    same_ids = young[7:].assign(id=list(young["id"][:7]))
+    for controls in (young[5:], same_ids, young[:7].assign(group="control")):
+        doubts.vet_healthy(work(people=young[:7], controls=controls), "controls")
+
+
 def test_an_old_page_cannot_act_on_new_files(served, young):
     job = Job(served, "score", people={"a.csv": young[:1]})
     job.page("scores", scored="people")

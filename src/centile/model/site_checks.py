@@ -7,7 +7,7 @@ from centile.arrays import Array, all_present
 from centile.data.cells import Labels
 from centile.distributions.base import INTERVAL_Z
 from centile.errors import counted, listing
-from centile.model.adapting import Controls
+from centile.model.adapting import LOCAL, Controls
 from centile.model.dependence import dependence, shape_p
 from centile.model.site_table import adapted_effects
 from centile.model.submodel import Submodel
@@ -20,6 +20,7 @@ GOOD_ERROR = 0.1
 """The standard error of a shift, in SDs, that advice on more controls aims at."""
 UNUSUAL_SHIFT = 4.0
 """In SDs of the reference's sites."""
+SHIFTED = "an unusual shift"
 
 
 @np.errstate(all="ignore")
@@ -40,7 +41,7 @@ def new_site_table(controls: Controls, submodel: Submodel, used: Array) -> pd.Da
         drawn = here[weights.drawn(all_present(len(here)))[:, 0]]
         checks = len(shift.T) * len(cells.dataset.measures)  # Those of other submodels count too.
         faults = _faults(submodel, take(cells.covariates, drawn), z[drawn], checks)
-        faults[(faults == "") & (np.abs(unusual[:, k]) > UNUSUAL_SHIFT)] = "an unusual shift"
+        faults[(faults == "") & (np.abs(unusual[:, k]) > UNUSUAL_SHIFT)] = SHIFTED
         table = {
             "site": name,
             "measure": cells.names,
@@ -86,9 +87,18 @@ def announce_sites(table: pd.DataFrame) -> None:
             f"{shift:.2f} SD, known to +/- {INTERVAL_Z * error:.2f}.{advice}",
         )
         for fault, names in found[found["misfit"] != ""].groupby("misfit")["measure"]:
-            effect = (
-                "which is allowed for, but may mean other software or units"
-                if "shift" in fault
-                else "which a shift and scale cannot mend"
-            )
-            warn("misfit", f"{site} has {fault}, {effect}: {listing(names)}.")
+            who = "The controls" + f" at {site}" * (site != LOCAL)
+            if fault == SHIFTED:
+                warn(
+                    "shift",
+                    f"{who} differ from the norms by far more than scanners usually do, in "
+                    f"{listing(names)}. These may be patients, or have been measured with other "
+                    "software or in other units. The difference is taken to be the scanner's, so "
+                    "it will not be a finding in anyone there.",
+                )
+            else:
+                warn(
+                    "misfit",
+                    f"{who} show {fault} from the norms, which adapting cannot mend: "
+                    f"{listing(names)}.",
+                )

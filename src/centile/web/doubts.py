@@ -13,13 +13,16 @@ from centile.data.regions import region
 from centile.data.selection import Selection, select_table
 from centile.data.sexes import decoded, parse_codes
 from centile.data.sides import is_derived
-from centile.errors import InputError, listing
+from centile.errors import InputError, counted, listing
 from centile.io.reading import as_table
 from centile.messages import how
 from centile.options import Report, Schema
 from centile.terms.variables import SEX
-from centile.web.work import Work
+from centile.web.same_scans import shared_scans
+from centile.web.work import SAME_SCANS, Work
 
+FEW = 0.1
+"""Controls who are only this share of the people being scored are no cause to ask."""
 MAX_JUDGED, MAX_SECONDS = 200, 3.0
 """A report's verdict takes too long to be had for thousands of people. The seconds are of CPU."""
 
@@ -36,15 +39,19 @@ def _options(work: Work, slot: str) -> Report:
     return Report(work.norms, **work.options(centile.report, slot), output="")
 
 
+def _selection(work: Work, slot: str) -> Selection | None:
+    options, where = _options(work, slot), work.options(centile.fit, slot).get("where")
+    try:
+        return select_table(as_table(work.sources(slot), options), Schema.of(options), where)
+    except InputError:
+        return None  # The work itself will meet this, and say it with its notes.
+
+
 def vet_healthy(work: Work, slot: str) -> None:
     """Ask about a table of people who are to be taken as healthy."""
     work.slot, options = slot, _options(work, slot)
-    try:
-        table = as_table(work.sources(slot), options)
-        where = work.options(centile.fit, slot).get("where")
-        selection = select_table(table, Schema.of(options), where)
-    except InputError:
-        return  # The work itself will meet this, and say it with its notes.
+    if (selection := _selection(work, slot)) is None:
+        return
     selection.refuse_mixed_diagnoses()
     if (header := selection.diagnosis) and header not in selection.taken:
         groups = labels(selection.table[header]).names
@@ -54,6 +61,8 @@ def vet_healthy(work: Work, slot: str) -> None:
                 "know that to mean healthy. Tick it if it does. If these are patients, use "
                 "other files." + how("", "where", columns=[header])
             )
+    if slot == "controls" and not work.answers.get(slot, {}).get(SAME_SCANS):
+        _refuse_same_scans(work, selection)
     if slot == "cohort" and (header := selection.roles.get(SEX)):
         codes = decoded(labels(selection.table[header]), parse_codes(options.sex_codes)).names
         if codes and not {"F", "M"} & {*codes}:
@@ -61,6 +70,23 @@ def vet_healthy(work: Work, slot: str) -> None:
                 f"The column '{header}' has the codes {listing(codes)}. Say which is which, since "
                 "other tables may use them the other way round." + how("", "sex_codes", "sex")
             )
+
+
+def _refuse_same_scans(work: Work, controls: Selection) -> None:
+    """People who are compared with themselves have no findings."""
+    groups = labels(controls.table[controls.diagnosis]).names if controls.diagnosis else []
+    if groups and all(map(is_healthy, groups)):
+        return  # A study is often scored whole, against those that it calls its controls.
+    if (people := _selection(work, work.scored)) is None:
+        return
+    shared, scored = shared_scans(people, controls), len(people.table)
+    if shared > scored / 2 or shared > max(len(controls.table) / 2, FEW * scored):
+        raise InputError(
+            f"The same {counted(shared, 'scan')} {'is' if shared == 1 else 'are'} among both the "
+            f"controls ({len(controls.table):,}) and the people to score ({scored:,}). Controls "
+            "are taken to be healthy, so if these are patients, their findings would vanish. "
+            "Remove the controls, or say that they are healthy." + how("", SAME_SCANS)
+        )
 
 
 def second_look(

@@ -11,16 +11,17 @@ from centile.errors import InputError, listing
 from centile.terms.variables import AGE, SEX, SITE
 from centile.web.cards import Card
 from centile.web.units import UNITS
-from centile.web.work import Answers, as_pattern
+from centile.web.work import SAME_SCANS, Answers, as_pattern
 
 Form = MultiDict[str, str]
 SINGLE = "id visit age age_unit sex site elapsed elapsed_unit decimal sheet new_sites related"
+SURE = (SAME_SCANS,)
 SEVERAL = "where covariates ignore"
 
 
 def answers_in(form: Form, file: Path) -> Answers:
     """Ages and sexes that were typed for several people become one more table, in the file."""
-    answers: Answers = {name: form[name] for name in SINGLE.split() if form.get(name)}
+    answers: Answers = {name: form[name] for name in (*SINGLE.split(), *SURE) if form.get(name)}
     for name in filter(form.__contains__, SEVERAL.split()):
         answers[name] = list(filter(None, form.getlist(name)))
     answers["ignore"] = list(map(as_pattern, answers.get("ignore", [])))

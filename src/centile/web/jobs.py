@@ -13,7 +13,7 @@ from centile.messages import parts_of
 from centile.terms.variables import SITE
 from centile.web import tasks
 from centile.web.pool import Lost, Pool, Ticket
-from centile.web.work import Answers, Outcome, Remark, Work, converted_file, typed_file
+from centile.web.work import SAME_SCANS, Answers, Outcome, Remark, Work, converted_file, typed_file
 
 STEPS: dict[str, dict[str, Callable[[Work], Any]]] = {
     "score": {"type": tasks.describe, "scores": tasks.score, "reports": tasks.all_reports},
@@ -121,6 +121,7 @@ class Job:
         """Other people may have the same IDs, so what was typed about these goes too."""
         self.changed(slot)
         (self.folder / typed_file(slot)).unlink(missing_ok=True)
+        self.answers.get("controls", {}).pop(SAME_SCANS, None)
         if slot == "controls":  # The others may have been given these controls' site.
             for answers in self.answers.values():
                 answers["set"] = [s for s in answers.get("set", []) if not s.startswith(f"{SITE}=")]

@@ -21,6 +21,8 @@ from centile.web.units import converted
 Answers = dict[str, Any]
 """By the names of the options."""
 
+SAME_SCANS = "same_scans"
+"""An answer that only the app has: the controls are among those scored, and that is meant."""
 ADDED = "added"
 """The folder of the tables that the app makes from answers."""
 
@@ -38,6 +40,7 @@ class Remark(NamedTuple):
     """The table that it is about, if any."""
     level: str
     message: Message
+    kind: str = ""
 
 
 @dataclass
@@ -112,7 +115,7 @@ class Work:
         return [copy]
 
     def _keep(self, notes: Sequence[Note]) -> None:
-        remarks = (Remark(self.slot, note.level, note.message) for note in notes)
+        remarks = (Remark(self.slot, note.level, note.message, note.kind) for note in notes)
         self.done.remarks += [remark for remark in remarks if remark not in self.done.remarks]
 
 
