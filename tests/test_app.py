@@ -271,6 +271,19 @@ def test_ordinary_controls_are_not_questioned(work, young):
         doubts.vet_healthy(work(people=young[:7], controls=controls), "controls")
 
 
+@pytest.mark.parametrize("column", [{"Status": "patient"}, {"x": "Cases"}, {"Cohort": "MCI"}])
+def test_patients_are_questioned_under_any_header(work, young, column):
+    with pytest.raises(centile.InputError, match="to mean healthy"):
+        doubts.vet_healthy(work(cohort=young.assign(**column)), "cohort")
+    answers = {"cohort": {"where": ["=".join(*column.items())]}}
+    doubts.vet_healthy(work(answers, cohort=young.assign(**column)), "cohort")
+
+
+def test_other_words_are_not_taken_for_patients(work, young):
+    table = young.assign(Status="done", state="MS", rater=["patient", "parent"] * 7)
+    doubts.vet_healthy(work(cohort=table), "cohort")
+
+
 def test_an_old_page_cannot_act_on_new_files(served, young):
     job = Job(served, "score", people={"a.csv": young[:1]})
     job.page("scores", scored="people")

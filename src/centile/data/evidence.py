@@ -5,7 +5,7 @@ values, such as words for female and male, speak for themselves.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -48,6 +48,13 @@ _NOT_AGE_AT_SCAN = re.compile(
 _GROUPING = re.compile(r"\b(group|grp|status|condit\w*|cohort|class|label|type|case)\b")
 _HEALTHY = re.compile(r"(healthy|normal)?(controls?|volunteers?)|healthy|hc|neurotypical")
 _PERHAPS_HEALTHY = re.compile(r"cn|nc|nl|td|tdc|cu|con|ctl|ctrl?|normal|nondemented")
+_PATIENT = re.compile(
+    r"(in|out)?patients?|patient(in|en|es?)|pa[cz]ient[ei]s?|cases?|diseased|ill|sick"
+)
+_ILLNESS = re.compile(
+    r"(schizophreni|epilep|dement|alzheimer|parkinson|autis|bipolar|psychos|depress)\w*"
+)
+_PERHAPS_ILL = re.compile(r"pat|pts?|ad|[el]?mci|pd|ms|scz|sz|mdd|bd|asd|adhd|tle|ftd|affected")
 
 
 class Strength(IntEnum):
@@ -105,6 +112,17 @@ def is_healthy(name: str, in_a_diagnosis: bool = True) -> bool:
     """Outside a column of groups, CN may be China, and normal may be someone's hearing."""
     name = plain(name)
     return bool(_HEALTHY.fullmatch(name) or (in_a_diagnosis and _PERHAPS_HEALTHY.fullmatch(name)))
+
+
+def names_patients(header: str, names: Sequence[str]) -> bool:
+    """Whether a column's values call people patients, with no controls beside them to go by."""
+    values, grouping = list(map(plain, names)), says(_GROUPING, header)
+    signs = [_PATIENT]
+    if not says(_ABOUT_SOMETHING_ELSE, header):
+        signs += [_ILLNESS, _PERHAPS_ILL] if grouping else [_ILLNESS]
+    ill = [any(sign.fullmatch(value) for sign in signs) for value in values]
+    # Outside a column of groups, 'patient' beside 'parent' may only say who answered.
+    return any(ill) and (grouping or all(ill))
 
 
 def _share(cells: Labels, wanted: Callable[[str], bool]) -> float:

@@ -11,7 +11,7 @@ from centile.arrays import Array
 from centile.data.ages import read_ages
 from centile.data.cells import Labels, labels
 from centile.data.dates import ages_from_birth
-from centile.data.evidence import is_healthy
+from centile.data.evidence import MAX_CATEGORIES, is_healthy, names_patients
 from centile.data.headers import DIAGNOSIS, ID, VISIT, age_unit_in, unit_in, usual_role
 from centile.data.measures import matching
 from centile.data.regions import ICV, STIV
@@ -61,6 +61,13 @@ class Selection:
     def diagnosis(self) -> str | None:
         header = next(iter(self.table.usual_columns(DIAGNOSIS)), None)
         return None if header == self.roles.get(ID) else header
+
+    def patient_columns(self) -> list[str]:
+        """Those that call the chosen rows patients, whatever their headers."""
+        table = self.table
+        words = (name for name in table.usable(table.names) if not table.holds_numbers(name))
+        few = (name for name in words if table[name].nunique() <= MAX_CATEGORIES)
+        return [name for name in few if names_patients(name, labels(table[name]).names)]
 
     def group(self, name: str | None) -> Column | None:
         header = self.table.require(name, "named as the group") if name else self.diagnosis

@@ -53,13 +53,14 @@ def vet_healthy(work: Work, slot: str) -> None:
     if (selection := _selection(work, slot)) is None:
         return
     selection.refuse_mixed_diagnoses()
-    if (header := selection.diagnosis) and header not in selection.taken:
+    diagnosis = {selection.diagnosis} - selection.taken
+    for header in filter(None, [*diagnosis, *selection.patient_columns()]):
         groups = labels(selection.table[header]).names
-        if groups and not any(map(is_healthy, groups)):
+        if header not in selection.filters and groups and not any(map(is_healthy, groups)):
             raise InputError(
-                f"Everyone has “{listing(groups)}” in the column '{header}', and centile does not "
-                "know that to mean healthy. Tick it if it does. If these are patients, use "
-                "other files." + how("", "where", columns=[header])
+                f"The column '{header}' says “{listing(groups)}”, and centile does not know that "
+                "to mean healthy. Tick those who are. If these are patients, use other files."
+                + how("", "where", columns=[header])
             )
     if slot == "controls" and not work.answers.get(slot, {}).get(SAME_SCANS):
         _refuse_same_scans(work, selection)

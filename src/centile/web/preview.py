@@ -119,7 +119,8 @@ def _tabs(files: list[str]) -> list[str]:
 
 def _add_roles(found: Preview, frame: pd.DataFrame, schema: Schema) -> None:
     selection = select_table(Table(frame), schema, needs_age=False)
-    found.roles, found.diagnosis = dict(selection.roles), selection.diagnosis
+    found.roles = dict(selection.roles)
+    found.diagnosis = selection.diagnosis or next(iter(selection.patient_columns()), None)
     if size := selection.head_size:
         # Those with no head size would be left out of the fit.
         complete = size.kind == "number" and selection.table[size.header].notna().mean() >= 0.95
