@@ -284,6 +284,22 @@ def test_other_words_are_not_taken_for_patients(work, young):
     doubts.vet_healthy(work(cohort=table), "cohort")
 
 
+def test_typed_values_do_not_pass_to_the_next_person(served):
+    job = Job(served, "score")
+    job.page("type", norms="open")
+    ann = {"person": "", "scored": "typed", "id": "Ann", "age": "28", "sex": "F", "c:eTIV": "15e5"}
+    ann |= {"m:Left-Hippocampus": "4001", "m:Right-Hippocampus": "4102"}
+    assert job.page("scores", **ann) == job.page("scores", **ann | {"age": "27"}) == "The result"
+    bea = ann | {"id": "Bea", "c:eTIV": "14e5", "m:Left-Hippocampus": "3903"}
+    job.page("scores", **bea)
+    assert "still those of Ann: Right hippocampus, 4102." in job.text
+    job.page("scores", **bea, left_over="empty")
+    assert ('value="3903"' in job.text, "4102" in job.text) == (True, False)
+    assert job.page("scores", **bea, left_over="keep") == "The result"
+    job.page("")
+    assert re.search('name="another"[^>]*>Type in', job.text)
+
+
 def test_an_old_page_cannot_act_on_new_files(served, young):
     job = Job(served, "score", people={"a.csv": young[:1]})
     job.page("scores", scored="people")

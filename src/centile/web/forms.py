@@ -67,6 +67,18 @@ def write_person(form: dict[str, str], card: Card, file: Path) -> Answers:
     return {"sex_codes": ",".join(bare)}
 
 
+def left_over(form: dict[str, str], last: dict[str, str], card: Card) -> dict[str, str]:
+    """If the person has changed, the boxes that still hold the last one's values, and their names."""
+    names = {f"c:{key}": each.name for key, each in card.covariates.items() if not each.levels}
+    names |= {f"m:{key}": each.name for key, each in card.measures.items()}
+    changed = {key for key in (ID, AGE, SEX, *names) if form.get(key, "") != last.get(key, "")}
+    # Under the same name, a new age or sex with nothing else new is a correction.
+    corrected = form.get(ID) and changed <= {AGE, SEX}
+    if corrected or not changed & {ID, AGE, SEX}:
+        return {}
+    return {key: name for key, name in names.items() if form.get(key) and key not in changed}
+
+
 def chart_in(query: Form, card: Card) -> tuple[str, dict[str, str]]:
     """The measure to draw, and what to hold its covariates at."""
     if (measure := query.get("measure", "")) not in card.measures:

@@ -47,6 +47,8 @@ class Job:
     scored: str = "people"
     """The slot of those who are scored: people, or typed."""
     typed: dict[str, str] = field(default_factory=dict)
+    last_typed: dict[str, str] = field(default_factory=dict)
+    """The form as it was last scored."""
     complaints: list[str] = field(default_factory=list)
     """About the last form, for the next page to show."""
     runs: dict[str, Run] = field(default_factory=dict)

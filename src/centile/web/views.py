@@ -183,15 +183,21 @@ def start(job: Job, step: str) -> Reply:
         only_typed = job.files("typed") and not job.files("people")
         job.scored = "typed" if only_typed else form["scored"]
     if "another" in form:
-        job.typed = {}
+        job.typed, job.last_typed = {}, {}
         shutil.rmtree(job.folder / "typed", ignore_errors=True)
     if "person" in form:
         job.typed, card = form.to_dict(), result_of(job, "type")
+        left = forms.left_over(job.typed, job.last_typed, card)
+        if form.get("left_over") == "empty":
+            job.typed = {key: value for key, value in job.typed.items() if key not in left}
+        if left and form.get("left_over") != "keep":
+            return go("show", step="type")
         try:
             file = job.folder / "typed" / "person.csv"
             job.answer("typed", forms.write_person(job.typed, card, file))
         except InputError as error:
             return back(job, str(error), "show", step="type")
+        job.last_typed = job.typed
     if (slot := form.get("slot", "")) in job.work().files:
         if (sheet := form.get("sheet", "")) != job.answers.get(slot, {}).get("sheet", ""):
             job.new_data(slot)  # The form's other answers are about the sheet that it showed.
@@ -229,6 +235,8 @@ def show(job: Job, step: str) -> Reply:
     if step == "check":
         about = [name for fault in run.outcome.result["faults"] for name in fault.columns]
         more = {"preview": job.ask(preview, "cohort", about), "about": about}
+    elif step == "type":
+        more = {"left_over": forms.left_over(job.typed, job.last_typed, run.outcome.result)}
     elif step == "charts":
         more = _chart(job) | {"licence": resource("atlases.LICENSE")}
     return render(f"{step}.html", job=job, step=step, **vars(run.outcome), **more)
