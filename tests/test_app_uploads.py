@@ -87,3 +87,21 @@ def test_loose_stats_files_go_to_the_person_that_they_name(receive):
         "bob/stats/aseg.stats",
         "bob/stats/lh.aparc.stats",
     ]
+
+
+def test_one_name_with_two_head_sizes_is_two_people(receive, tmp_path):
+    head = b"# subjectname out\n# Measure EstimatedTotalIntraCranialVol, eTIV, Size, %d.5, mm^3\n"
+    ann, bob = head % 1400000, head % 1600000
+    receive({"aseg.stats": ann, "lh.aparc.stats": bob})
+    found = receive({"rh.aparc.stats": bob, "lh.aparc.stats": ann})
+    assert [name.replace("/stats", "") for name in found] == [
+        "out (2)/lh.aparc.stats",
+        "out (2)/rh.aparc.stats",
+        "out/aseg.stats",
+        "out/lh.aparc.stats",
+    ]
+    (notice,) = uploads.receive([("aseg.stats", io.BytesIO(ann))], tmp_path / "job/in")
+    assert notice.startswith("The new aseg.stats replaced")
+    assert receive({"aseg.stats": ann}) == found
+    with pytest.raises(InputError, match="either person"):
+        receive({"wmparc.stats": b"# subjectname out\n", "rh.aparc.stats": b"# subjectname out\n"})

@@ -31,12 +31,22 @@ VOLUME_LISTS = re.compile(
 """Files of 'label volume' lines. The group names the kind, without its version."""
 
 _MEASURE = re.compile(r"^# Measure ([^,\n]+), *([^,\s]+).*, *([^,\s]+), *[^,\n]+$", re.MULTILINE)
+_HEAD_SIZES = ("eTIV", "ICV")
 _BARE_HEADER = re.compile(r"\s*(Index\s+SegId|StructName\s+NumVert)\s")
 _FIELD = re.compile(r"^# (NRows|hemi|AnnotationFile) +(.*\S)", re.MULTILINE)
 _SURFACE_KINDS = {"ThickAvg": "thickness", "SurfArea": "area", "GrayVol": "volume"}
 # Surface files do not count their rows, but each atlas ends on a known region.
 _LAST_REGION = {"aparc": "insula", "aparc.a2009s": "S_temporal_transverse"}
 _SIDES = {"lh": "Left-", "rh": "Right-", "left": "Left-", "right": "Right-"}
+
+
+def head_size_in(text: str) -> float | None:
+    """The eTIV in a stats file's header. All the files of one scan have the same."""
+    sizes = (value for _, short, value in _MEASURE.findall(text) if short in _HEAD_SIZES)
+    try:
+        return float(next(sizes, ""))
+    except ValueError:
+        return None
 
 
 def parse_stats(text: str, file_name: str = "") -> Values:
@@ -48,7 +58,7 @@ def parse_stats(text: str, file_name: str = "") -> Values:
     head, found, table = text.partition("# ColHeaders")
     head = head.replace("\r", "").replace("\xa0", " ")
     overall = {
-        long if short in ("eTIV", "ICV") else short: value
+        long if short in _HEAD_SIZES else short: value
         for long, short, value in _MEASURE.findall(head)
     }
     # brainvol.stats is nothing but totals.

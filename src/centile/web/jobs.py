@@ -52,8 +52,8 @@ class Job:
     complaints: list[str] = field(default_factory=list)
     """About the last form, for the next page to show."""
     runs: dict[str, Run] = field(default_factory=dict)
-    replaced: dict[str, list[str]] = field(default_factory=dict)
-    """For each slot, the files that its last upload took the place of."""
+    notices: dict[str, list[str]] = field(default_factory=dict)
+    """For each slot, what to say of its last upload."""
     state: int = 0
     """It moves on with the files, the norms and the answers. Links and forms carry it."""
 

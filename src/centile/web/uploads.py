@@ -1,5 +1,6 @@
 """Keep dropped files, folders and zips inside one folder, and within the limits."""
 
+import math
 import re
 import shutil
 import tempfile
@@ -8,9 +9,10 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from centile.errors import InputError
+from centile.errors import InputError, listing
 from centile.io import folders
 from centile.io.files import failing_as
+from centile.io.stats_files import head_size_in
 
 MAX_BYTES, MAX_FILES, MAX_DEPTH = 500 * 2**20, 20_000, 16
 LIMITS = {
@@ -28,10 +30,10 @@ SUBJECT_NAME = re.compile(rb"^# subjectname +(.*\S)", re.MULTILINE)
 
 
 def receive(files: Iterable[tuple[str, IO[bytes]]], folder: Path) -> list[str]:
-    """All of them or none. It returns the names of the earlier ones whose place they took."""
-    replaced = []
+    """All of them or none. It returns what the user should know of how they were kept."""
+    replaced: list[str] = []
     with failing_as("keep those files"), tempfile.TemporaryDirectory(dir=folder.parent) as staging:
-        batch = _Batch(Path(staging))
+        batch = _Batch(Path(staging), folder)
         for name, stream in files:
             path = _inside(name)
             if path.suffix.lower() == ".zip" and len(path.parts) == 1:
@@ -44,13 +46,22 @@ def receive(files: Iterable[tuple[str, IO[bytes]]], folder: Path) -> list[str]:
         _lift_tables(batch.folder)
         folder.mkdir(exist_ok=True)
         for entry in batch.folder.iterdir():
-            if entry.name in batch.subjects and _adds_to(entry, folder / entry.name):
-                shutil.copytree(entry, folder / entry.name, dirs_exist_ok=True)
+            old, loose = folder / entry.name, entry.name in batch.subjects and entry.is_dir()
+            clashes = _clashes(entry, old) if loose else [entry.name] * old.exists()
+            replaced += clashes
+            # A second file of any kind is someone else's, unless the head sizes say otherwise.
+            if loose and (not clashes or (_head_size(entry) and _head_size(old))):
+                shutil.copytree(entry, old, dirs_exist_ok=True)
             else:
-                replaced += [entry.name] * (folder / entry.name).exists()
-                remove(folder / entry.name)
-                entry.rename(folder / entry.name)
-    return sorted(replaced)
+                remove(old)
+                entry.rename(old)
+    if replaced:
+        batch.notices.append(
+            f"The new {listing(sorted(replaced))} replaced "
+            f"{'earlier ones' if replaced[1:] else 'an earlier one'} of the same name. To keep "
+            "both, rename one, or drop the folders that hold them."
+        )
+    return batch.notices
 
 
 def remove(entry: Path) -> None:
@@ -60,10 +71,16 @@ def remove(entry: Path) -> None:
         entry.unlink(missing_ok=True)
 
 
-def _adds_to(new: Path, old: Path) -> bool:
-    """One person's files may come one by one, but a second of any kind is someone else's."""
+def _clashes(new: Path, old: Path) -> list[str]:
+    """The names of the files that both folders have."""
     files = (file for file in new.rglob("*") if file.is_file())
-    return new.is_dir() and not any((old / file.relative_to(new)).exists() for file in files)
+    return [file.name for file in files if (old / file.relative_to(new)).exists()]
+
+
+def _head_size(subject: Path) -> float | None:
+    files = (file for file in sorted(subject.glob("stats/*.stats")) if file.is_file())
+    sizes = (head_size_in(file.read_text("latin-1")) for file in files)
+    return next(filter(None, sizes), None)
 
 
 def _inside(name: str) -> PurePosixPath:
@@ -89,8 +106,9 @@ def _is_wanted(path: PurePosixPath) -> bool:
 
 
 class _Batch:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.files, self.size = folder, 0, 0
+    def __init__(self, folder: Path, earlier: Path) -> None:
+        self.folder, self.earlier, self.files, self.size = folder, earlier, 0, 0
+        self.notices: list[str] = []
         self.subjects: set[str] = set()
         """The folders that were made for loose files."""
         self.from_inside = False
@@ -100,7 +118,7 @@ class _Batch:
         part = stream.read(2**20)
         # A person's ID is the name of their folder, so loose stats files need one.
         if path.parts[0] in folders.SUBJECT_PARTS or folders.STATS_FILES.fullmatch(str(path)):
-            self.subjects.add(subject := _subject_in(part))
+            self.subjects.add(subject := self._owner(path.name, part))
             self.from_inside |= subject == LONE_SUBJECT and len(path.parts) > 1
             path = PurePosixPath(subject, *["stats"] * (len(path.parts) == 1), path)
         target = self.folder / path
@@ -116,10 +134,30 @@ class _Batch:
         if self.size > MAX_BYTES or self.files > MAX_FILES:
             raise InputError(f"That is too much, unpacked. The limit is {LIMITS['words']}.")
 
+    def _owner(self, file: str, head: bytes) -> str:
+        """Some pipelines give everyone the same name, but no two people have one head size."""
+        name, size = _subject_in(head), head_size_in(head.decode("latin-1"))
+        subject, count = name, 1
+        if not size:
+            second = f"{name} (2)"
+            if second in self.subjects or (self.earlier / second).exists():
+                raise InputError(f"{file} could be either person's. Drop each person's folder.")
+            return name
+        while other := _head_size(self.folder / subject) or _head_size(self.earlier / subject):
+            if math.isclose(size, other, rel_tol=1e-5):
+                return subject
+            subject = f"{name} ({(count := count + 1)})"
+        if count > 1:
+            self.notices.append(
+                f"{file} gives another head size (eTIV) than the other files with its subject "
+                f"name. So it is kept apart, as a separate person called “{subject}”."
+            )
+        return subject
+
     def reunite(self) -> None:
         """Lists of volumes name nobody, and belong with the stats files that they came among."""
         named, rest = [*self.subjects - {LONE_SUBJECT}], self.folder / LONE_SUBJECT
-        if self.from_inside and len(named) == 1 and _adds_to(rest, self.folder / named[0]):
+        if self.from_inside and len(named) == 1 and not _clashes(rest, self.folder / named[0]):
             shutil.copytree(rest, self.folder / named[0], dirs_exist_ok=True)
             remove(rest)
 

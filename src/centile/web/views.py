@@ -147,7 +147,7 @@ def set_norms(job: Job) -> Reply:
 
 @pages.post(f"/<job>/files/{SLOT}")
 def files(job: Job, slot: str) -> Reply:
-    before, replaced = job.files(slot), []
+    before, notices = job.files(slot), []
     if (name := request.form.get("remove")) is None:
         given = [(file.filename or "", file.stream) for file in request.files.getlist("files")]
         if slot == "norms":
@@ -155,11 +155,11 @@ def files(job: Job, slot: str) -> Reply:
                 raise InputError("Choose one file of norms. Its name usually ends in .centile.")
             shutil.rmtree(job.folder / slot, ignore_errors=True)
             job.use(SAVED)
-        replaced = uploads.receive(given, job.folder / slot)
+        notices = uploads.receive(given, job.folder / slot)
     for file in before:
         if name in (file.name, ""):
             uploads.remove(file)
-    job.replaced[slot] = replaced
+    job.notices[slot] = notices
     if slot == "norms":
         job.changed(*job.answers)
     else:
