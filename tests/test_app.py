@@ -300,6 +300,20 @@ def test_typed_values_do_not_pass_to_the_next_person(served):
     assert re.search('name="another"[^>]*>Type in', job.text)
 
 
+def test_a_measure_that_was_not_fitted_is_not_passed(served, young):
+    table = centile.synthetic_cohort(120, 1, NAMES[:1]).drop(columns="icv")
+    table[NAMES[1]] = young[NAMES[1]][:4]
+    job = Job(served, "build", cohort={"a.csv": table})
+    job.page("check", go=1)
+    assert f"built for:</b> {NAMES[0]}, {NAMES[1]}." in job.text
+    job.page("model", go=1)
+    while "data-progress" in job.text:
+        job.open("evaluation/progress")
+        job.page("model")
+    assert "1 of the 2 measures could not be fitted" in job.text
+    assert 'class="verdict"' not in job.text
+
+
 def test_an_old_page_cannot_act_on_new_files(served, young):
     job = Job(served, "score", people={"a.csv": young[:1]})
     job.page("scores", scored="people")

@@ -12,6 +12,7 @@ import pandas as pd
 import centile
 from centile.data.headers import VISIT, usual_role
 from centile.data.plain_names import plain_name, plain_names
+from centile.data.regions import region
 from centile.data.sides import is_derived
 from centile.errors import InputError
 from centile.io.files import file_names
@@ -24,6 +25,7 @@ from centile.web.cards import Card, card_of
 from centile.web.doubts import Verdict, second_look, vet_healthy
 from centile.web.pool import tell_progress
 from centile.web.work import Work, as_pattern, command
+lazy from centile.analysis.evaluation.metrics import FITS
 
 LOCAL = "local.centile"
 MODEL = "norms.centile"
@@ -141,7 +143,7 @@ def check(work: Work) -> Page:
     tables = {name: getattr(found, name) for name in ("suspects", "duplicates", "missing")}
     return {
         "faults": list(map(parts_of, found.faults)),
-        "measures": len(found.measures),
+        "measures": sorted(found.measures, key=lambda name: bool(region(name))),
         "sites": len(found.sites),
         "ages": found.people[AGE].notna().any() and _png(draw_ages(found.people)),
         "thin_ages": _rows(found.thin_ages),
@@ -161,6 +163,7 @@ def fit(work: Work) -> Page:
         "people": model.people,
         "fitted": len(card.measures),
         "measures": len(model.measures),
+        "unfitted": [name for name in model.measures if name not in card.measures],
         "ages": card.ages,
         "left_out": len(model.left_out),
         "chart": _png(model.plot(first)),
@@ -171,11 +174,13 @@ def evaluate(work: Work) -> Page:
     tell_progress("Checking the fit")
     shutil.rmtree("evaluation", ignore_errors=True)
     found = work.call(centile.evaluate, ["evaluate"], "cohort", output="evaluation")
-    metrics = found.metrics
+    metrics = found.metrics[found.metrics["measure"].isin([*card_of(centile.load(MODEL)).measures])]
     misfits = metrics[metrics["flagged"]].sort_values("p")
+    judged = metrics["flagged"] | (metrics["verdict"] == FITS)
     return {
         "findings": found.findings,
-        "judged": int(metrics["p"].notna().sum()),
+        "judged": int(judged.sum()),
+        "unjudged": list(metrics["measure"][~judged]),
         "misfits": _rows(
             misfits[["measure", "verdict"]].assign(name=misfits.measure.map(plain_name))
         ),
