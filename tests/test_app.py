@@ -241,6 +241,8 @@ def test_people_beyond_the_limit_get_no_verdict(young, tmp_path, monkeypatch):
     centile.write(young[:3], "a.csv")
     result = tasks.score(Work("open", {"people": ["a.csv"], "controls": []}, {}, "people"))
     assert result["unjudged"] == 2
+    result = tasks.score(Work("open", {"people": ["a.csv"], "controls": []}, {}, "people", True))
+    assert result["unjudged"] == 0
 
 
 def test_patients_are_not_their_own_controls(served, young):

@@ -100,7 +100,7 @@ def selection_of(submodels: Sequence[Submodel], data: Data, options: Report) -> 
 
 
 def first_pages(
-    submodels: Sequence[Submodel], selection: Selection, options: Report, most: int
+    submodels: Sequence[Submodel], selection: Selection, options: Report, most: int | None
 ) -> Iterator[tuple[Array, PersonPage]]:
     """The rows and the page of each of the first few people. Nothing is drawn or written."""
     located = in_table_order(cells_of(submodels, selection, options), submodels)

@@ -1,6 +1,5 @@
 """What a programmer would see in their own table or output, and the app must ask or say."""
 
-import time
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,13 +17,14 @@ from centile.io.reading import as_table
 from centile.messages import how
 from centile.options import Report, Schema
 from centile.terms.variables import SEX
+from centile.web.pool import tell_progress
 from centile.web.same_scans import shared_scans
 from centile.web.work import SAME_SCANS, Work
 
 FEW = 0.1
 """Controls who are only this share of the people being scored are no cause to ask."""
-MAX_JUDGED, MAX_SECONDS = 200, 3.0
-"""A report's verdict takes too long to be had for thousands of people. The seconds are of CPU."""
+MAX_JUDGED = 50
+"""A verdict needs a person's whole page, so those of further people wait until they are asked for."""
 
 
 class Verdict(NamedTuple):
@@ -96,14 +96,14 @@ def second_look(
     """The numeric columns that were not recognised, and the reports' verdicts by row."""
     options, verdicts = _options(work, work.scored), {}
     selection = selection_of(model.submodels, work.sources(work.scored), options)
-    pages = first_pages(model.submodels, selection, options, MAX_JUDGED) if judge else ()
-    end = time.process_time() + MAX_SECONDS
+    most = None if work.thorough else MAX_JUDGED
+    pages = first_pages(model.submodels, selection, options, most) if judge else ()
     with suppress(InputError):  # A report that cannot be written says why when it is opened.
         for rows, page in pages:
             for row in rows.tolist():
                 verdicts[row] = Verdict(page.headline, page.odd, bool(row == rows[-1]))
-            if time.process_time() > end:
-                break
+            if work.thorough:
+                tell_progress("Checking each person", len(verdicts), len(selection.table))
     return _unrecognised(selection, model), verdicts
 
 

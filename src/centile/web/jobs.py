@@ -46,6 +46,7 @@ class Job:
     """For each slot, which is a folder of files that make one table."""
     scored: str = "people"
     """The slot of those who are scored: people, or typed."""
+    thorough: bool = False
     typed: dict[str, str] = field(default_factory=dict)
     last_typed: dict[str, str] = field(default_factory=dict)
     """The form as it was last scored."""
@@ -70,7 +71,8 @@ class Job:
         for slot in slots:
             files[slot] += [typed_file(slot)] * (self.folder / typed_file(slot)).exists()
         saved = [f"norms/{file.name}" for file in self.files("norms") if self.norms == SAVED]
-        return Work(next(iter(saved), self.norms), files, dict(self.answers), self.scored)
+        norms = next(iter(saved), self.norms)
+        return Work(norms, files, dict(self.answers), self.scored, self.thorough)
 
     def ask(self, task: Callable[..., Any], *given: object) -> Any:
         """For what is quick enough to wait for."""

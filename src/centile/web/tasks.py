@@ -66,7 +66,7 @@ def score(work: Work) -> Page:
     return {
         "people": sorted(order, key=lambda each: not each["scored"])[:MAX_ROWS],
         "odd": sum(each["odd"] for each in people),
-        "unjudged": sum(each["finding"] is False and not each["verdict"] for each in people),
+        "unjudged": sum(each["unjudged"] for each in people),
         "unrecognised": unrecognised,
         "controls": sum((controls or earlier).values()),
         "uncovered": any(each["uncovered"] and not each["scored"] for each in people),
@@ -111,6 +111,7 @@ def _people(
         each["verdict"] = verdict = verdicts.get(each["k"])
         odd = each["lost"] or (verdict and verdict.is_latest and verdict.odd)
         each["odd"] = bool(each["scored"] and not each["finding"] and odd)
+        each["unjudged"] = len(people) > 1 and each["finding"] is False and not (verdict or odd)
     return people
 
 

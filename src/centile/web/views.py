@@ -182,6 +182,8 @@ def start(job: Job, step: str) -> Reply:
     if form.get("scored") in ("people", "typed"):
         only_typed = job.files("typed") and not job.files("people")
         job.scored = "typed" if only_typed else form["scored"]
+    if step == "scores":
+        job.thorough = "thorough" in form
     if "another" in form:
         job.typed, job.last_typed = {}, {}
         shutil.rmtree(job.folder / "typed", ignore_errors=True)

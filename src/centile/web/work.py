@@ -59,6 +59,8 @@ class Work:
     files: dict[str, list[str]]
     answers: dict[str, Answers]
     scored: str
+    thorough: bool = False
+    """Whether everyone in a long list is to get their report's verdict."""
     slot: str = ""
     done: Outcome = field(default_factory=Outcome)
 
