@@ -316,6 +316,21 @@ def test_a_measure_that_was_not_fitted_is_not_passed(served, young):
     assert 'class="verdict"' not in job.text
 
 
+def test_a_head_size_in_ml_is_not_blamed_on_age(work, young):
+    table = young[:6].assign(age=[25, 25, 25, 25, 25, 70])
+    table.loc[0, ["eTIV", *NAMES]] /= 1000
+    table.loc[1, "eTIV"] = 3e6
+    done = work(people=table).outcome(tasks.score)
+    whys = {each["k"]: each["why"] for each in done.result["people"] if not each["scored"]}
+    assert [why.split()[-1] for why in whys.values()] == ["mm³", "size", "age"]
+    notes = [each.message for each in done.remarks if each.kind == "not_scored"]
+    assert ["this age" in note for note in notes if "'pcn'" in note] == [True]
+    centile.report("open", table, person=table["id"][0], output=(page := io.BytesIO()))
+    text = page.getvalue().decode()
+    assert "looks like ml" in text
+    assert not re.search("No findings|For other ages", text)
+
+
 def test_an_old_page_cannot_act_on_new_files(served, young):
     job = Job(served, "score", people={"a.csv": young[:1]})
     job.page("scores", scored="people")

@@ -18,6 +18,7 @@ from centile.data.where import EVERY_VALUE
 from centile.errors import InputError, listing
 from centile.io.files import file_names, is_path, name_of
 from centile.io.reading import as_table
+from centile.model.cells import Cells
 from centile.model.matching import cells_of, select_for
 from centile.model.submodel import Submodel
 from centile.options import Data, File, Report, as_list
@@ -99,11 +100,18 @@ def selection_of(submodels: Sequence[Submodel], data: Data, options: Report) -> 
     return select_for(submodels, as_table(data, options), options)
 
 
+def located_in(submodels: Sequence[Submodel], selection: Selection, options: Report) -> list[Cells]:
+    return in_table_order(cells_of(submodels, selection, options), submodels)
+
+
 def first_pages(
-    submodels: Sequence[Submodel], selection: Selection, options: Report, most: int | None
+    submodels: Sequence[Submodel],
+    selection: Selection,
+    located: Sequence[Cells],
+    options: Report,
+    most: int | None,
 ) -> Iterator[tuple[Array, PersonPage]]:
     """The rows and the page of each of the first few people. Nothing is drawn or written."""
-    located = in_table_order(cells_of(submodels, selection, options), submodels)
     visits = _visits(located[0].dataset, [EVERY_VALUE])[:most]
     assessment = assessed(
         submodels, located, selection, options, Workers.of(options), np.concatenate(visits)

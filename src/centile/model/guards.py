@@ -10,9 +10,10 @@ from centile.data.ages import NOT_YEARS
 from centile.data.dataset import Dataset
 from centile.data.headers import PER_YEAR
 from centile.data.sexes import check_undisputed, decoded, in_words, parse_codes
-from centile.errors import InputError, counted, listing
+from centile.errors import InputError, listing
 from centile.io.images import Stack
 from centile.messages import how
+from centile.model.beyond import beyond_by_cause
 from centile.model.cells import Cells, Match, all_without_implausible, locate, names_in_table
 from centile.model.needing_controls import without_those_needing_controls
 from centile.model.plausibility import AGREEMENT, CLEAR_OF_ZERO, implausible, unit_words
@@ -40,19 +41,13 @@ def all_guarded(matches: Sequence[Match], dataset: Dataset, options: Scoring) ->
 def _announce_ranges(located: Sequence[Cells]) -> None:
     """Each part of ready norms has its own ages, so who is beyond them is said once for all."""
     parts = [cells for cells in located if cells.submodel.any_site]
-    beyond = [(c.status == CODES["out_of_range"]) & ~np.isnan(c.values) for c in parts]
-    if not any(each.any() for each in beyond):
-        return
-    lost: Array = np.hstack(beyond)
-    names = names_in_table(parts)
-    rows, some = np.flatnonzero(lost.any(axis=1)), np.array(names)[lost.any(axis=0)]
-    which = f"{len(some):,} of the {len(names):,} measures, such as {some[0]}"
-    advice = (credit.instead for credit in credits_of(cells.submodel for cells in parts))
-    warn(
-        "not_scored",
-        f"The norms do not cover the age or head size of {counted(len(rows), 'row')} in {which}: "
-        f"{parts[0].dataset.naming(rows)}. Those have no scores. {' '.join(advice)}".strip(),
-    )
+    for cause, cells in beyond_by_cause(parts).items():
+        lost = cells & ~np.hstack([np.isnan(each.values) for each in parts])
+        if len(rows := np.flatnonzero(lost.any(axis=1))):
+            measures = listing(np.array(names_in_table(parts))[lost.any(axis=0)], 3)
+            credits = credits_of(each.submodel for each in parts) if cause.is_age else []
+            text = f"No scores in {measures}, as {cause.words}: {parts[0].dataset.naming(rows)}."
+            warn("not_scored", " ".join([text, *(each.instead for each in credits)]).strip())
 
 
 def _checked(matches: Sequence[Match], dataset: Dataset, options: Scoring) -> list[Cells]:

@@ -15,7 +15,8 @@ from centile.arrays import Array
 from centile.data.regions import is_global
 from centile.errors import counted
 from centile.methods.screening import STATUS_MEANINGS
-from centile.model.cells import Cells
+from centile.model.beyond import Cause, beyond_by_cause
+from centile.model.cells import Cells, names_in_table
 from centile.model.joint import FALSE_ALARMS, KINDS, normal_cut
 from centile.model.scoring import score, threshold_z
 from centile.options import Threshold
@@ -119,6 +120,8 @@ class PersonPage(Document):
             return f"{', and '.join(parts) or 'No findings at this visit'}; unusual change"
         if parts:
             return ", and ".join(parts)
+        if self.only_derived:
+            return "The measures themselves could not be scored"
         if self.striking or self.fast or self.many:
             return "No findings, but some values stand out"
         if self.unreal or self.lacking or self.uncovered:
@@ -126,6 +129,30 @@ class PersonPage(Document):
         if self.earlier:
             return "No findings at this visit"
         return "No findings, but an uncommon pattern" if self.uncommon else "No findings"
+
+    @property
+    def only_derived(self) -> bool:
+        """An asymmetry needs no head size or unit, so it may be scored though its sides are not."""
+        return bool(self.unreal or self.uncovered) and all(each.derived for each in self.scored)
+
+    @cached_property
+    def causes(self) -> dict[str, Cause]:
+        """Of each measure that is out of range at this visit."""
+        names, found = np.array(names_in_table(self.parts)), beyond_by_cause(self.parts)
+        return {name: cause for cause, cells in found.items() for name in names[cells[-1]].tolist()}
+
+    def why(self, reading: Reading) -> str:
+        cause = self.causes.get(reading.measure)
+        return cause.words if cause else NO_SCORE[reading.score.status]
+
+    @property
+    def why_uncovered(self) -> str:
+        return "; or as ".join(dict.fromkeys(map(self.why, self.uncovered)))
+
+    @property
+    def needs_other_ages(self) -> bool:
+        causes = (self.causes.get(each.measure) for each in self.uncovered)
+        return any(cause and cause.is_age for cause in causes)
 
     @cached_property
     def earlier(self) -> list[str]:
@@ -255,7 +282,7 @@ class PersonPage(Document):
         reasons = defaultdict(list)
         for each in self.readings:
             if not each.scored:
-                reasons[NO_SCORE[each.score.status]].append(each)
+                reasons[self.why(each)].append(each)
         return dict(reasons)
 
     @property

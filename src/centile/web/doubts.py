@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import centile
-from centile.api.report import first_pages, selection_of
+from centile.api.report import first_pages, located_in, selection_of
 from centile.data.cells import labels
 from centile.data.evidence import is_healthy
 from centile.data.measures import select_measures
@@ -15,6 +15,7 @@ from centile.data.sides import is_derived
 from centile.errors import InputError, counted, listing
 from centile.io.reading import as_table
 from centile.messages import how
+from centile.model.beyond import Cause, beyond_by_cause
 from centile.options import Report, Schema
 from centile.terms.variables import SEX
 from centile.web.pool import tell_progress
@@ -32,6 +33,14 @@ class Verdict(NamedTuple):
     odd: bool
     is_latest: bool
     """A report is of a person's latest visit."""
+
+
+class Look(NamedTuple):
+    unrecognised: list[str]
+    """Columns of numbers."""
+    verdicts: dict[int, Verdict]
+    causes: dict[int, Cause]
+    """Of values that are out of range. Both are by the row's place among those scored."""
 
 
 def _options(work: Work, slot: str) -> Report:
@@ -90,21 +99,24 @@ def _refuse_same_scans(work: Work, controls: Selection) -> None:
         )
 
 
-def second_look(
-    work: Work, model: centile.Model, judge: bool
-) -> tuple[list[str], dict[int, Verdict]]:
-    """The numeric columns that were not recognised, and the reports' verdicts by row."""
+def second_look(work: Work, model: centile.Model, judge: bool) -> Look:
     options, verdicts = _options(work, work.scored), {}
     selection = selection_of(model.submodels, work.sources(work.scored), options)
     most = None if work.thorough else MAX_JUDGED
-    pages = first_pages(model.submodels, selection, options, most) if judge else ()
+    located = located_in(model.submodels, selection, options)
+    causes = {
+        row: cause
+        for cause, cells in beyond_by_cause(located).items()
+        for row in cells.any(axis=1).nonzero()[0].tolist()
+    }
+    pages = first_pages(model.submodels, selection, located, options, most) if judge else ()
     with suppress(InputError):  # A report that cannot be written says why when it is opened.
         for rows, page in pages:
             for row in rows.tolist():
                 verdicts[row] = Verdict(page.headline, page.odd, bool(row == rows[-1]))
             if work.thorough:
                 tell_progress("Checking each person", len(verdicts), len(selection.table))
-    return _unrecognised(selection, model), verdicts
+    return Look(_unrecognised(selection, model), verdicts, causes)
 
 
 def _unrecognised(selection: Selection, model: centile.Model) -> list[str]:

@@ -19,10 +19,10 @@ from centile.io.files import file_names
 from centile.messages import parts_of
 from centile.reports.check import draw_ages
 from centile.reports.figures import Figure
-from centile.reports.person import NO_SCORE, UNCOVERED
+from centile.reports.person import NO_SCORE
 from centile.terms.variables import AGE, SEX, SITE
 from centile.web.cards import Card, card_of
-from centile.web.doubts import Verdict, second_look, vet_healthy
+from centile.web.doubts import Look, second_look, vet_healthy
 from centile.web.pool import tell_progress
 from centile.web.work import Work, as_pattern, command
 lazy from centile.analysis.evaluation.metrics import FITS
@@ -56,24 +56,24 @@ def score(work: Work) -> Page:
     scores = work.call(scoring, words, work.scored, output="scores.csv")
     work.done.commands[-1] += " --findings findings.csv"
     centile.write(findings := pd.read_parquet(io.BytesIO(kept.getvalue())), "findings.csv")
-    if not findings["scored"].any():
+    look = second_look(work, model, judge=len(findings) > 1)
+    people = _people(findings, scores, look)
+    if not any(each["scored"] for each in people):
         for remark in work.done.remarks:
             if remark.slot == work.scored and remark.message.options:
                 raise InputError(remark.message)
-    unrecognised, verdicts = second_look(work, model, judge=len(findings) > 1)
-    people = _people(findings, scores, verdicts)
     order = sorted(people, key=lambda each: (not each["finding"], not each["odd"]))
     return {
         "people": sorted(order, key=lambda each: not each["scored"])[:MAX_ROWS],
         "odd": sum(each["odd"] for each in people),
         "unjudged": sum(each["unjudged"] for each in people),
-        "unrecognised": unrecognised,
+        "unrecognised": look.unrecognised,
         "controls": sum((controls or earlier).values()),
-        "uncovered": any(each["uncovered"] and not each["scored"] for each in people),
+        "uncovered": any(each["of_age"] and not each["scored"] for each in people),
         "count": len(people),
         "found": sum(each["finding"] is True for each in people),
         "partly": sum(bool(each["scored"] and each["lost"]) for each in people),
-        "unscored": int((findings["scored"] == 0).sum()),
+        "unscored": sum(not each["scored"] for each in people),
         "measures": max(each["scored"] for each in people),
         "unadapted": bool(work.files["controls"]) and "adapted" not in {*findings.site_adjustment},
         "ages": card_of(model).ages,
@@ -87,9 +87,7 @@ def _controls(model: centile.Model) -> dict[str, int]:
     return dict(sorted(pair for a in adaptations for pair in zip(a.sites, a.controls, strict=True)))
 
 
-def _people(
-    findings: pd.DataFrame, scores: pd.DataFrame, verdicts: dict[int, Verdict]
-) -> list[Page]:
+def _people(findings: pd.DataFrame, scores: pd.DataFrame, look: Look) -> list[Page]:
     names = plain_names(scores["measure"].unique())
     facts = scores.drop_duplicates("row").set_index("row").reindex(columns=[AGE, SEX, SITE])
     # As in a report, an index or a sum repeats its two sides and is not counted with them.
@@ -97,8 +95,7 @@ def _people(
     facts["counted"] = ((scores["status"] == "ok") & own).groupby(scores["row"]).sum()
     lost = scores[(scores["status"] != "ok") & scores["value"].notna()]
     reasons = lost.value_counts(["row", "status"]).reset_index().drop_duplicates("row")
-    facts["why"] = reasons.set_index("row")["status"].astype(str).map(NO_SCORE)
-    facts["uncovered"] = lost["status"].isin(UNCOVERED).groupby(lost["row"]).sum()
+    facts["status"] = reasons.set_index("row")["status"].astype(str)
     facts["lost"] = own[lost.index].groupby(lost["row"]).sum()
     table = findings[["row", "id", "finding", "regions", "globals", "scored"]]
     visit = next((name for name in findings if usual_role(name) == VISIT), None)
@@ -107,11 +104,17 @@ def _people(
     for each in people:
         regions = [names.get(name, name) for name in (each["regions"] or "").split("; ") if name]
         each["regions"] = regions + ["The measures taken together"] * bool(each["globals"])
-        each["scored"] = each.pop("counted") or each["scored"]
-        each["verdict"] = verdict = verdicts.get(each["k"])
+        # With its sides lost, an asymmetry clears nobody.
+        bare = each["lost"] and not each["finding"]
+        each["scored"] = each.pop("counted") or (0 if bare else each["scored"])
+        cause = look.causes.get(each["k"]) if each["status"] == "out_of_range" else None
+        each["why"] = cause.words if cause else NO_SCORE.get(each["status"])
+        each["of_age"] = bool(cause and cause.is_age)
+        each["verdict"] = verdict = look.verdicts.get(each["k"])
         odd = each["lost"] or (verdict and verdict.is_latest and verdict.odd)
         each["odd"] = bool(each["scored"] and not each["finding"] and odd)
-        each["unjudged"] = len(people) > 1 and each["finding"] is False and not (verdict or odd)
+        cleared = each["scored"] and each["finding"] is False
+        each["unjudged"] = bool(len(people) > 1 and cleared and not (verdict or odd))
     return people
 
 
