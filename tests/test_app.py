@@ -331,6 +331,14 @@ def test_a_head_size_in_ml_is_not_blamed_on_age(work, young):
     assert not re.search("No findings|For other ages", text)
 
 
+def test_two_codes_for_one_sex_are_a_question(served, young):
+    job = Job(served, "score", people={"a.csv": young[:2].assign(sex=[1, 2])})
+    answers = {"slot": "people", "code": ["1", "2"], "means": ["M", "M"]}
+    assert job.page("scores", **answers) == "What do the sex codes mean?"
+    assert 'name="one_sex"' in job.text
+    assert "2 scans" in job.page("scores", **answers, one_sex="yes")
+
+
 def test_an_old_page_cannot_act_on_new_files(served, young):
     job = Job(served, "score", people={"a.csv": young[:1]})
     job.page("scores", scored="people")

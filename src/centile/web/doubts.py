@@ -20,7 +20,7 @@ from centile.options import Report, Schema
 from centile.terms.variables import SEX
 from centile.web.pool import tell_progress
 from centile.web.same_scans import shared_scans
-from centile.web.work import SAME_SCANS, Work
+from centile.web.work import ONE_SEX, SAME_SCANS, Work
 
 FEW = 0.1
 """Controls who are only this share of the people being scored are no cause to ask."""
@@ -56,8 +56,20 @@ def _selection(work: Work, slot: str) -> Selection | None:
         return None  # The work itself will meet this, and say it with its notes.
 
 
+def vet_sexes(work: Work, slot: str) -> None:
+    """Two codes for one sex, and none for the other, is nearly always a slip of the mouse."""
+    work.slot, answers = slot, work.answers.get(slot, {})
+    codes = parse_codes(answers.get("sex_codes") or None)
+    if len(codes) > 1 and len({*codes.values()}) == 1 and not answers.get(ONE_SEX):
+        raise InputError(
+            f"You gave the same sex for each of the codes {listing(codes)}. Change one, or say "
+            "that everyone is of that sex." + how("", "sex_codes", ONE_SEX)
+        )
+
+
 def vet_healthy(work: Work, slot: str) -> None:
     """Ask about a table of people who are to be taken as healthy."""
+    vet_sexes(work, slot)
     work.slot, options = slot, _options(work, slot)
     if (selection := _selection(work, slot)) is None:
         return

@@ -11,11 +11,11 @@ from centile.errors import InputError, listing
 from centile.terms.variables import AGE, SEX, SITE
 from centile.web.cards import Card
 from centile.web.units import UNITS
-from centile.web.work import SAME_SCANS, Answers, as_pattern
+from centile.web.work import ONE_SEX, SAME_SCANS, Answers, as_pattern
 
 Form = MultiDict[str, str]
 SINGLE = "id visit age age_unit sex site elapsed elapsed_unit decimal sheet new_sites related"
-SURE = (SAME_SCANS,)
+SURE = (SAME_SCANS, ONE_SEX)
 SEVERAL = "where covariates ignore"
 
 

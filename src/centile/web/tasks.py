@@ -22,7 +22,7 @@ from centile.reports.figures import Figure
 from centile.reports.person import NO_SCORE
 from centile.terms.variables import AGE, SEX, SITE
 from centile.web.cards import Card, card_of
-from centile.web.doubts import Look, second_look, vet_healthy
+from centile.web.doubts import Look, second_look, vet_healthy, vet_sexes
 from centile.web.pool import tell_progress
 from centile.web.work import Work, as_pattern, command
 lazy from centile.analysis.evaluation.metrics import FITS
@@ -49,6 +49,7 @@ def score(work: Work) -> Page:
         vet_healthy(work, "controls")
         model, name = work.call(model.adapt, ["adapt", name], "controls", output=LOCAL), LOCAL
     controls = {site: n for site, n in _controls(model).items() if earlier.get(site) != n}
+    vet_sexes(work, work.scored)
     tell_progress("Scoring")
     kept: Any = io.BytesIO()
     kept.name = "findings.parquet"  # Unlike CSV, it gives back IDs exactly as they were.

@@ -23,6 +23,8 @@ Answers = dict[str, Any]
 
 SAME_SCANS = "same_scans"
 """An answer that only the app has: the controls are among those scored, and that is meant."""
+ONE_SEX = "one_sex"
+"""Another: several codes do mean the same sex."""
 ADDED = "added"
 """The folder of the tables that the app makes from answers."""
 
