@@ -339,6 +339,13 @@ def test_two_codes_for_one_sex_are_a_question(served, young):
     assert "2 scans" in job.page("scores", **answers, one_sex="yes")
 
 
+def test_example_people_give_way_to_real_ones(served, young):
+    job = Job(served, "score")
+    job.path = job.open("example", {}).location.partition("scores")[0]
+    listed = upload(job, "people", "a.csv", young[:2])
+    assert ("example people were removed" in listed, "synthetic" in listed) == (True, False)
+
+
 def test_an_old_page_cannot_act_on_new_files(served, young):
     job = Job(served, "score", people={"a.csv": young[:1]})
     job.page("scores", scored="people")

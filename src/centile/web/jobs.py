@@ -55,6 +55,8 @@ class Job:
     runs: dict[str, Run] = field(default_factory=dict)
     notices: dict[str, list[str]] = field(default_factory=dict)
     """For each slot, what to say of its last upload."""
+    examples: set[Path] = field(default_factory=set)
+    """The example's files, which give way to the user's own."""
     state: int = 0
     """It moves on with the files, the norms and the answers. Links and forms carry it."""
 

@@ -156,6 +156,12 @@ def files(job: Job, slot: str) -> Reply:
             shutil.rmtree(job.folder / slot, ignore_errors=True)
             job.use(SAVED)
         notices = uploads.receive(given, job.folder / slot)
+        if examples := job.examples & {*before}:
+            job.examples -= examples
+            for file in examples:
+                if file.name not in dict(given):
+                    uploads.remove(file)
+            notices.append("The example people were removed, so that they do not mix with yours.")
     for file in before:
         if name in (file.name, ""):
             uploads.remove(file)
@@ -172,6 +178,7 @@ def example(job: Job) -> Reply:
     """In a job of its own, so that it mixes with none of the user's files."""
     job = desk().new(job.kind)
     job.ask(tasks.example_cohort if job.kind == "build" else tasks.example_people)
+    job.examples = {*job.files("people"), *job.files("cohort")}
     return begin(job, "check" if job.kind == "build" else "scores")
 
 
