@@ -386,7 +386,8 @@ def test_millilitres_are_converted(served, young, tmp_path, monkeypatch):
     table = young[:2].assign(**{name: young[name] / 1000 for name in ("eTIV", *NAMES)})
     job = Job(served, "score", people={"a.csv": table})
     assert job.page("scores", scored="people") == "Are these values right?"
-    units = dict(re.findall('name="(unit:.*?)".*?value="(ml.*?)"', job.text, re.DOTALL))
+    units = dict(re.findall('name="(unit:.*?)".*?value="(ml[^"]*)" selected', job.text, re.DOTALL))
+    assert (len(units), "Multiply" in job.text) == (2, False)
     job.page("scores", slot="people", **units)
     job.reproduce(tmp_path, monkeypatch)
     assert job.open("download/scores.csv").data == (tmp_path / "scores.csv").read_bytes()

@@ -89,12 +89,11 @@ def _located(match: Match, dataset: Dataset, options: Scoring) -> Cells:
 
 def _unit_error(names: Sequence[str], power: int) -> InputError:
     return InputError(
-        f"The values of {listing(names)} are {unit_words(power)}. Multiply them by "
-        f"{10.0**-power:g}"
+        f"The values of {listing(names)} are {unit_words(power)}."
         + how(
-            ", or, if they are right as they are, use --no-guards (guards=False in Python).",
+            f" Multiply them by {10.0**-power:g}, or, if they are right as they are, use "
+            "--no-guards (guards=False in Python).",
             "guards",
-            plain=", unless they are right as they are.",
             columns=names,
         )
     )

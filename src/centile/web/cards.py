@@ -43,6 +43,10 @@ class Card(NamedTuple):
     sexes: tuple[str, ...]
     ages: tuple[float, float]
 
+    def typical(self) -> dict[str, float]:
+        covariates = {key: each.span[1] for key, each in self.covariates.items()}
+        return covariates | {key: each.typical for key, each in self.measures.items()}
+
     def by_group(self) -> dict[str, list[str]]:
         groups = {g: [k for k, each in self.measures.items() if each.group == g] for g in GROUPS}
         return {group: measures for group, measures in groups.items() if measures}

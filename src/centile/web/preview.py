@@ -19,7 +19,8 @@ from centile.data.table import Table
 from centile.errors import InputError
 from centile.options import Schema
 from centile.terms.variables import AGE, SEX, levels_of
-from centile.web.units import columns_by_kind
+from centile.web.cards import card_of
+from centile.web.units import columns_by_kind, likely_units
 from centile.web.work import Work, typed_file
 
 ROWS, MAX_COLUMNS, MAX_MEASURES, MAX_LEVELS, MAX_TYPED = 6, 300, 8, 12, 50
@@ -61,6 +62,8 @@ class Preview:
     """What has been typed for them."""
     kinds: dict[str, list[str]] = field(default_factory=dict)
     """The columns that have a unit."""
+    units: dict[str, str] = field(default_factory=dict)
+    """Of the kinds that seem not to be in the norms' unit."""
     tabs: list[str] = field(default_factory=list)
     """The names of the sheets of any workbooks."""
     sexes: tuple[str, ...] = ("F", "M")
@@ -93,6 +96,9 @@ def preview(work: Work, slot: str, about: list[str], sheets: Sequence[str] = ())
                     found.sheets.append(_sheet(name, frame, about))
         return found
     found.kinds = columns_by_kind(frame)
+    if slot in ("people", "controls"):
+        with suppress(InputError):
+            found.units = likely_units(frame, card_of(work.model()).typical())
     # The roles are wanted most when the guards refuse them, so those that are asked about rest.
     for ignored in ([], [name for name in about if name in frame]):
         with suppress(InputError):

@@ -15,6 +15,8 @@ UNITS: dict[str, Mapping[str, float]] = {
     "thickness": {"mm": 1, "cm": 10, "µm": 1e-3},
 }
 """For each kind of column, the factor to the first unit, which is FreeSurfer's."""
+NEAR = 3
+"""Values in the right unit are within so many times the typical one."""
 
 
 def columns_by_kind(frame: pd.DataFrame) -> dict[str, list[str]]:
@@ -27,6 +29,19 @@ def columns_by_kind(frame: pd.DataFrame) -> dict[str, list[str]]:
             kind = "head size" if known in (ICV, STIV) else known.kind
             kinds[kind] += [header] * holds_numbers(values)
     return {kind: headers for kind, headers in kinds.items() if headers}
+
+
+def likely_units(frame: pd.DataFrame, typical: Mapping[str, float]) -> dict[str, str]:
+    """To offer for every kind at once, since a guard stops at the first that is wrong."""
+    usual, found = {region(name): value for name, value in typical.items() if value > 0}, {}
+    for kind, headers in columns_by_kind(frame).items():
+        known = [header for header in headers if region(header) in usual]
+        ratios = [pd.Series(numbers(frame[h])).median() / usual[region(h)] for h in known]
+        ratio = pd.Series(ratios, dtype=float).median()
+        for unit, factor in list(UNITS[kind].items())[1:]:
+            if 1 / NEAR < ratio * factor < NEAR:
+                found[kind] = unit
+    return found
 
 
 def converted(frame: pd.DataFrame, units: Mapping[str, str]) -> pd.DataFrame:

@@ -33,6 +33,8 @@ function showWhatApplies() {
 showWhatApplies();
 document.addEventListener("change", ({ target }) => {
   showWhatApplies();
+  // Values that are right as they are need no conversion that was only suggested.
+  if (target.name === "guards" && target.checked) for (const unit of all("[data-likely]")) unit.value = "";
   const address = target.closest("[data-save]")?.dataset.save;
   const body = new URLSearchParams({ [target.name]: target.value });
   if (address) ask(address, { method: "POST", body }).catch((error) => complain(error.message));
