@@ -212,6 +212,7 @@ def test_the_list_gives_the_verdicts_of_the_reports(served, young):
         )
         assert f"{headline[1]}." in job.text
     assert (job.text.count('"tag">No finding'), job.text.count("earlier visit")) == (1, 3)
+    assert (job.text.count("Partly scored"), job.text.count("See the report")) == (1, 1)
     assert ">Visit</button>" in job.text
     assert "not scored: Insel links." in job.text
     assert "up to 3 measures" in job.text
@@ -344,6 +345,20 @@ def test_example_people_give_way_to_real_ones(served, young):
     job.path = job.open("example", {}).location.partition("scores")[0]
     listed = upload(job, "people", "a.csv", young[:2])
     assert ("example people were removed" in listed, "synthetic" in listed) == (True, False)
+
+
+def test_a_slip_in_typing_is_called_one(served):
+    job = Job(served, "score")
+    job.page("type", norms="open")
+    typed = {"person": "", "scored": "typed", "age": "28", "sex": "F", "c:eTIV": "1500000"}
+    assert job.page("scores", **typed, **{"m:Left-Hippocampus": "39000"}) == "Check what you typed"
+
+
+def test_a_failed_build_says_why_and_does_not_offer_the_same_again(served, young):
+    job = Job(served, "build", cohort={"a.csv": young[:5]})
+    job.page("model", go=1)
+    assert "No measure could be fitted. Not fitted, because fewer" in job.text
+    assert "Try again" not in job.text
 
 
 def test_an_old_page_cannot_act_on_new_files(served, young):

@@ -33,6 +33,8 @@ class Verdict(NamedTuple):
     odd: bool
     is_latest: bool
     """A report is of a person's latest visit."""
+    blank: list[str]
+    """The measures that the report misses."""
 
 
 class Look(NamedTuple):
@@ -124,8 +126,9 @@ def second_look(work: Work, model: centile.Model, judge: bool) -> Look:
     pages = first_pages(model.submodels, selection, located, options, most) if judge else ()
     with suppress(InputError):  # A report that cannot be written says why when it is opened.
         for rows, page in pages:
+            blank = [each.name for each in page.lacking]
             for row in rows.tolist():
-                verdicts[row] = Verdict(page.headline, page.odd, bool(row == rows[-1]))
+                verdicts[row] = Verdict(page.headline, page.odd, bool(row == rows[-1]), blank)
             if work.thorough:
                 tell_progress("Checking each person", len(verdicts), len(selection.table))
     return Look(_unrecognised(selection, model), verdicts, causes)

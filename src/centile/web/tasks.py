@@ -73,7 +73,7 @@ def score(work: Work) -> Page:
         "uncovered": any(each["of_age"] and not each["scored"] for each in people),
         "count": len(people),
         "found": sum(each["finding"] is True for each in people),
-        "partly": sum(bool(each["scored"] and each["lost"]) for each in people),
+        "partly": sum(bool(each["scored"] and (each["lost"] or each["blank"])) for each in people),
         "unscored": sum(not each["scored"] for each in people),
         "measures": max(each["scored"] for each in people),
         "unadapted": bool(work.files["controls"]) and "adapted" not in {*findings.site_adjustment},
@@ -112,6 +112,7 @@ def _people(findings: pd.DataFrame, scores: pd.DataFrame, look: Look) -> list[Pa
         each["why"] = cause.words if cause else NO_SCORE.get(each["status"])
         each["of_age"] = bool(cause and cause.is_age)
         each["verdict"] = verdict = look.verdicts.get(each["k"])
+        each["blank"] = verdict.blank if verdict and verdict.is_latest else []
         odd = each["lost"] or (verdict and verdict.is_latest and verdict.odd)
         each["odd"] = bool(each["scored"] and not each["finding"] and odd)
         cleared = each["scored"] and each["finding"] is False
@@ -161,7 +162,8 @@ def fit(work: Work) -> Page:
     vet_healthy(work, "cohort")
     model = work.call(centile.fit, ["fit"], "cohort", output=MODEL)
     if not (card := card_of(model)).measures:
-        raise InputError("No measure could be fitted. The notes below say why.")
+        whys = (each.message.cause for each in work.done.remarks if each.level == "warning")
+        raise InputError(" ".join(["No measure could be fitted.", *whys]))
     centile.write(model.left_out, "left-out.csv")
     first = next((m for m in card.measures if "Hippocampus" in m), next(iter(card.measures)))
     return {

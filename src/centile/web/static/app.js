@@ -33,6 +33,7 @@ function showWhatApplies() {
 showWhatApplies();
 document.addEventListener("change", ({ target }) => {
   showWhatApplies();
+  if (target.closest("#answers")) for (const button of all("[data-once-changed]")) button.hidden = false;
   // Values that are right as they are need no conversion that was only suggested.
   if (target.name === "guards" && target.checked) for (const unit of all("[data-likely]")) unit.value = "";
   const address = target.closest("[data-save]")?.dataset.save;
