@@ -21,6 +21,7 @@ import pytest
 import centile
 from centile.cli import main
 from centile.web import doubts, pool, server, tasks
+from centile.web.wording import plainly
 from centile.web.work import Work
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -359,6 +360,12 @@ def test_a_failed_build_says_why_and_does_not_offer_the_same_again(served, young
     job.page("model", go=1)
     assert "No measure could be fitted. Not fitted, because fewer" in job.text
     assert "Try again" not in job.text
+
+
+def test_messages_are_put_in_plain_words():
+    text = plainly("The reference lacks a covariate, 'covariate' (too_few): row 0 (Ann).")
+    assert text == "The healthy group lacks something else that is allowed for, 'covariate': Ann."
+    assert plainly("row 0 (Ann), row 1 (Ann)") == "row 0 (Ann), row 1 (Ann)"
 
 
 def test_an_old_page_cannot_act_on_new_files(served, young):

@@ -43,12 +43,12 @@ ROOMY_ROWS = 100
 """A longer table is printed in two columns."""
 NO_SCORE = {
     "missing": "the value, or something that its norm depends on, is missing",
-    "out_of_range": "the reference has too few people like this in age, or in a covariate",
+    "out_of_range": "the norms have too few people like this, in age or in what else they allow for",
     "implausible": "the value or the head size cannot be real, or would fit only in another unit",
-    "out_of_support": "the value is outside the range that the model can describe",
-    "new_site": "the model has no controls from this site",
-    "new_sex": "the reference has nobody of this sex",
-    "new_level": "the reference has nobody in this category",
+    "out_of_support": "the value is outside the range that the norms can describe",
+    "new_site": "the norms have no controls from this site",
+    "new_sex": "the norms have nobody of this sex",
+    "new_level": "the norms have nobody in this category",
 } | {status: f"the measure has no norm, as {why}" for status, why in STATUS_MEANINGS.items()}
 UNCOVERED = ("out_of_range", "new_site", "new_sex", "new_level")
 TOGETHER = {"thickness": "Cortical thickness", "area": "Cortical area", "volume": "Tissue volume"}

@@ -23,8 +23,8 @@ from centile.terms.variables import AGE, SEX, SITE, levels_of
 THIN_SHARE = 0.25
 """Of the measures, which must have few people of an age for the page to warn of it."""
 SCANNER = {
-    "none": "Not allowed for. If it is not the reference's, every score may be shifted.",
-    "fitted": "In the reference, and allowed for.",
+    "none": "Not allowed for. If the norms were not made on it, every score may be shifted.",
+    "fitted": "One that the norms were made on, and allowed for.",
     "adapted": "The norms were adapted to it, on {controls} from there.",
     "average": "Taken to be average. If it is not, every score is shifted.",
 }

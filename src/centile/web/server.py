@@ -1,6 +1,5 @@
 """Start the app on this machine's loopback address, and leave nothing behind when it stops."""
 
-import re
 import secrets
 import signal
 import tempfile
@@ -16,17 +15,15 @@ from flask import Flask
 
 from centile.errors import InputError, counted, listing, number
 from centile.notes import inform
-from centile.reports.person import NO_SCORE
 from centile.web import uploads
 from centile.web.access import LOOPBACK, protect
 from centile.web.jobs import Desk
 from centile.web.units import UNITS
 from centile.web.views import pages
+from centile.web.wording import plainly
 
 # Closing the terminal's window sends SIGHUP, which Windows lacks.
 STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
-STATUS_CODE = re.compile(rf" \((?:{'|'.join(NO_SCORE)})\)")
-"""A note gives this beside its meaning, for those who will look it up in a table."""
 
 
 def application(desk: Desk, port: int, token: str) -> Flask:
@@ -40,7 +37,7 @@ def application(desk: Desk, port: int, token: str) -> Flask:
     app.jinja_env.globals.update(counted=counted, listing=listing, number=number)
     app.jinja_env.globals.update(limits=uploads.LIMITS, wanted=uploads.WANTED.pattern)
     app.jinja_env.globals.update(conversions=UNITS)
-    app.jinja_env.filters.update(uncoded=lambda text: STATUS_CODE.sub("", text))
+    app.jinja_env.filters.update(plainly=plainly)
     app.jinja_env.tests.update(startingwith=str.startswith, containing=str.__contains__)
     app.extensions["desk"] = desk
     protect(app, port, token)
