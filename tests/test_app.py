@@ -310,6 +310,7 @@ def test_a_measure_that_was_not_fitted_is_not_passed(served, young):
     job = Job(served, "build", cohort={"a.csv": table})
     job.page("check", go=1)
     assert f"built for:</b> {NAMES[0]}, {NAMES[1]}." in job.text
+    job.app.extensions["desk"].jobs[job.path.strip("/")].answer("cohort", {"method": "ols"})
     job.page("model", go=1)
     while "data-progress" in job.text:
         job.open("evaluation/progress")
@@ -320,7 +321,7 @@ def test_a_measure_that_was_not_fitted_is_not_passed(served, young):
 
 def test_a_head_size_in_ml_is_not_blamed_on_age(work, young):
     table = young[:6].assign(age=[25, 25, 25, 25, 25, 70])
-    table.loc[0, ["eTIV", *NAMES]] /= 1000
+    table.loc[0, ["eTIV", *NAMES]] = [1500, 4.0, 4.1, 8.0]
     table.loc[1, "eTIV"] = 3e6
     done = work(people=table).outcome(tasks.score)
     whys = {each["k"]: each["why"] for each in done.result["people"] if not each["scored"]}

@@ -18,6 +18,7 @@ from centile.data.where import EVERY_VALUE
 from centile.errors import InputError, listing
 from centile.io.files import file_names, is_path, name_of
 from centile.io.reading import as_table
+from centile.model.beyond import beyond_by_cause
 from centile.model.cells import Cells
 from centile.model.matching import cells_of, select_for
 from centile.model.submodel import Submodel
@@ -102,6 +103,12 @@ def selection_of(submodels: Sequence[Submodel], data: Data, options: Report) -> 
 
 def located_in(submodels: Sequence[Submodel], selection: Selection, options: Report) -> list[Cells]:
     return in_table_order(cells_of(submodels, selection, options), submodels)
+
+
+def causes_by_row(located: Sequence[Cells]) -> dict[int, tuple[str, bool]]:
+    """Of the rows that have a cell out of range. Age comes before any other cause."""
+    causes = sorted(beyond_by_cause(located).items(), key=lambda pair: pair[0].is_age)
+    return {row: cause for cause, cells in causes for row in np.nonzero(cells.any(1))[0].tolist()}
 
 
 def first_pages(

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from centile.analysis.evaluation.evaluate import Evaluation
+from centile.analysis.evaluation.metrics import FITS
 from centile.arrays import Array
 from centile.data.cells import Labels
 from centile.data.plain_names import plain_name, unit_of, with_unit
@@ -243,3 +244,8 @@ def draw_by_site(z: Array, site: Labels) -> Figure:
 def _guides(axes: Axes) -> None:
     for level in (-1.96, 0, 1.96):
         axes.axhline(level, color="black", lw=0.7, ls="--" if level else "-", zorder=0)
+
+
+def were_judged(metrics: pd.DataFrame) -> pd.Series:
+    """A measure that was not fitted, or has too few scores, neither fits nor misfits."""
+    return metrics["flagged"] | (metrics["verdict"] == FITS)

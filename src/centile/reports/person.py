@@ -43,7 +43,7 @@ ROOMY_ROWS = 100
 """A longer table is printed in two columns."""
 NO_SCORE = {
     "missing": "the value, or something that its norm depends on, is missing",
-    "out_of_range": "the norms have too few people like this, in age or in what else they allow for",
+    "out_of_range": "the norms have too few people like this, in age or another respect",
     "implausible": "the value or the head size cannot be real, or would fit only in another unit",
     "out_of_support": "the value is outside the range that the norms can describe",
     "new_site": "the norms have no controls from this site",

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import centile
-from centile.api.report import first_pages, located_in, selection_of
+from centile.api.report import causes_by_row, first_pages, located_in, selection_of
 from centile.data.cells import labels
 from centile.data.evidence import is_healthy
 from centile.data.measures import select_measures
@@ -15,7 +15,6 @@ from centile.data.sides import is_derived
 from centile.errors import InputError, counted, listing
 from centile.io.reading import as_table
 from centile.messages import how
-from centile.model.beyond import Cause, beyond_by_cause
 from centile.options import Report, Schema
 from centile.terms.variables import SEX
 from centile.web.pool import tell_progress
@@ -25,7 +24,7 @@ from centile.web.work import ONE_SEX, SAME_SCANS, Work
 FEW = 0.1
 """Controls who are only this share of the people being scored are no cause to ask."""
 MAX_JUDGED = 50
-"""A verdict needs a person's whole page, so those of further people wait until they are asked for."""
+"""A verdict needs a person's whole page, so further people wait until they are asked for."""
 
 
 class Verdict(NamedTuple):
@@ -41,8 +40,8 @@ class Look(NamedTuple):
     unrecognised: list[str]
     """Columns of numbers."""
     verdicts: dict[int, Verdict]
-    causes: dict[int, Cause]
-    """Of values that are out of range. Both are by the row's place among those scored."""
+    causes: dict[int, tuple[str, bool]]
+    """Why values are out of range, and whether by age. Both are by the row's place."""
 
 
 def _options(work: Work, slot: str) -> Report:
@@ -77,13 +76,13 @@ def vet_healthy(work: Work, slot: str) -> None:
         return
     selection.refuse_mixed_diagnoses()
     diagnosis = {selection.diagnosis} - selection.taken
-    for header in filter(None, [*diagnosis, *selection.patient_columns()]):
-        groups = labels(selection.table[header]).names
-        if header not in selection.filters and groups and not any(map(is_healthy, groups)):
+    for name in filter(None, [*diagnosis, *selection.patient_columns()]):
+        groups = labels(selection.table[name]).names
+        if name not in selection.filters and groups and not any(map(is_healthy, groups)):
             raise InputError(
-                f"The column '{header}' says “{listing(groups)}”, and centile does not know that "
+                f"The column '{name}' says “{listing(groups)}”, and centile does not know that "
                 "to mean healthy. Tick those who are. If these are patients, use other files."
-                + how("", "where", columns=[header])
+                + how("", "where", columns=[name])
             )
     if slot == "controls" and not work.answers.get(slot, {}).get(SAME_SCANS):
         _refuse_same_scans(work, selection)
@@ -118,11 +117,6 @@ def second_look(work: Work, model: centile.Model, judge: bool) -> Look:
     selection = selection_of(model.submodels, work.sources(work.scored), options)
     most = None if work.thorough else MAX_JUDGED
     located = located_in(model.submodels, selection, options)
-    causes = {
-        row: cause
-        for cause, cells in beyond_by_cause(located).items()
-        for row in cells.any(axis=1).nonzero()[0].tolist()
-    }
     pages = first_pages(model.submodels, selection, located, options, most) if judge else ()
     with suppress(InputError):  # A report that cannot be written says why when it is opened.
         for rows, page in pages:
@@ -131,7 +125,7 @@ def second_look(work: Work, model: centile.Model, judge: bool) -> Look:
                 verdicts[row] = Verdict(page.headline, page.odd, bool(row == rows[-1]), blank)
             if work.thorough:
                 tell_progress("Checking each person", len(verdicts), len(selection.table))
-    return Look(_unrecognised(selection, model), verdicts, causes)
+    return Look(_unrecognised(selection, model), verdicts, causes_by_row(located))
 
 
 def _unrecognised(selection: Selection, model: centile.Model) -> list[str]:

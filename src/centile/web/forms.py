@@ -68,7 +68,7 @@ def write_person(form: dict[str, str], card: Card, file: Path) -> Answers:
 
 
 def left_over(form: dict[str, str], last: dict[str, str], card: Card) -> dict[str, str]:
-    """If the person has changed, the boxes that still hold the last one's values, and their names."""
+    """If the person has changed, the names of the boxes that still hold the last one's values."""
     names = {f"c:{key}": each.name for key, each in card.covariates.items() if not each.levels}
     names |= {f"m:{key}": each.name for key, each in card.measures.items()}
     changed = {key for key in (ID, AGE, SEX, *names) if form.get(key, "") != last.get(key, "")}

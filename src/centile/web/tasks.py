@@ -25,7 +25,7 @@ from centile.web.cards import Card, card_of
 from centile.web.doubts import Look, second_look, vet_healthy, vet_sexes
 from centile.web.pool import tell_progress
 from centile.web.work import Work, as_pattern, command
-lazy from centile.analysis.evaluation.metrics import FITS
+lazy from centile.reports.evaluation import were_judged
 
 LOCAL = "local.centile"
 MODEL = "norms.centile"
@@ -109,8 +109,7 @@ def _people(findings: pd.DataFrame, scores: pd.DataFrame, look: Look) -> list[Pa
         bare = each["lost"] and not each["finding"]
         each["scored"] = each.pop("counted") or (0 if bare else each["scored"])
         cause = look.causes.get(each["k"]) if each["status"] == "out_of_range" else None
-        each["why"] = cause.words if cause else NO_SCORE.get(each["status"])
-        each["of_age"] = bool(cause and cause.is_age)
+        each["why"], each["of_age"] = cause or (NO_SCORE.get(each["status"]), False)
         each["verdict"] = verdict = look.verdicts.get(each["k"])
         each["blank"] = verdict.blank if verdict and verdict.is_latest else []
         odd = each["lost"] or (verdict and verdict.is_latest and verdict.odd)
@@ -183,7 +182,7 @@ def evaluate(work: Work) -> Page:
     found = work.call(centile.evaluate, ["evaluate"], "cohort", output="evaluation")
     metrics = found.metrics[found.metrics["measure"].isin([*card_of(centile.load(MODEL)).measures])]
     misfits = metrics[metrics["flagged"]].sort_values("p")
-    judged = metrics["flagged"] | (metrics["verdict"] == FITS)
+    judged = were_judged(metrics)
     return {
         "findings": found.findings,
         "judged": int(judged.sum()),
