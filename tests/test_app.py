@@ -354,6 +354,8 @@ def test_a_slip_in_typing_is_called_one(served):
     job.page("type", norms="open")
     typed = {"person": "", "scored": "typed", "age": "28", "sex": "F", "c:eTIV": "1500000"}
     assert job.page("scores", **typed, **{"m:Left-Hippocampus": "39000"}) == "Check what you typed"
+    job.page("scores", **typed, **{"m:Left-Hippocampus": "0", "m:Left-Thalamus": "7900"})
+    assert "<b>Check what you typed.</b>" in job.text
 
 
 def test_a_failed_build_says_why_and_does_not_offer_the_same_again(served, young):

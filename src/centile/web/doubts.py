@@ -64,7 +64,7 @@ def vet_sexes(work: Work, slot: str) -> None:
     if len(codes) > 1 and len({*codes.values()}) == 1 and not answers.get(ONE_SEX):
         raise InputError(
             f"You gave the same sex for each of the codes {listing(codes)}. Change one, or say "
-            "that everyone is of that sex." + how("", "sex_codes", ONE_SEX)
+            "that this is right." + how("", "sex_codes", ONE_SEX)
         )
 
 

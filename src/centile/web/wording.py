@@ -10,6 +10,7 @@ _TERMS = {
     # A status is for those who will look it up in a table.
     rf" \((?:{'|'.join(NO_SCORE)})\)": "",
     r"\b([Tt])he reference\b": r"\1he healthy group",
+    r"\btimes the model's": "times the usual size",
     r"\b([Tt])he model's": r"\1he norms'",
     r"^Covariates:": "Also allowed for:",
     r"\bas a covariate\b": "as something to allow for",
