@@ -15,6 +15,7 @@ from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -84,10 +85,12 @@ class Workers:
                 pool.shutdown(cancel_futures=True)
 
 
-def slices(total: int, most: int) -> list[slice]:
-    """Runs of near-equal length, none longer than `most`."""
-    count = -(-total // most)
-    return [slice(total * k // count, total * (k + 1) // count) for k in range(count)]
+def slices(total: int, most: int, unit: int = 1) -> list[slice]:
+    """Runs of near-equal length, none longer than `most`. All but the last are whole units."""
+    unit = 1 if most % unit else unit
+    count, units = -(-total // most), -(-total // unit)
+    ends = [min(units * k // count * unit, total) for k in range(1, count + 1)]
+    return [slice(start, stop) for start, stop in pairwise([0, *ends])]
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 from centile.arrays import IQR_IN_SDS, QUARTILES, Array, column_quantiles
 from centile.data.dataset import BlockSource, Dataset
 from centile.data.regions import is_anatomy
-from centile.parallel import slices
+from centile.parallel import Workers, slices
 
 NARROW_SDS = 4.5
 """A measure is narrow if zero is this many robust SDs under its median."""
@@ -51,18 +51,20 @@ class _Within:
 
 
 def without_strays(
-    dataset: Dataset, spans: Sequence[tuple[float, float]] = ()
+    dataset: Dataset, spans: Sequence[tuple[float, float]], workers: Workers
 ) -> tuple[Dataset, tuple[Array, Array, Array]]:
     """With those cells blank; and their rows, measures and values. `spans` may give the limits."""
     limits = np.tile([[-np.inf], [np.inf]], dataset.value_columns.max() + 1)
-    found = []
-    for block in slices(len(dataset.measures), max(1_000_000 // len(dataset), 1)):
+
+    def strays_of(block: slice) -> tuple[Array, Array, Array]:
         y = dataset.block(block)
         own = np.array(spans[block]).T if spans else real_range(y, dataset.measures[block])
         low, high = limits[:, dataset.value_columns[block]] = own
         some = np.flatnonzero(np.isfinite(low))
         rows, columns = np.nonzero((y[:, some] < low[some]) | (y[:, some] > high[some]))
-        found.append((rows, some[columns] + block.start, y[rows, some[columns]]))
+        return rows, some[columns] + block.start, y[rows, some[columns]]
+
+    found = workers.map(strays_of, slices(len(dataset.measures), max(500_000 // len(dataset), 1)))
     rows, columns, values = map(np.concatenate, zip(*found, strict=True))
     if len(rows):
         dataset = replace(dataset, values=_Within(dataset.values, limits))

@@ -14,6 +14,7 @@ from centile.methods.preparation import Preparation, Scans, Steps, learn_prepara
 from centile.methods.screening import MIN_PEOPLE, MeasureSummary, floor_shares, summarise
 from centile.methods.self_check import Sample
 from centile.parallel import Workers, slices, tuned_for_small_arrays
+from centile.solver.design import LANES
 from centile.terms.groups import Groups
 from centile.terms.variables import SITE, Covariates, levels_of, take
 from centile.terms.weights import EQUAL
@@ -65,7 +66,8 @@ def run_method(
             setup = method.set_up(stratum := take(covariates, rows), modelled)
             job = _Job(method, setup, preparation, stratum, training, rows)
             long = measures * setup.work > LONG_WORK_CELLS or workers.cluster is not None
-            done = workers.map(job.fit, slices(measures, setup.block_size), "Fitting", long)
+            blocks = slices(measures, setup.block_size, LANES)
+            done = workers.map(job.fit, blocks, "Fitting", long)
             estimates, statistics, left_out = zip(*done, strict=True)
             norm = method.norm(setup, estimates[0].concatenate(estimates))
             ranges = with_sexes(variables, setup.own_curves)

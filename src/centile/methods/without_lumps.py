@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from centile.methods.base import Stratum, Training
 from centile.methods.engine import Fitted, LeftOut
 from centile.methods.lumps import FARTHEST, find_lump
 from centile.methods.regression import Problem
-from centile.parallel import slices
+from centile.parallel import Workers, slices
 from centile.solver.design import Design
 from centile.terms.variables import row_count, take
 from centile.terms.weights import Weights
@@ -24,11 +25,11 @@ SIDES = {"low_lump": "low", "high_lump": "high"}
 
 
 def run_without_lumps(
-    run: Callable[[Training], Fitted], training: Training, by: str | None
+    run: Callable[[Training], Fitted], training: Training, by: str | None, workers: Workers
 ) -> Fitted:
     fitted, found, kept = run(training), list[LeftOut](), training
     while len(found) < MAX_LUMPS and (
-        lump := find_lump(_residuals(fitted, kept, by), kept.weights)
+        lump := find_lump(_residuals(fitted, kept, by, workers), kept.weights)
     ):
         values = np.hstack([kept.values(block)[lump.rows] for block in kept.blocks()])
         rows, columns = np.nonzero(~np.isnan(values := values[:, lump.measures]))
@@ -47,25 +48,29 @@ def run_without_lumps(
     return fitted._replace(strata=tuple(strata), left_out=left_out)
 
 
-@np.errstate(all="ignore")
-def _residuals(fitted: Fitted, training: Training, by: str | None) -> Array:
+def _residuals(fitted: Fitted, training: Training, by: str | None, workers: Workers) -> Array:
     """(y - mu) / sigma. Unlike z, it is not drawn in by a tail that has absorbed a lump."""
     residuals = np.zeros((row_count(training.covariates), training.measures), np.float32)
-    for stratum, rows in zip(fitted.strata, training.strata(by), strict=True):
-        norm, people = stratum.norm, take(training.covariates, rows)
+
+    @np.errstate(all="ignore")
+    def fill(stratum: Stratum, rows: Array, design: Design, block: slice) -> None:
+        norm, y = stratum.norm, training.values(block)[rows if by else slice(None)]
         assert isinstance(norm, Regression)
+        if fitted.preparation.steps or fitted.preparation.fences:
+            y = fitted.preparation.reference_values(take(training.covariates, rows), block, y)[0]
+        ok = stratum.statistics.status[block] == "ok"
+        for run, tile in predict_panels(norm.family, design, norm.estimates[block], "none", False):
+            u = ((tile.scale.forward(y[run]) - tile.eta[0]) * np.exp(-tile.eta[1])).astype("f4")
+            u[np.isnan(u) | ~ok] = 0
+            residuals[rows[run] if by else run, block] = u.clip(-FARTHEST, FARTHEST)
+
+    for stratum, rows in zip(fitted.strata, training.strata(by), strict=True):
+        assert isinstance(stratum.norm, Regression)
         assert isinstance(fitted.setup, Problem)
-        design = Design(norm.structure, people, False) if by else fitted.setup.design
-        for block in slices(training.measures, design.block_size):
-            y = training.values(block)[rows if by else slice(None)]
-            if fitted.preparation.steps or fitted.preparation.fences:
-                y = fitted.preparation.reference_values(people, block, y)[0]
-            ok = stratum.statistics.status[block] == "ok"
-            tiles = predict_panels(norm.family, design, norm.estimates[block], "none", False)
-            for run, tile in tiles:
-                u = ((tile.scale.forward(y[run]) - tile.eta[0]) * np.exp(-tile.eta[1])).astype("f4")
-                u[np.isnan(u) | ~ok] = 0
-                residuals[rows[run] if by else run, block] = u.clip(-FARTHEST, FARTHEST)
+        people = take(training.covariates, rows)
+        design = Design(stratum.norm.structure, people, False) if by else fitted.setup.design
+        blocks = slices(training.measures, design.block_size)
+        workers.map(partial(fill, stratum, rows, design), blocks)
     # What the fit left out for another cause than being far, such as a flat site, is no evidence.
     unused = fitted.left_out.rows, fitted.left_out.measures
     residuals[unused] *= np.abs(residuals[unused]) > SUSPECT_RESIDUAL

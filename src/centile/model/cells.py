@@ -127,7 +127,9 @@ def names_in_model(located: Sequence[Match]) -> list[str]:
     return [match.submodel.measures[k] for match in located for k in match.measures]
 
 
-def locate(match: Match, dataset: Dataset, new_sites: str | None = None) -> Cells:
+def locate(
+    match: Match, dataset: Dataset, new_sites: str | None = None, fitted_on: bool = False
+) -> Cells:
     submodel, measures, names, columns = vars(match).values()
     if len(dataset) * len(measures) > MAX_CELLS:
         raise InputError(
@@ -138,7 +140,7 @@ def locate(match: Match, dataset: Dataset, new_sites: str | None = None) -> Cell
     columns = {name: columns[name] for name in (*submodel.variables, SITE) if name in columns}
     covariates, row_status, adjustment = _covariates(submodel, columns, dataset, new_sites)
     values = dataset.of_measures(names).block()
-    status = cell_status(submodel, measures, covariates, row_status)
+    status = cell_status(submodel, measures, covariates, row_status, fitted_on)
     covered = status == 0
     status[np.isnan(values) & covered] = CODES["missing"]
     found = dataset, values, covariates, status, covered, adjustment

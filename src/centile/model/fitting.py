@@ -96,7 +96,7 @@ def fit_submodel(
     scans = combat_scans(dataset, plan, reference)
     run = partial(run_method, plan.method, steps, plan.by, workers=workers, scans=scans)
     screened = lumps and plan.method.robust and not plan.ties
-    fitted = run_without_lumps(run, training, plan.by) if screened else run(training)
+    fitted = run_without_lumps(run, training, plan.by, workers) if screened else run(training)
     headers = {**dataset.roles, **{name: column.header for name, column in plan.columns.items()}}
     headers = {
         name: header for name, header in headers.items() if name in (ID, *reference.variables)
@@ -181,7 +181,7 @@ def fit_plans(
         reference, chosen = reference_for(dataset, plan), dataset.of_measures(plan.measures)
         if plan.guards or plan.ties:
             spans = [plan.ties[name].span for name in plan.measures if plan.ties]
-            chosen, (rows, measures, values) = without_strays(chosen, spans)
+            chosen, (rows, measures, values) = without_strays(chosen, spans, workers)
             if len(rows):
                 names = pd.Index(plan.measures).take(measures)
                 left_out.append(_announced(dataset, rows, names, values, "implausible"))

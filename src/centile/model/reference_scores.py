@@ -60,7 +60,9 @@ def with_joint(
 def _as_if_new(submodel: Submodel, plan: FitPlan, people: Dataset, workers: Workers) -> Array:
     """A fit lies closer to its own people than to new ones, and most so in the tails."""
     with muted():
-        cells = without_implausible(locate(whole_match(submodel, plan.columns), people))
+        cells = without_implausible(
+            locate(whole_match(submodel, plan.columns), people, fitted_on=True)
+        )
     norm = submodel.predict(cells.covariates, cells.measures, workers, uncertain=False)
     # Single precision is ample for a sample's correlations, and twice as quick.
     z = norm.fitted_z(cells.values).astype(np.float32)

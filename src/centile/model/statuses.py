@@ -45,8 +45,17 @@ def status_counts(status: Array) -> Counter[str]:
     return Counter({name: int(np.count_nonzero(status == code)) for name, code in CODES.items()})
 
 
-def cell_status(submodel: Submodel, measures: Array, covariates: Covariates, rows: Array) -> Array:
-    """Add each measure's own failure and coverage to the status of the rows."""
+def cell_status(
+    submodel: Submodel,
+    measures: Array,
+    covariates: Covariates,
+    rows: Array,
+    fitted_on: bool = False,
+) -> Array:
+    """Add each measure's own failure and coverage to the status of the rows.
+
+    People whom the model was `fitted_on` cannot be extrapolations.
+    """
     status = np.empty((len(rows), len(measures)), dtype=np.int8)
     if submodel.site_ages is not None and submodel.site_ages.limits:
         names = levels_of(submodel.variables, SITE)
@@ -64,7 +73,7 @@ def cell_status(submodel: Submodel, measures: Array, covariates: Covariates, row
         if known is not None:
             cells[~known[measures].T[people[NEW_SITE]] & (cells == 0)] = CODES["new_site"]
         status[place] = cells
-    if getattr(submodel.strata[0].norm, "widening", None) == "none":
+    if not fitted_on and getattr(submodel.strata[0].norm, "widening", None) == "none":
         _mark_extrapolations(submodel, measures, covariates, status)
     return status
 

@@ -16,6 +16,8 @@ from centile.terms.groups import Groups
 from centile.terms.structure import Structure
 from centile.terms.variables import AVERAGE, Covariates, Numeric, row_count, take
 
+LANES = 8
+"""How many measures a compiled kernel takes at a time."""
 PANEL_ROWS = 3_000
 BLOCK_CELLS = 48_000
 FITTING_CELLS = 800_000
@@ -47,9 +49,11 @@ class Design:
 
     @property
     def fitting_block_size(self) -> int:
-        """Larger, since a compiled pass takes 8 measures at a time, and they finish unevenly."""
+        """Larger, since a compiled pass takes measures in LANES, and they finish unevenly."""
         per_measure = max(self.rows, math.prod(self.grid_shape))
-        return max(8 * int(np.clip(FITTING_CELLS // (8 * per_measure), 1, 8)), self.block_size)
+        return max(
+            LANES * int(np.clip(FITTING_CELLS // (LANES * per_measure), 1, 8)), self.block_size
+        )
 
     @cached_property
     def groups(self) -> Groups | None:

@@ -22,9 +22,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from centile.arrays import Array
 from centile.errors import InputError
+from centile.solver.design import LANES as LANES
 from centile.solver.tracing import Program
 
-LANES = 8
 TILE = 136
 """How many rows are worked on at a time. With 128, their terms would share one set of the cache."""
 

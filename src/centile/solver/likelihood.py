@@ -45,7 +45,7 @@ class Likelihood:
     @cached_property
     def data(self) -> Array:
         """As the compiled pass reads them."""
-        return np.stack([self.y, self.weights], dtype=float)
+        return np.array([self.y.T, self.weights.T], dtype=float)
 
     @cached_property
     def size(self) -> Array:

@@ -78,7 +78,7 @@ class Sweep:
         self._given[:, diagonal[diagonal < self._given.shape[1]]] /= 2
 
     def fused(self, program: Program, data: Array, measures: Array) -> Sums:
-        """`data` is (2, rows, all measures): the values, and their weights."""
+        """`data` is (2, all measures, rows): the values, and their weights."""
         structure = self._design.structure
         shapes, grouped = structure.predictors[2:], any(k > 1 for k, _ in structure.grouped)
         constant = not grouped and not any(shape.terms for shape in shapes)
@@ -89,7 +89,7 @@ class Sweep:
         """For mathematics that is not compiled. `terms` gives those of a panel, by its number."""
         measures = np.arange(len(self._given))
         parts = (
-            self._summed(np.stack(terms(number)), measures, panel.rows.start, 0)
+            self._summed(np.stack(terms(number)).mT, measures, panel.rows.start, 0)
             for number, panel in enumerate(self._design.panels)
         )
         return self._split(sum(parts, start=next(parts)))
@@ -98,7 +98,7 @@ class Sweep:
         design, (bundles, starts, terms) = self._design, self._plan
         sums = np.empty((len(measures), self._ends[-1]))
         _sweep(
-            np.ascontiguousarray(inputs, dtype=float),
+            inputs.astype(float, copy=False),
             measures.astype(np.uint32),
             first_row,
             address,
@@ -196,7 +196,7 @@ def _multiply(
 
 @kernel
 def _sweep(
-    inputs: Annotated[Array, "float64[:, :, ::1]"],
+    inputs: Annotated[Array, "float64[:, :, :]"],
     measures: Indices,
     first_row: Count,
     program: Count,
@@ -215,7 +215,7 @@ def _sweep(
     ledger: Vectors,
 ) -> None:
     """With no `program` to make them, the `inputs` are the terms themselves."""
-    leverage, last_row = len(tile) - TILE, first_row + inputs.shape[1]
+    leverage, last_row = len(tile) - TILE, first_row + inputs.shape[2]
     for m in range(0, len(measures), LANES):
         _clear(ledger, 0, sums.shape[1])
         for k in range(given.shape[1]):
@@ -224,11 +224,12 @@ def _sweep(
             count = min(TILE, last_row - start)
             _clear(tile, FIRST_PREDICTOR * TILE, (FIRST_PREDICTOR + parameters) * TILE)
             _clear(tile, leverage, len(tile))
+            rows = order[start : start + count]
             for k in range(len(inputs)):
-                for r in range(count):
-                    cells = inputs[k, order[start + r] - first_row]
-                    for lane in range(LANES):
-                        tile[k * TILE + r, lane] = cells[measures[min(m + lane, len(measures) - 1)]]
+                for lane in range(LANES):
+                    cells = inputs[k, measures[min(m + lane, len(measures) - 1)]]
+                    for r in range(count):
+                        tile[k * TILE + r, lane] = cells[np.uint32(rows[r] - first_row)]
             for stage in range(PREDICTORS if program else SCORES, len(starts) - 1):
                 columns = grid_columns if stage in (PRODUCTS, VARIANCES) else grid_rows
                 design = values, grid_rows, columns, until, width

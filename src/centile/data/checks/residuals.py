@@ -22,6 +22,8 @@ from centile.terms.groups import Groups
 MAX_PEOPLE, MAX_MEASURES = 4_000, 200
 MAX_LEVELS, MAX_CODES = 30, 8
 """Of a column of categories, and of one that holds numbers."""
+FOR_QUARTILES = 300
+"""So many values are enough to say where to hold the others."""
 FARTHEST = 4.0
 """In robust SDs. Values are held here, so that a few failed scans decide nothing."""
 
@@ -95,24 +97,32 @@ class Adjustment:
         self.spent = self.basis.shape[1] + len(np.unique(groups))
 
     def _centred(self, y: Array) -> Array:
-        present, y = ~np.isnan(y), zero_filled(y)
-        means = self.groups.sums(y) / np.maximum(self.groups.counts(present), 1)
-        return (y - means[self.groups.codes]) * present
+        absent, y = np.isnan(y), zero_filled(y)
+        means = self.groups.sums(y) / np.maximum(self.groups.counts(~absent), 1)
+        y -= means[self.groups.codes]
+        y[absent] = 0
+        return y
 
     def left_of(self, y: Array) -> Array:
         """With 0 for missing cells."""
-        centred = self._centred(y)
-        return (centred - self.basis @ (self.basis.T @ centred)) * ~np.isnan(y)
+        left = self._centred(y)
+        left -= self.basis @ (self.basis.T @ left)
+        left[np.isnan(y)] = 0
+        return left
 
     @np.errstate(all="ignore")
     def z(self, y: Array) -> Array:
         """In residual SDs, with NaN for missing cells."""
-        gaps = 0 * y
-        left = _held(self.left_of(_held(y, 12)) + gaps, FARTHEST)
-        return (self.left_of(left) + gaps) / np.sqrt(column_means(left**2))
+        absent, left = ~np.isfinite(y), self.left_of(_held(y, 12))
+        left[absent] = np.nan
+        z = self.left_of(left := _held(left, FARTHEST))
+        z[absent] = np.nan
+        z /= np.sqrt(column_means(np.square(left, out=left)))
+        return z
 
 
 def _held(y: Array, reach: float) -> Array:
-    lower, median, upper = column_quantiles(y, QUARTILES).T
+    fewest = len(y) - np.count_nonzero(np.isnan(y), axis=0).max(initial=0)
+    lower, median, upper = column_quantiles(y[:: max(fewest // FOR_QUARTILES, 1)], QUARTILES).T
     reaches = np.where(upper > lower, reach * (upper - lower) / IQR_IN_SDS, np.inf)
     return np.clip(y, median - reaches, median + reaches)
