@@ -304,21 +304,6 @@ def test_typed_values_do_not_pass_to_the_next_person(served):
     assert re.search('name="another"[^>]*>Type in', job.text)
 
 
-def test_a_measure_that_was_not_fitted_is_not_passed(served, young):
-    table = centile.synthetic_cohort(120, 1, NAMES[:1]).drop(columns="icv")
-    table[NAMES[1]] = young[NAMES[1]][:4]
-    job = Job(served, "build", cohort={"a.csv": table})
-    job.page("check", go=1)
-    assert f"built for:</b> {NAMES[0]}, {NAMES[1]}." in job.text
-    job.app.extensions["desk"].jobs[job.path.strip("/")].answer("cohort", {"method": "ols"})
-    job.page("model", go=1)
-    while "data-progress" in job.text:
-        job.open("evaluation/progress")
-        job.page("model")
-    assert "1 of the 2 measures could not be fitted" in job.text
-    assert 'class="verdict"' not in job.text
-
-
 def test_a_head_size_in_ml_is_not_blamed_on_age(work, young):
     table = young[:6].assign(age=[25, 25, 25, 25, 25, 70])
     table.loc[0, ["eTIV", *NAMES]] = [1500, 4.0, 4.1, 8.0]
@@ -517,14 +502,15 @@ def test_norms_and_charts_from_a_browser_are_the_command_lines(
     tab, served, study, tmp_path, monkeypatch
 ):
     press(tab, "Build norms")
-    drop(tab, "cohort", study)
+    drop(tab, "cohort", study.assign(**{"5th-Ventricle": 0}))
     press(tab, "Look at the data")
+    assert NAMES[1] in tab.locator("p", has_text="Norms will be built for").inner_text()
     assert tab.get_by_role("checkbox", name="control (300)").is_checked()
     assert not tab.get_by_role("checkbox", name="patient (12)").is_checked()
     for code, sex in enumerate("MF"):
         tab.locator("[name=means]:visible").nth(code).select_option(sex)
     press(tab, "Build the norms")
-    assert "2 measures" in tab.locator(".verdict").inner_text()
+    assert "2 of the 3 measures. Not fitted" in tab.locator(".verdict.caution").inner_text()
     job = Job(served, "build")
     job.path = urlsplit(tab.url).path.removesuffix("model")
     job.page("model")

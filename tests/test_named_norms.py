@@ -132,7 +132,7 @@ def test_a_page_does_not_clear_measures_that_are_beyond_the_norms_ages(norms, ty
     assert "No findings in the measures that could be scored" in text
     assert "use &#39;pcn&#39;" in text
     (note,) = (each for each in centile.notes_of(norms.score(older)) if each.kind == "not_scored")
-    assert "206 of the 400 measures" in note.text
+    assert "and 203 more, as the norms have too few people of this age" in note.text
     assert "'pcn'" in note.text
 
 
