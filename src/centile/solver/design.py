@@ -52,7 +52,7 @@ class Design:
         """Larger, since a compiled pass takes measures in LANES, and they finish unevenly."""
         per_measure = max(self.rows, math.prod(self.grid_shape))
         return max(
-            LANES * int(np.clip(FITTING_CELLS // (LANES * per_measure), 1, 8)), self.block_size
+            LANES * int(np.clip(FITTING_CELLS // (LANES * per_measure), 1, 16)), self.block_size
         )
 
     @cached_property
