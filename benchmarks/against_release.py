@@ -136,7 +136,9 @@ def in_turns(name: str, measure: Callable[[int], float], repeats: int) -> None:
         for k in (turn % 2, 1 - turn % 2):
             seconds[k].append(measure(k))
     old, new = map(median, seconds)
-    print(f"{name:30}{old:10.2f}{new:10.2f}{old / new:14.2f}", flush=True)
+    # A shared machine's speed drifts, so each turn gives a ratio of its own.
+    ratio = median(a / b for a, b in zip(*seconds, strict=True))
+    print(f"{name:30}{old:10.2f}{new:10.2f}{ratio:14.2f}", flush=True)
 
 
 def heading(kind: str, repeats: int) -> None:
