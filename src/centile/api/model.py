@@ -12,25 +12,10 @@ from numpy.typing import ArrayLike
 from centile.api.signatures import method
 from centile.api.tables import saved
 from centile.arrays import Array
-from centile.data.checks import vet_reference
-from centile.data.selection import Column
 from centile.errors import InputError, counted, listing
 from centile.io.archive import check_model_output
 from centile.io.files import is_path, name_of
-from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
-from centile.io.writing import table_format, write, write_runs
-from centile.model.cells import Cells
-from centile.model.charts import charts
-from centile.model.curves import Grid, curves, only_fitted, own_part, parameters, settings
-from centile.model.file import StoredBlocks, read_model, write_submodels
-from centile.model.fitting import all_left_out
-from centile.model.harmonizing import prepared_table
-from centile.model.matching import cells_of, match_table, select_for
-from centile.model.scoring import ScoreTable, in_order, wide_scores, with_carried
-from centile.model.statuses import status_counts
-from centile.model.submodel import Submodel, measure_order, select
-from centile.model.summary import describe, summary_table
 from centile.notes import Note, inform
 from centile.options import (
     CHART_CENTILES,
@@ -55,21 +40,36 @@ from centile.options import (
     Scoring,
 )
 from centile.parallel import Workers
-from centile.reports.figures import Figure, save_figures
-from centile.reports.notebook import Text, as_html
 lazy from centile.analysis.findings import assessed, findings_table
+lazy from centile.data.checks import vet_reference
+lazy from centile.data.selection import Column
+lazy from centile.io.images import VoxelLayout
+lazy from centile.io.writing import table_format, write, write_runs
 lazy from centile.model.adapting import NewSiteControls
+lazy from centile.model.cells import Cells
 lazy from centile.model.change import change_table, slope_table, whole_table
+lazy from centile.model.charts import charts
 lazy from centile.model.course_charts import with_courses
 lazy from centile.model.course_choice import followed
+lazy from centile.model.curves import Grid, curves, only_fitted, own_part, parameters, settings
+lazy from centile.model.file import StoredBlocks, read_model, write_submodels
+lazy from centile.model.fitting import all_left_out
+lazy from centile.model.harmonizing import prepared_table
+lazy from centile.model.matching import cells_of, match_table, select_for
 lazy from centile.model.methods_text import methods_text
 lazy from centile.model.milestones import peaks, rates
 lazy from centile.model.sampling import sample
+lazy from centile.model.scoring import ScoreTable, in_order, wide_scores, with_carried
 lazy from centile.model.site_checks import announce_sites, new_site_table
 lazy from centile.model.site_table import all_sites
+lazy from centile.model.statuses import status_counts
+lazy from centile.model.submodel import Submodel, measure_order, select
+lazy from centile.model.summary import describe, summary_table
 lazy from centile.model.visits import with_local_course
 lazy from centile.published.catalogue import NAMES, named_submodels, norms_name
 lazy from centile.reports.chart import draw_chart
+lazy from centile.reports.figures import Figure, save_figures
+lazy from centile.reports.notebook import Text, as_html
 lazy from centile.reports.overview import fits_table
 
 

@@ -15,19 +15,7 @@ from centile.api.tables import saved, selected
 from centile.errors import InputError
 from centile.io.archive import check_model_output
 from centile.io.files import is_path, written
-from centile.io.images import VoxelLayout
 from centile.io.reading import as_table
-from centile.io.writing import table_format, write
-from centile.methods.without_lumps import SIDES
-from centile.model.file import StoredBlocks
-from centile.model.fitting import fit_plans
-from centile.model.harmonizing import prepared_table, with_typed_ages, without_heavy_ties
-from centile.model.planning import plan_fit
-from centile.model.reference_scores import with_joint
-from centile.model.sex_codes import with_sex_codes
-from centile.model.submodel import combined
-from centile.model.ties import find_ties
-from centile.model.visits import with_course
 from centile.notes import muted
 from centile.options import (
     Combine,
@@ -44,6 +32,18 @@ from centile.options import (
 from centile.parallel import Workers
 lazy from centile.analysis.evaluation.held_out import out_of_fold_scores
 lazy from centile.api.images import ImageModel, fit_image_model
+lazy from centile.io.images import VoxelLayout
+lazy from centile.io.writing import table_format, write
+lazy from centile.methods.without_lumps import SIDES
+lazy from centile.model.file import StoredBlocks
+lazy from centile.model.fitting import fit_plans
+lazy from centile.model.harmonizing import prepared_table, with_typed_ages, without_heavy_ties
+lazy from centile.model.planning import plan_fit
+lazy from centile.model.reference_scores import with_joint
+lazy from centile.model.sex_codes import with_sex_codes
+lazy from centile.model.submodel import combined
+lazy from centile.model.ties import find_ties
+lazy from centile.model.visits import with_course
 lazy from centile.published.sources import imported
 
 

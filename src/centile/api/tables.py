@@ -3,14 +3,14 @@
 import pandas as pd
 
 from centile.api.signatures import variadic
-from centile.data.roles import find_roles
-from centile.data.selection import Selection, select_table
-from centile.data.standard import standard_table
-from centile.data.table import Table
 from centile.io.reading import as_table, read_files
-from centile.io.writing import write
 from centile.options import Collect, File, Files, Source, Subset
 from centile.terms.variables import AGE, SEX, SITE
+lazy from centile.data.roles import find_roles
+lazy from centile.data.selection import Selection, select_table
+lazy from centile.data.standard import standard_table
+lazy from centile.data.table import Table
+lazy from centile.io.writing import write
 
 
 @variadic(Files)

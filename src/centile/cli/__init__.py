@@ -66,7 +66,7 @@ def run() -> int:
     """As a process of its own, in which collecting the libraries' objects only costs time."""
     # A scheduler's request to stop then clears temporary files, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(200_000)  # Importing the libraries makes about 120,000 objects.
+    gc.set_threshold(600_000)  # Importing the libraries, Numba too, makes half as many objects.
     status = main()
     gc.freeze()
     return status

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from centile.errors import listing
-from centile.io.stats_files import VOLUME_LISTS, is_thomas
 from centile.notes import warn
+lazy from centile.io.stats_files import VOLUME_LISTS, is_thomas
 
 DEEPEST = 5
 STATS_FILES = re.compile(

@@ -16,15 +16,15 @@ from centile.data.where import with_settings
 from centile.errors import InputError, counted
 from centile.io import bids, folders
 from centile.io.files import is_path, name_of, read_bytes
-from centile.io.joining import Part, join_all
-from centile.io.scan_names import with_sessions
-from centile.io.segmentations import SYNTHSEG_TOTAL, read_subjects
-from centile.io.stacking import stack_alike
-from centile.io.stats_files import is_thomas
 from centile.io.tables import read_table
-from centile.io.tarballs import TARBALLS, add_subjects
 from centile.notes import inform
 from centile.options import Data, Files, Source
+lazy from centile.io.joining import Part, join_all
+lazy from centile.io.scan_names import with_sessions
+lazy from centile.io.segmentations import SYNTHSEG_TOTAL, read_subjects
+lazy from centile.io.stacking import stack_alike
+lazy from centile.io.stats_files import is_thomas
+lazy from centile.io.tarballs import TARBALLS, add_subjects
 
 
 def read_files(sources: Sequence[Source], options: Files) -> pd.DataFrame:

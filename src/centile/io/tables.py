@@ -22,9 +22,9 @@ from centile.io.delimited import split_text
 from centile.io.files import LARGEST_FILE, as_utf8, too_large
 from centile.io.long_tables import spread
 from centile.io.spelling import typed_table
-from centile.io.stats_files import STATS_SIGNATURE
 from centile.notes import inform, warn
 from centile.options import Files
+lazy from centile.io.stats_files import STATS_SIGNATURE
 
 COLUMNS_AT_ONCE = 5_000
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|std|stdev|min|max):?", re.I)

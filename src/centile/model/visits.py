@@ -14,13 +14,13 @@ from centile.distributions.base import PredictiveDistribution
 from centile.distributions.bounded import Bounded, between
 from centile.errors import counted
 from centile.model.cells import Cells, Match, locate, whole_match, without_implausible
-from centile.model.course_learning import learn
 from centile.model.histories import Histories
-from centile.model.norm_errors import norm_errors
 from centile.model.statuses import CODES
 from centile.model.submodel import Submodel
 from centile.notes import inform, muted
 from centile.parallel import tuned_for_small_arrays
+lazy from centile.model.course_learning import learn
+lazy from centile.model.norm_errors import norm_errors
 
 MIN_FOR_A_COURSE = 15
 """A model keeps a course only if so many people are behind it."""
