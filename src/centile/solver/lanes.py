@@ -71,7 +71,7 @@ def _cached(compiler: Any, function: Any, signature: str, key: str, **options: A
         raise InputError("This fit needs Numba's compiler. Unset NUMBA_DISABLE_JIT.")
     try:
         # Numba's cache watches only the function's own file, so its name stands for the rest.
-        digest = hashlib.sha256((key + inspect.getsource(sys.modules[__name__])).encode())
+        digest = hashlib.sha256(f"{key}{LANES}{inspect.getsource(sys.modules[__name__])}".encode())
         function.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:12]}"
         return compiler(signature, cache=True, **_OPTIONS, **options)(function)
     except RuntimeError, OSError:  # No folder can be written to, or the disk is full.
