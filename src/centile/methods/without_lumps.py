@@ -16,7 +16,7 @@ from centile.methods.lumps import FARTHEST, find_lump
 from centile.methods.regression import Problem
 from centile.parallel import Workers, slices
 from centile.solver.design import Design
-from centile.terms.variables import row_count, take
+from centile.terms.variables import Covariates, row_count, take
 from centile.terms.weights import Weights
 
 MAX_LUMPS = 3
@@ -53,11 +53,13 @@ def _residuals(fitted: Fitted, training: Training, by: str | None, workers: Work
     residuals = np.zeros((row_count(training.covariates), training.measures), np.float32)
 
     @np.errstate(all="ignore")
-    def fill(stratum: Stratum, rows: Array, design: Design, block: slice) -> None:
+    def fill(
+        stratum: Stratum, rows: Array, people: Covariates, design: Design, block: slice
+    ) -> None:
         norm, y = stratum.norm, training.values(block)[rows if by else slice(None)]
         assert isinstance(norm, Regression)
         if fitted.preparation.steps or fitted.preparation.fences:
-            y = fitted.preparation.reference_values(take(training.covariates, rows), block, y)[0]
+            y = fitted.preparation.reference_values(people, block, y)[0]
         ok = stratum.statistics.status[block] == "ok"
         for run, tile in predict_panels(norm.family, design, norm.estimates[block], "none", False):
             u = ((tile.scale.forward(y[run]) - tile.eta[0]) * np.exp(-tile.eta[1])).astype("f4")
@@ -70,7 +72,7 @@ def _residuals(fitted: Fitted, training: Training, by: str | None, workers: Work
         people = take(training.covariates, rows)
         design = Design(stratum.norm.structure, people, False) if by else fitted.setup.design
         blocks = slices(training.measures, design.block_size)
-        workers.map(partial(fill, stratum, rows, design), blocks)
+        workers.map(partial(fill, stratum, rows, people, design), blocks)
     # What the fit left out for another cause than being far, such as a flat site, is no evidence.
     unused = fitted.left_out.rows, fitted.left_out.measures
     residuals[unused] *= np.abs(residuals[unused]) > SUSPECT_RESIDUAL

@@ -9,6 +9,7 @@ import numpy as np
 from centile.arrays import Array
 from centile.data.regions import ICV, STIV, region
 from centile.model.cells import Cells
+from centile.model.needing_controls import LEAST_HEAD_IN_MM3
 from centile.model.statuses import CODES, cell_status
 from centile.terms.variables import AGE, Numeric
 
@@ -55,11 +56,10 @@ def _suspects(cells: Cells) -> Iterator[tuple[Cause, Array]]:
         noun = f"'{header}'"
         if region(header) in (ICV, STIV):
             noun = "head size"
-            for power, unit in _HEAD_UNITS.items():
-                converted = values / 10.0**power
-                fits = (converted >= variable.low) & (converted <= variable.high)
-                # Only norms in mm³ have so large a head.
-                if variable.typical > 1e5:
+            if variable.typical > LEAST_HEAD_IN_MM3:
+                for power, unit in _HEAD_UNITS.items():
+                    converted = values / 10.0**power
+                    fits = (converted >= variable.low) & (converted <= variable.high)
                     words = f"the head size looks like {unit}, and the norms need mm³"
                     yield Cause(words), outside & fits
         yield _too_few(noun), outside
