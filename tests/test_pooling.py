@@ -111,6 +111,15 @@ def test_opposite_sex_codes_are_named():
         centile.fit([coded(a, 0, 1), coded(b, 1, 0)])
 
 
+def test_head_size_as_a_covariate_does_not_hide_which_way_the_sexes_differ():
+    # Given head size, these sexes hardly differ, and their curves cross.
+    table, options = centile.synthetic_cohort(2200, 5, 150, seed=2), {"covariates": "icv"}
+    assert len(centile.fit(table, method="ols", **options).measures) == 150
+    table.loc[table.site == "site01", "sex"] = table.sex.map({"F": "M", "M": "F"})
+    with pytest.raises(centile.InputError, match="At the site site01, the sexes differ"):
+        centile.fit(table, method="ols", **options)
+
+
 @pytest.mark.parametrize("factor", [0.001, 3])
 def test_a_site_in_other_units_is_named(factor):
     table = cohort(sites="ABC")

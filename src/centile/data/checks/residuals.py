@@ -16,7 +16,8 @@ from centile.arrays import (
 )
 from centile.data.cells import Labels, labels
 from centile.data.dataset import Dataset
-from centile.data.regions import is_brain_measure
+from centile.data.regions import ICV, STIV, is_brain_measure, region
+from centile.data.selection import Column
 from centile.terms.groups import Groups
 
 MAX_PEOPLE, MAX_MEASURES = 4_000, 200
@@ -61,7 +62,17 @@ class Residuals:
     def values(self) -> Array:
         return self.dataset.of_measures(self.measures).block()
 
+    @cached_property
+    def head_sizes(self) -> dict[Column, Array]:
+        """The covariates that are one."""
+        return {
+            column: cells
+            for column, cells in self.dataset.covariates.items()
+            if region(column.header) in (ICV, STIV) and not isinstance(cells, Labels)
+        }
+
     def adjusted(self, groups: Array, with_sex: bool = True) -> Adjustment:
+        """Without sex, head size is left in too, since most of the sexes' difference is in it."""
         dataset, ages = self.dataset, self.dataset.ages
         knots = np.quantile(ages, np.linspace(0, 1, min(len(ages) // 25, 8) + 1, endpoint=False))
         known: list[Array | Labels] = [np.maximum(ages - knot, 0) for knot in knots]
@@ -69,7 +80,9 @@ class Residuals:
             known += [dataset.sex, (dataset.sex.codes == 0) * (ages - ages.mean())]
         roles = set(dataset.roles.values())
         known += [
-            cells for column, cells in dataset.covariates.items() if column.header not in roles
+            cells
+            for column, cells in dataset.covariates.items()
+            if column.header not in roles and (with_sex or column not in self.head_sizes)
         ]
         chosen_by = (
             labels(dataset.carried[name]) for name in dataset.filters if name in dataset.carried
