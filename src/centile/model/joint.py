@@ -166,21 +166,27 @@ def _rises(evidence: Array, present: Array, alarms: float) -> Array:
     (people, measures), bins = evidence.shape, len(CUTS) + 1
     far = np.flatnonzero(evidence > LOWEST_CUT)
     passed = np.ceil((evidence.take(far) - LOWEST_CUT) / CUT_STEP).clip(max=len(CUTS))
-    counts: Array = np.bincount(
-        far // measures * bins + passed.astype(np.intp), minlength=people * bins
+    # People differ only in how many measures they have beyond each cut. Going down the cuts, each
+    # far score takes its person from one such count to the next, and those moves are tabulated.
+    person, first_cut = np.divmod(
+        np.sort(far // measures * bins + (len(CUTS) - passed.astype(np.intp))), bins
     )
-    counts = counts.reshape(people, bins).cumsum(axis=1)
-    shares = (counts[:, -1:] - counts[:, :-1]) / np.count_nonzero(present, axis=1, keepdims=True)
-    # People differ only in how many measures they have beyond each cut, which is quick to tabulate.
-    which = np.rint(shares * measures * PARTS).astype(np.intp)
-    beyond = np.arange(which.max() + 1) / PARTS
-    which += np.arange(len(CUTS)) * len(beyond)
-    people_with = np.bincount(which.ravel(), minlength=len(CUTS) * len(beyond))
+    own = np.bincount(person, minlength=people)
+    before = np.arange(len(far)) - np.repeat(own.cumsum() - own, own)
+    worth = (measures * PARTS / np.count_nonzero(present, axis=1))[person]
+    left, reached = (np.rint(count * worth).astype(np.intp) for count in (before, before + 1))
+    beyond = np.arange(reached.max(initial=0) + 1) / PARTS
+    arriving, leaving = (
+        np.bincount(first_cut * len(beyond) + count, minlength=bins * len(beyond))
+        for count in (reached, left)
+    )
+    people_with = (arriving - leaving).reshape(bins, -1).cumsum(axis=0)[-2::-1].astype(float)
+    people_with[:, 0] += people
     rises = []
     for size in 2 ** np.arange(np.ceil(np.log2(measures)) + 1):
         # The share of people who pass each cut in a random choice of so many measures.
         chosen = min(size / measures, 1)
-        passing = 1 - people_with.reshape(len(CUTS), -1) @ (1 - chosen) ** beyond / people
+        passing = 1 - people_with @ (1 - chosen) ** beyond / people
         cut = CUTS[min(int(np.sum(passing > alarms)), len(CUTS) - 1)]
         rises.append(cut - normal_cut(alarms, min(int(size), measures)))
     return np.round(np.clip(rises, 0, MAX_RISE), 2)

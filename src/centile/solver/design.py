@@ -161,11 +161,8 @@ class Design:
     def arrow(self, grid: Array) -> Arrow:
         """Summed products as a matrix over the coefficients."""
         structure, columns, m = self.structure, self._columns, grid.shape[1]
-        grid, transform = (
-            np.ascontiguousarray(grid.T).reshape(m, *self.grid_shape),
-            structure.transform,
-        )
-        dense = transform.T @ (grid[:, :columns, :columns] @ transform)
+        grid, transform = grid.T.reshape(m, *self.grid_shape), structure.transform
+        dense = np.ascontiguousarray(transform.T) @ (grid[:, :columns, :columns] @ transform)
         cross = grid[:, columns:, :columns] @ transform
         r = len(structure.grouped)
         blocks = grid[:, columns:, columns:].reshape(m, r, structure.groups, r).swapaxes(2, 3)
@@ -182,7 +179,10 @@ class Design:
         within = np.einsum("magp,mbgp->magb", cross.reshape(shape), coupling.reshape(shape))
         within += covariance.conditional[:, :r, :r].swapaxes(2, 3)
         grid = np.zeros((m, columns + r * g, self.grid_shape[1]))
-        grid[:, :c, :c] = transform @ covariance.dense[:, :p, :p] @ transform.T
-        grid[:, columns:, :c] = cross[..., :p] @ -transform.T
+        back = np.ascontiguousarray(
+            transform.T
+        )  # BLAS has quicker kernels for small plain products.
+        np.matmul(transform, covariance.dense[:, :p, :p] @ back, out=grid[:, :c, :c])
+        np.matmul(cross[..., :p], -back, out=grid[:, columns:, :c])
         grid[:, columns:, columns : columns + r] = within.reshape(m, r * g, r)
         return grid.reshape(m, -1).T

@@ -28,6 +28,9 @@ from centile.solver.tracing import Program
 TILE = 136
 """How many rows are worked on at a time. With 128, their terms would share one set of the cache."""
 
+ABREAST = 2
+"""How many rows a program takes at once. One row's steps would mostly wait for each other."""
+
 Lanes = Any
 """In a kernel: a vector. Arithmetic may mix it with plain floats."""
 Vectors = Annotated[Array, "float64[:, ::1]"]
@@ -38,9 +41,9 @@ IndexTable = Annotated[Array, "uint32[:, ::1]"]
 Count = Annotated[int, "intp"]
 
 
-_DOUBLES, _BITS = (ir.VectorType(kind, LANES) for kind in (ir.DoubleType(), ir.IntType(64)))
+_DOUBLES, _ROWS = (ir.VectorType(ir.DoubleType(), LANES * rows) for rows in (1, ABREAST))
 _LANE = ir.IntType(32)
-_COLUMN = ir.ArrayType(_DOUBLES, TILE)
+_COLUMN = ir.ArrayType(_ROWS, TILE // ABREAST)
 _CACHE_LINE = 64
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 """No checks for division by zero, and no counting of references to arrays."""
@@ -87,14 +90,15 @@ register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, 
 
 
 def _filled(kind: ir.VectorType, value: float) -> ir.Constant:
-    return ir.Constant(kind, [value] * LANES)
+    return ir.Constant(kind, [value] * kind.count)
 
 
-def _emit(builder: ir.IRBuilder, name: str, *operands: Any) -> Any:
+def _emit(builder: ir.IRBuilder, name: str, *operands: Any, kind: ir.VectorType = _DOUBLES) -> Any:
     """One of the steps that a traced program is made of."""
-    x = [_filled(_DOUBLES, a) if isinstance(a, float) else a for a in operands]
+    x = [_filled(kind, a) if isinstance(a, float) else a for a in operands]
+    whole = ir.VectorType(ir.IntType(64), kind.count)
     # Whole numbers under 2^52 that are added to this land in the lowest bits.
-    offset, mantissa = _filled(_DOUBLES, 2.0**52 + 1023), _filled(_BITS, 52)
+    offset, mantissa = _filled(kind, 2.0**52 + 1023), _filled(whole, 52)
     match name:
         case "add" | "subtract" | "multiply" | "divide":
             return getattr(builder, "f" + name[:3])(*x, flags=["contract"])
@@ -107,15 +111,17 @@ def _emit(builder: ir.IRBuilder, name: str, *operands: Any) -> Any:
         case "where":
             return builder.select(*x)
         case "power_of_two":
-            bits = builder.bitcast(builder.fadd(x[0], offset), _BITS)
-            return builder.bitcast(builder.shl(bits, mantissa), _DOUBLES)
+            bits = builder.bitcast(builder.fadd(x[0], offset), whole)
+            return builder.bitcast(builder.shl(bits, mantissa), kind)
         case "binary_exponent":
-            bits = builder.lshr(builder.bitcast(x[0], _BITS), mantissa)
-            bits = builder.or_(bits, builder.bitcast(_filled(_DOUBLES, 2.0**52), _BITS))
-            return builder.fsub(builder.bitcast(bits, _DOUBLES), offset)
+            bits = builder.lshr(builder.bitcast(x[0], whole), mantissa)
+            bits = builder.or_(bits, builder.bitcast(_filled(kind, 2.0**52), whole))
+            return builder.fsub(builder.bitcast(bits, kind), offset)
     name = {"absolute": "fabs", "sqrt": "sqrt", "copysign": "copysign"}[name]
-    kind = ir.FunctionType(_DOUBLES, [_DOUBLES] * len(x))
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
+    signature = ir.FunctionType(kind, [kind] * len(x))
+    function = cgutils.get_or_insert_function(
+        builder.module, signature, f"llvm.{name}.v{kind.count}f64"
+    )
     return builder.call(function, x)
 
 
@@ -241,11 +247,12 @@ def _over_rows(typing: Any, text: Any, tile: Any, count: Any) -> Any:
 
         varying = inputs - constants
         fixed = [builder.load(place(k, number(0)), align=8) for k in range(varying, inputs)]
-        with cgutils.for_range(builder, args[2]) as loop:
+        turns = builder.udiv(builder.add(args[2], number(ABREAST - 1)), number(ABREAST))
+        with cgutils.for_range(builder, turns) as loop:
             values = [builder.load(place(k, loop.index), align=8) for k in range(varying)] + fixed
             for name, operands in steps:
                 given = (values[x] if isinstance(x, int) else x for x in operands)
-                values.append(_emit(builder, name, *given))
+                values.append(_emit(builder, name, *given, kind=_ROWS))
             for k, output in enumerate(outputs):
                 builder.store(values[output], place(k, loop.index), align=8)
 

@@ -19,8 +19,8 @@ RESTRICTED_PASSES = 25
 MAX_ROWS_FOR_SCORING = 3_000
 MANY_VALUES = 1_800
 """With fewer, passes are cheap, and the path that is taken to the maximum shows more in z."""
-LEEWAY = 0.0015
-"""How far z may move with no pass over the data, as a root mean square."""
+LEEWAY = 4e-5
+"""The error in z, as a root mean square, that steps with no pass over the data may bring."""
 
 
 @dataclass(frozen=True)
@@ -119,8 +119,8 @@ def loglik_derivatives(
         for k, gradient in enumerate(family.spread_gradient(shapes), start=2):
             widening[:, k] = gradient
         reml_gradient *= widening[:, design.structure.parameter_of]
-    total = np.where(np.isfinite(sums.information.sum(axis=0)), sums.log_likelihood, np.nan)
     score, information = design.gradient(sums.scores), design.arrow(sums.information)
+    total = np.where(np.isfinite(information.diagonal().sum(axis=1)), sums.log_likelihood, np.nan)
     return Expansion(coefficients, total, score, information, df_target, reml_gradient)
 
 

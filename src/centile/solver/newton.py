@@ -20,10 +20,10 @@ TOLERANCE = 1e-4
 """On the Newton decrement: the step left to take is then under 0.01 standard errors."""
 LONGEST_STEP = 1.0
 """In any coefficient of sigma, nu or tau, whose quadratic approximation holds only so far."""
+LEAST_SLIP = 0.005
+"""One pass may bear the quadratic approximation out by luck, so none is trusted beyond this."""
 SHORT_STEP = 0.05
 """No longer step, in any coefficient, is taken without checking it against the data."""
-NEARLY = 1e-3
-"""A Newton decrement under this shows that the quadratic approximation foretold the last pass."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,8 @@ class _Search(PerMeasure):
     """The share of each Fisher scoring step that is taken."""
     drift: Array
     """How far the coefficients have moved since the last pass, in standard errors."""
+    slip: Array
+    """By what share of the way to the last pass the quadratic approximation missed its result."""
     leeway: Array
 
 
@@ -112,8 +114,8 @@ def maximise(
     """The solver holds no data, and knows them only through `evaluate`.
 
     `fisher_scoring` says that its curvature is the expected information, and not the observed.
-    Steps that overflow are simply rejected. While only the smoothing is still settling, each
-    measure may move by its `leeway`, in standard errors, with no pass over the data.
+    Steps that overflow are simply rejected. A measure steps with no pass over the data while the
+    error that this is expected to bring, in standard errors, is within its `leeway`.
     """
     coefficients, log_variance = start
     measures, max_passes = len(coefficients), min(max_passes or MAX_PASSES, MAX_PASSES)
@@ -127,6 +129,7 @@ def maximise(
         reach=np.ones_like(log_variance),
         pace=np.ones(measures),
         drift=np.zeros(measures),
+        slip=np.full(measures, np.inf),
         leeway=np.broadcast_to(leeway, measures),
     )
     solutions, order = [], []
@@ -151,8 +154,8 @@ def maximise(
         ahead = _resmooth(search, prior, change, newton)
         _choose_step(search, prior, ahead.step, fisher_scoring)
         drift = search.drift + np.sqrt(ahead.decrement)
-        near = sound & search.fresh & (newton.decrement < NEARLY) & (drift < search.leeway)
-        near &= np.abs(search.step).max(axis=1) < SHORT_STEP
+        near = sound & search.fresh & (search.slip * drift < search.leeway)
+        near &= (np.abs(search.step).max(axis=1) < SHORT_STEP) & ~prior.wanders(change)
         damped = fisher_scoring and passes > 1
         if near.any():
             _extrapolate(search, prior, ahead, near)
@@ -164,6 +167,9 @@ def maximise(
         else:
             search = _after_pass(evaluate, prior, search, newton.covariance, damped)
             newton = _newton_step(search.at, prior, search.log_variance)
+        search.slip[:] = np.where(
+            near, search.slip, np.maximum(np.sqrt(newton.decrement) / drift, LEAST_SLIP)
+        )
         search.drift[:] = np.where(near, drift, search.drift * ~search.fresh)
     return Solution.concatenate(solutions)[np.argsort(np.concatenate(order))]
 

@@ -19,8 +19,10 @@ from scipy import sparse
 
 from centile.arrays import Array
 
-DENSE_ADVANTAGE = 3
+DENSE_ADVANTAGE = 8
 """How many times faster BLAS multiplies an entry than SciPy's sparse product does."""
+MOST_PADDING = 3
+"""A table of products is large, so it is dense only if that makes it at most so many times larger."""
 WIDE = 30
 """With more non-zeros in a row than this, a table of their products is too large to pay."""
 
@@ -36,13 +38,15 @@ class Slots(NamedTuple):
 class Scatter:
     """A matrix from the panel's rows to the places in an output that they touch."""
 
-    def __init__(self, values: Array, places: Array, size: int) -> None:
+    def __init__(
+        self, values: Array, places: Array, size: int, padding: int = DENSE_ADVANTAGE
+    ) -> None:
         slots, rows = values.shape
         touched = np.zeros(size, dtype=bool)
         touched[places] = True
         self.places = np.flatnonzero(touched)
         position = np.cumsum(touched) - 1
-        if len(self.places) <= DENSE_ADVANTAGE * slots:
+        if len(self.places) <= padding * slots:
             self.matrix = np.zeros((len(self.places), rows))
             cells = (position * rows).take(places, mode="wrap")
             cells += np.arange(rows)
@@ -143,7 +147,7 @@ class Panel:
             np.add(left.grid_rows[slot] * width, right.grid_columns[first:], out=places[start:end])
             if left is right:
                 values[start] /= 2
-        return Scatter(values, places, height * width)
+        return Scatter(values, places, height * width, MOST_PADDING)
 
     def predictor(self, parameter: int, weights: Array) -> Array:
         """(rows, measures) from the basis columns' weights; (1, measures) if it is constant."""

@@ -17,6 +17,8 @@ FREE_RIDGE = 1e-7
 """Keeps a coefficient that a measure's own rows cannot identify at zero."""
 
 LOG_VARIANCE_LIMITS = (-25.0, 15.0)
+STILL, VANISHING = 0.01, -1.5
+"""Changes of log variance."""
 NODES = np.linspace(-3, 3, 25)
 """Where the prior of a shape's variance is integrated, in its own SDs."""
 WIDEST_SHAPE = 1.5
@@ -68,19 +70,14 @@ class Smoothing:
         # The diagonal of the influence matrix F = I - precision V, and what each block of F
         # does to itself and to the coefficients. Group effects use the conditional part of V.
         influence = 1 - precision * covariance.diagonal()
-        dense, same_block = covariance.dense, members[:p] @ members[:p].T
-        within = dense * same_block
+        squared, absorbed = 2 * influence - 1, np.zeros_like(pull)
+        for own in (one.coefficients for one in self.penalties if one.coefficients.start < p):
+            block = covariance.dense[:, own, own]
+            squared[:, own] += precision[:, own] ** 2 * np.einsum("mij,mij->mi", block, block)
+            absorbed[:, own] = np.einsum("mij,mj->mi", block, pull[:, own])
         conditional = covariance.conditional_diagonal()
-        squared = np.concatenate(
-            [
-                2 * influence[:, :p] - 1 + precision[:, :p] ** 2 * np.vecdot(within, dense),
-                influence[:, p:] * (1 - precision[:, p:] * conditional),
-            ],
-            axis=1,
-        )
-        absorbed = np.concatenate(
-            [(within @ pull[:, :p, None])[..., 0], conditional * pull[:, p:]], axis=1
-        )
+        squared[:, p:] = influence[:, p:] * (1 - precision[:, p:] * conditional)
+        absorbed[:, p:] = conditional * pull[:, p:]
         edf, size, squared, absorbed = (
             np.stack([influence, pull * coefficients, squared, pull * absorbed]) @ members
         )
@@ -101,6 +98,14 @@ class Smoothing:
         idle = (np.abs(slope * change) < 2e-4) & (change < 0.05)
         settled = np.where(self.by_df, np.abs(change) < 2e-3, idle)
         return Proposal(change, curvature, settled.all(axis=1))
+
+    def wanders(self, change: Array) -> Array:
+        """For each measure, whether a variance with no prior is neither still nor vanishing.
+
+        The restricted likelihood can be so flat there that a slight error moves where it stops.
+        """
+        moving = (np.abs(change) > STILL) & (change > VANISHING)
+        return (moving & self.by_reml & (self.strength == 0)).any(axis=1)
 
     def df_target(self, gram: Array) -> Array:
         """The log variance at which each `cs` term, taken alone, has its df under these weights."""

@@ -56,7 +56,7 @@ class Sums(NamedTuple):
 class Sweep:
     """One pass, at some measures' `Design.column_weights`.
 
-    Leverages need their `Design.covariance_grid` too, and are zero without it.
+    Leverages need their `Design.covariance_grid` too, which is used up. They are zero without it.
     """
 
     def __init__(
@@ -71,11 +71,11 @@ class Sweep:
         cells = height * width
         self._ends = np.cumsum([1, height, height, cells, cells * bool(df_parameters)]).tolist()
         self._plan = _plan(spans_of(design.panels[0]), df_parameters, tuple(self._ends))
-        self._given = np.hstack([weights.T, *([] if variances is None else [variances.T])])
         self._stages = VARIANCES if variances is None else LEVERAGES + 1
+        variances = weights[:0] if variances is None else variances
         # A grid is added to its transpose, so each product of a column with itself counts half.
-        diagonal = height + design.diagonal
-        self._given[:, diagonal[diagonal < self._given.shape[1]]] /= 2
+        variances[design.diagonal[design.diagonal < len(variances)]] /= 2
+        self._given = np.ascontiguousarray(weights.T), np.ascontiguousarray(variances.T)
 
     def fused(self, program: Program, data: Array, measures: Array) -> Sums:
         """`data` is (2, all measures, rows): the values, and their weights."""
@@ -87,7 +87,7 @@ class Sweep:
 
     def by_panel(self, terms: Callable[[int], Sequence[Array]]) -> Sums:
         """For mathematics that is not compiled. `terms` gives those of a panel, by its number."""
-        measures = np.arange(len(self._given))
+        measures = np.arange(len(self._given[0]))
         parts = (
             self._summed(np.stack(terms(number)).mT, measures, panel.rows.start, 0)
             for number, panel in enumerate(self._design.panels)
@@ -107,10 +107,10 @@ class Sweep:
             starts[: self._stages + 1],
             design.grid_shape[1],
             len(design.structure.predictors),
-            np.ascontiguousarray(self._given),
+            *self._given,
             sums,
             vectors(terms * TILE),
-            vectors(sums.shape[1] + self._given.shape[1]),
+            vectors(sum(part.shape[1] for part in (sums, *self._given))),
         )
         return sums
 
@@ -209,7 +209,8 @@ def _sweep(
     starts: Indices,
     width: Count,
     parameters: Count,
-    given: Floats,
+    weights: Floats,
+    variances: Floats,
     sums: Floats,
     tile: Vectors,
     ledger: Vectors,
@@ -218,8 +219,10 @@ def _sweep(
     leverage, last_row = len(tile) - TILE, first_row + inputs.shape[2]
     for m in range(0, len(measures), LANES):
         _clear(ledger, 0, sums.shape[1])
-        for k in range(given.shape[1]):
-            store(ledger, sums.shape[1] + k, gather(given, m, k))
+        for k in range(weights.shape[1]):
+            store(ledger, sums.shape[1] + k, gather(weights, m, k))
+        for k in range(variances.shape[1]):
+            store(ledger, sums.shape[1] + weights.shape[1] + k, gather(variances, m, k))
         for start in range(first_row, last_row, TILE):
             count = min(TILE, last_row - start)
             _clear(tile, FIRST_PREDICTOR * TILE, (FIRST_PREDICTOR + parameters) * TILE)
