@@ -149,10 +149,11 @@ def conditional(factors: Factors, z: Array) -> Conditional:
         kept = present[batch, :, None] * scaled
         left = np.linalg.inv(np.eye(loadings.shape[1]) + kept.mT @ loadings)
         diagonal = np.abs(1 / unique - np.vecdot(scaled @ left, scaled)).astype(z.dtype)
+        left = left.astype(z.dtype)
         inside = np.flatnonzero((pattern >= batch.start) & (pattern < batch.stop))
         for rows in (inside[part] for part in slices(len(inside), BATCH_CELLS // left[0].size)):
             own, near, far = pattern[rows] - batch.start, held[rows], beyond[rows]
-            scores = (left[own] @ (near @ toward)[..., None])[..., 0].astype(z.dtype)
+            scores = np.matvec(left[own], near @ toward)
             pull, precision = near * inverse - scores @ toward.T, diagonal[own]
             whole = pull + precision * far
             focal[rows] = whole / np.sqrt(precision)

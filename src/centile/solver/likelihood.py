@@ -19,7 +19,7 @@ RESTRICTED_PASSES = 25
 MAX_ROWS_FOR_SCORING = 3_000
 MANY_VALUES = 1_800
 """With fewer, passes are cheap, and the path that is taken to the maximum shows more in z."""
-LEEWAY = 4e-5
+LEEWAY = 1.5e-4
 """The error in z, as a root mean square, that steps with no pass over the data may bring."""
 
 

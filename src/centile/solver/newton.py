@@ -154,8 +154,10 @@ def maximise(
         ahead = _resmooth(search, prior, change, newton)
         _choose_step(search, prior, ahead.step, fisher_scoring)
         drift = search.drift + np.sqrt(ahead.decrement)
-        near = sound & search.fresh & (search.slip * drift < search.leeway)
-        near &= (np.abs(search.step).max(axis=1) < SHORT_STEP) & ~prior.wanders(change)
+        near = (
+            sound & search.fresh & (search.slip * drift * prior.sensitivity(change) < search.leeway)
+        )
+        near &= np.abs(search.step).max(axis=1) < SHORT_STEP
         damped = fisher_scoring and passes > 1
         if near.any():
             _extrapolate(search, prior, ahead, near)

@@ -17,6 +17,8 @@ FREE_RIDGE = 1e-7
 """Keeps a coefficient that a measure's own rows cannot identify at zero."""
 
 LOG_VARIANCE_LIMITS = (-25.0, 15.0)
+GROWTH = 5
+"""Of a slight error, while a variance that has a prior is still moving. It was found by trial."""
 STILL, VANISHING = 0.01, -1.5
 """Changes of log variance."""
 NODES = np.linspace(-3, 3, 25)
@@ -99,13 +101,15 @@ class Smoothing:
         settled = np.where(self.by_df, np.abs(change) < 2e-3, idle)
         return Proposal(change, curvature, settled.all(axis=1))
 
-    def wanders(self, change: Array) -> Array:
-        """For each measure, whether a variance with no prior is neither still nor vanishing.
+    def sensitivity(self, change: Array) -> Array:
+        """For each measure, how much a slight error now may grow by the time that it settles.
 
-        The restricted likelihood can be so flat there that a slight error moves where it stops.
+        An error shifts where a moving variance stops. With no prior, the restricted likelihood can
+        be so flat that it shifts far. A variance that is vanishing ends up the same in any case.
         """
         moving = (np.abs(change) > STILL) & (change > VANISHING)
-        return (moving & self.by_reml & (self.strength == 0)).any(axis=1)
+        growth = np.where(self.strength > 0, GROWTH, np.inf)
+        return np.where(moving & self.by_reml, growth, 1).max(axis=1, initial=1)
 
     def df_target(self, gram: Array) -> Array:
         """The log variance at which each `cs` term, taken alone, has its df under these weights."""
