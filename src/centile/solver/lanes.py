@@ -9,7 +9,8 @@ import inspect
 import json
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Annotated, Any, get_args
 
@@ -18,6 +19,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from centile.arrays import Array
@@ -76,9 +79,24 @@ def _cached(compiler: Any, function: Any, signature: str, key: str, **options: A
         # Numba's cache watches only the function's own file, so its name stands for the rest.
         digest = hashlib.sha256(f"{key}{LANES}{inspect.getsource(sys.modules[__name__])}".encode())
         function.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:12]}"
-        return compiler(signature, cache=True, **_OPTIONS, **options)(function)
+        with _quick_cache():
+            return compiler(signature, cache=True, **_OPTIONS, **options)(function)
     except RuntimeError, OSError:  # No folder can be written to, or the disk is full.
         return compiler(signature, **_OPTIONS, **options)(function)
+
+
+@contextmanager
+def _quick_cache() -> Iterator[None]:
+    """Numba loads its whole library of functions before it looks in the cache, which doubles the
+    wait for it. No kernel calls them, so that one request is skipped. Compiling makes another.
+    """
+    with global_compiler_lock:
+        own = vars(cpu_target.target_context)
+        own["refresh"] = lambda: own.pop("refresh")
+        try:
+            yield
+        finally:
+            own.pop("refresh", None)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]

@@ -180,7 +180,9 @@ def _reversed(residuals: Residuals, cells: Labels) -> Array:
     sexes = dataset.sex.codes[:, None] == np.argsort(-dataset.sex.counts(), kind="stable")[:2]
     places = part * (len((dataset.site or cells).names) + 1) + (dataset.site or cells).codes
     adjustment = residuals.adjusted(np.unique(places, return_inverse=True)[1], with_sex=False)
-    values = np.column_stack([residuals.values, *residuals.head_sizes.values()])
+    # The sexes differ most in head size, so few measures are needed beside it.
+    some = residuals.values[:, :: 1 + len(residuals.measures) // 25 if residuals.head_sizes else 1]
+    values = np.column_stack([some, *residuals.head_sizes.values()])
     z, parts = adjustment.z(values), Groups(part, len(cells.names) + 1)
     x = adjustment.left_of(np.where(sexes.any(axis=1), sexes[:, 1], np.nan)[:, None])
     present, z = ~np.isnan(z), zero_filled(z)
