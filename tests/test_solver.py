@@ -168,20 +168,25 @@ def test_a_shape_that_changes_only_between_panels_is_not_taken_for_a_constant(mo
     assert at.log_likelihood[0] == pytest.approx(family.log_density(y, eta).sum())
 
 
-@pytest.mark.parametrize(("p", "r", "g"), [(1, 0, 0), (6, 0, 0), (8, 1, 3), (13, 3, 4)])
+@pytest.mark.parametrize(
+    ("p", "r", "g"), [(1, 0, 0), (6, 0, 0), (8, 1, 3), (13, 3, 4), (125, 1, 2)]
+)
 def test_the_compiled_inverse_matches_a_dense_one_and_sees_indefinite_matrices(p, r, g):
     rng, m = np.random.default_rng(6), 11
     x, b = rng.normal(size=(m, p, 3 * p)), rng.normal(size=(m, g, r, 9))
     arrow = Arrow(x @ x.mT, rng.normal(0, 0.2, (m, r * g, p)), (b @ b.mT).transpose(0, 2, 3, 1))
     ridge, vectors = rng.uniform(1, 2, (2, m, p + r * g))
     ridge[3, 0] = ridge[9, -1] = -1e3
-    covariance, definite = cholesky.inverse(arrow, ridge)
+    covariance, step = cholesky.solve(arrow, ridge, vectors, True)
+    np.testing.assert_array_equal(cholesky.solve(arrow, ridge, vectors, False)[1], step)
+    definite = np.isfinite(step[:, 0])
     assert np.flatnonzero(~definite).tolist() == [3, 9]
     for k in np.flatnonzero(definite):
         inverse = np.linalg.inv(as_dense(arrow, k) + np.diag(ridge[k]))
         np.testing.assert_allclose(covariance.dense[k], inverse[:p, :p], atol=1e-13)
         np.testing.assert_allclose(covariance.diagonal()[k], np.diag(inverse), atol=1e-13)
         np.testing.assert_allclose(covariance.times(vectors)[k], inverse @ vectors[k], atol=1e-13)
+        np.testing.assert_allclose(step[k], inverse @ vectors[k], atol=1e-13)
 
 
 def solve(family, design, smoothing, y):

@@ -1,4 +1,4 @@
-"""The inverse of an arrow, compiled: Newton's method needs two for each measure in each step.
+"""Solve and invert an arrow, compiled: Newton's method needs two for each measure in each step.
 
 LAPACK is slow on matrices this small. Here each vector holds the same entry of eight of them.
 """
@@ -28,18 +28,23 @@ MAX_ENTRIES = 15_000
 """In the dense rows of a factor. Eight larger ones overflow the cache, and LAPACK then wins."""
 
 
-def inverse(matrix: Arrow, ridge: Array) -> tuple[Covariance, Array]:
-    """As `Arrow.inverse`. The inverse of a matrix that is not positive definite means nothing."""
+def solve(matrix: Arrow, ridge: Array, slope: Array, invert: bool) -> tuple[Covariance, Array]:
+    """The inverse with `ridge` on the diagonal, and its product with `slope`.
+
+    That product is NaN where the matrix is not positive definite. It takes half the time alone,
+    so the inverse is left unset unless `invert`.
+    """
     (m, r, _, g), p = matrix.blocks.shape, matrix.dense.shape[-1]
     if p * (r * g + p) > MAX_ENTRIES:
-        return matrix.inverse(ridge)
+        found, definite = matrix.inverse(ridge)
+        return found, np.where(definite[:, None], found.times(slope), np.nan)
     given = matrix.dense, matrix.cross, matrix.blocks
-    found = Covariance(*(np.empty(part.shape) for part in given))
-    parts = (*given, ridge, found.dense, found.coupling, found.conditional)
+    found, step = Covariance(*(np.empty(part.shape) for part in given)), slope.copy()
+    parts = (*given, ridge, step, found.dense, found.coupling, found.conditional)
     flat = [np.ascontiguousarray(part).reshape(m, -1) for part in parts]
     room = [vectors(r * r * g), *(vectors((p + 3) * (r * g + p)) for _ in range(2))]
-    _invert(p, r, g, *flat, *room)
-    return found, np.isfinite(found.dense[:, 0, 0])
+    _solve(p, r, g, invert, *flat, *room)
+    return found, step
 
 
 @inlined
@@ -81,15 +86,42 @@ def _invert_block(blocks: Array, ridge: Array, m: int, p: int, r: int, g: int, g
                     store(blocks, a * q + b, load(blocks, a * q + b) - change)
 
 
+@inlined
+def _substitute(step: Array, m: int, p: int, r: int, g: int, small: Array, factor: Array) -> None:
+    """Forwards through L, through D, and back through L'. It works in the factor's spare rows."""
+    q, n = r * g, r * g + p
+    y, x = p * n, (p + 1) * n
+    for k in range(n):
+        total = gather(step, m, p + k if k < q else k - q)
+        for j in range(k if k >= q else 0):
+            total -= load(factor, (k - q) * n + j) * load(factor, y + j)
+        store(factor, y + k, total)
+    for k in range(q):
+        total = every_lane(0.0)
+        for b in range(k % g, q, g):
+            total += load(small, k // g * q + b) * load(factor, y + b)
+        store(factor, x + k, total)
+    for i in range(p):
+        store(factor, x + q + i, load(factor, y + q + i) * load(factor, i * n + q + i))
+    for i in range(p - 1, -1, -1):
+        known = load(factor, x + q + i)
+        for k in range(q + i):
+            store(factor, x + k, load(factor, x + k) - load(factor, i * n + k) * known)
+    for k in range(n):
+        scatter(step, m, p + k if k < q else k - q, load(factor, x + k))
+
+
 @kernel
-def _invert(
+def _solve(
     p: Count,
     r: Count,
     g: Count,
+    invert: Count,
     dense: Floats,
     cross: Floats,
     blocks: Floats,
     ridge: Floats,
+    step: Floats,
     covariance: Floats,
     coupling: Floats,
     conditional: Floats,
@@ -109,8 +141,6 @@ def _invert(
             store(small, k, gather(blocks, m, k))
         for group in range(g):
             _invert_block(small, ridge, m, p, r, g, group)
-        for k in range(r * q):
-            scatter(conditional, m, k, load(small, k))
         for i in range(p):
             for k in range(q):
                 store(left, i * n + k, gather(cross, m, k * p + i))
@@ -120,7 +150,6 @@ def _invert(
                     for b in range(group, q, g):
                         total += load(small, a * q + b) * load(left, i * n + b)
                     store(right, i * n + a * g + group, total)
-                    scatter(coupling, m, (a * g + group) * p + i, total)
 
         # Each diagonal entry of `right` is 1 / D.
         for first in range(0, p, 4):
@@ -136,6 +165,14 @@ def _invert(
                     elif i > j:
                         store(right, at, entry * load(right, j * n + q + j))
 
+        _substitute(step, m, p, r, g, small, right)
+        if not invert:
+            continue
+        for k in range(r * q):
+            scatter(conditional, m, k, load(small, k))
+        for k in range(q):
+            for i in range(p):
+                scatter(coupling, m, k * p + i, load(right, i * n + k))
         # The inverse V grows from its last corner: V = 1 / D - V (L - I), a column at a time.
         for j in range(p - 1, -1, -1):
             own, after = j * n + j, p - j - 1

@@ -13,7 +13,7 @@ import numpy as np
 from centile.arrays import Array, PerMeasure
 from centile.solver.arrow import Arrow, Covariance
 from centile.solver.smoothing import Smoothing
-lazy from centile.solver.cholesky import inverse  # Only a fit waits for the compiler.
+lazy from centile.solver.cholesky import solve  # Only a fit waits for the compiler.
 
 MAX_PASSES = 200
 TOLERANCE = 1e-4
@@ -100,6 +100,22 @@ class _Newton(PerMeasure):
     """Whether the Hessian needed no repair."""
 
 
+@dataclass(frozen=True)
+class _Ending(PerMeasure):
+    """Where each finished measure stopped."""
+
+    index: Array
+    log_variance: Array
+    curvature: Array
+    coefficients: Array
+    log_likelihood: Array
+    score: Array
+    """Less REML's part."""
+    newton: _Newton
+    converged: Array
+    passes: Array
+
+
 @np.errstate(all="ignore")
 def maximise(
     evaluate: Evaluate,
@@ -132,7 +148,7 @@ def maximise(
         slip=np.full(measures, np.inf),
         leeway=np.broadcast_to(leeway, measures),
     )
-    solutions, order = [], []
+    endings = list[_Ending]()
     newton = _newton_step(search.at, prior, search.log_variance)
     for passes in range(1, max_passes + 1):
         at = search.at
@@ -143,21 +159,22 @@ def maximise(
         converged = sound & settled & (newton.decrement < TOLERANCE)
         done = converged | ~np.isfinite(at.log_likelihood) | (passes == max_passes)
         if done.any():
-            order.append(search.index[done])
-            state = search[done], newton[done], curvature[done], converged[done]
-            solutions.append(_finish(prior, *state, passes))
+            point = at.coefficients, at.log_likelihood, at.score - at.reml_gradient
+            verdict = converged, np.full(len(done), passes)
+            own = search.index, search.log_variance, curvature
+            endings.append(_Ending(*own, *point, newton, *verdict)[done])
             if done.all():
                 break
             search, newton = search[~done], newton[~done]
             change, sound = change[~done], sound[~done]
 
-        ahead = _resmooth(search, prior, change, newton)
+        # A step with no pass goes on from the covariance ahead, which is otherwise not needed.
+        room = search.leeway / (search.slip * prior.sensitivity(change)) - search.drift
+        near = sound & search.fresh & (np.sqrt(newton.decrement) < room)
+        ahead = _resmooth(search, prior, change, newton, invert=bool(near.any()))
         _choose_step(search, prior, ahead.step, fisher_scoring)
-        drift = search.drift + np.sqrt(ahead.decrement)
-        near = (
-            sound & search.fresh & (search.slip * drift * prior.sensitivity(change) < search.leeway)
-        )
-        near &= np.abs(search.step).max(axis=1) < SHORT_STEP
+        drift = search.drift + (length := np.sqrt(ahead.decrement))
+        near &= (length < room) & (np.abs(search.step).max(axis=1) < SHORT_STEP)
         damped = fisher_scoring and passes > 1
         if near.any():
             _extrapolate(search, prior, ahead, near)
@@ -173,7 +190,8 @@ def maximise(
             near, search.slip, np.maximum(np.sqrt(newton.decrement) / drift, LEAST_SLIP)
         )
         search.drift[:] = np.where(near, drift, search.drift * ~search.fresh)
-    return Solution.concatenate(solutions)[np.argsort(np.concatenate(order))]
+    ending = _Ending.concatenate(endings)
+    return _finish(prior, ending[np.argsort(ending.index)])
 
 
 def _choose_step(search: _Search, prior: Smoothing, step: Array, fisher_scoring: bool) -> None:
@@ -217,36 +235,35 @@ def _after_pass(
 
 
 def _newton_step(
-    at: Expansion, prior: Smoothing, log_variance: Array, repair: bool = True
+    at: Expansion, prior: Smoothing, log_variance: Array, repair: bool = True, invert: bool = True
 ) -> _Newton:
     precision = prior.precision(log_variance)
-    covariance, definite = _inverse(at.information, precision)
+    slope = at.score + at.reml_gradient - precision * at.coefficients
+    covariance, step = solve(at.information, precision, slope, invert)
+    definite = np.isfinite(step[:, 0])
     broken = ~definite & np.isfinite(at.log_likelihood)
     if repair and broken.any():
-        covariance[broken] = _damped_inverse(at.information[broken], precision[broken])
-    slope = at.score + at.reml_gradient - precision * at.coefficients
-    step = covariance.times(slope)
+        given = at.information[broken], precision[broken], slope[broken]
+        covariance[broken], step[broken] = _damped(*given)
     return _Newton(covariance, step, np.vecdot(step, slope), definite)
 
 
-def _inverse(information: Arrow, ridge: Array) -> tuple[Covariance, Array]:
-    return inverse(information, ridge)
-
-
-def _damped_inverse(information: Arrow, precision: Array) -> Covariance:
+def _damped(information: Arrow, precision: Array, slope: Array) -> tuple[Covariance, Array]:
     """Levenberg-Marquardt: inflate the diagonal until the matrix is safely positive definite."""
     scale = np.abs(information.diagonal()) + 1
     damping = np.full((len(scale), 1), 1e-3)
     left = np.arange(len(scale))
     for _ in range(20):
-        left = left[~_inverse(information[left], (precision + damping * scale)[left])[1]]
-        if not len(left):
+        step = solve(information[left], (precision + damping * scale)[left], slope[left], False)[1]
+        if not len(left := left[~np.isfinite(step[:, 0])]):
             break
         damping[left] *= 5
-    return _inverse(information, precision + 2 * damping * scale)[0]
+    return solve(information, precision + 2 * damping * scale, slope, True)
 
 
-def _resmooth(search: _Search, prior: Smoothing, change: Array, newton: _Newton) -> _Newton:
+def _resmooth(
+    search: _Search, prior: Smoothing, change: Array, newton: _Newton, invert: bool
+) -> _Newton:
     """Move the variances, in place, and return the Newton step under the new ones."""
     # A variance that swings back and forth takes ever smaller steps.
     swings = change * search.last_change < -0.5 * search.last_change**2
@@ -255,7 +272,7 @@ def _resmooth(search: _Search, prior: Smoothing, change: Array, newton: _Newton)
     if not (allowed.any() and change.any()):
         return newton
     log_variance = search.log_variance + reach * change
-    ahead = _newton_step(search.at, prior, log_variance, repair=False)
+    ahead = _newton_step(search.at, prior, log_variance, False, invert)
     moved = allowed & ahead.definite
     search.log_variance[moved], search.last_change[moved] = log_variance[moved], change[moved]
     search.reach[moved] = reach[moved]
@@ -266,27 +283,20 @@ def _resmooth(search: _Search, prior: Smoothing, change: Array, newton: _Newton)
     return ahead
 
 
-def _finish(
-    prior: Smoothing,
-    search: _Search,
-    newton: _Newton,
-    curvature: Array,
-    converged: Array,
-    passes: int,
-) -> Solution:
-    at, precision = search.at, prior.precision(search.log_variance)
-    covariance, step = newton.covariance, newton.step
+def _finish(prior: Smoothing, end: _Ending) -> Solution:
+    precision = prior.precision(end.log_variance)
+    covariance, step = end.newton.covariance, end.newton.step
     # The last step is never checked against the data, so it is taken only where it is short.
     step = step * (np.abs(step).max(axis=1, keepdims=True) < SHORT_STEP)
-    coefficients = at.coefficients + step
-    gain = np.vecdot(step, at.score - at.reml_gradient + precision * coefficients) / 2
+    coefficients = end.coefficients + step
+    gain = np.vecdot(step, end.score + precision * coefficients) / 2
     return Solution(
         coefficients,
-        prior.with_uncertainty(covariance, coefficients, search.log_variance, curvature),
-        search.log_variance,
+        prior.with_uncertainty(covariance, coefficients, end.log_variance, end.curvature),
+        end.log_variance,
         1 - precision * covariance.diagonal(),
-        at.log_likelihood + gain,
-        converged,
-        np.full(len(step), passes),
+        end.log_likelihood + gain,
+        end.converged,
+        end.passes,
         covariance.dense,
     )
