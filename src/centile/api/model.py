@@ -255,7 +255,9 @@ class Model:
         located, focal = self._to_score(options, workers)
         scores = ScoreTable(located, options.threshold, self.submodels, focal)
         runs = scores.runs(workers, self.submodels[0].headers)
-        write_runs(runs, len(scores.dataset) * len(scores.measures), cast("File", options.output))
+        write_runs(
+            runs, len(scores.dataset) * len(scores.measures), cast("File", options.output), workers
+        )
         for cells in located:
             counts += status_counts(cells.status)
         return counts

@@ -9,7 +9,7 @@ import traceback
 from collections import deque
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
-from itertools import chain
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +26,11 @@ from centile.data.cells import NUMBER
 from centile.errors import InputError
 from centile.io.files import name_of, written
 from centile.options import File
+from centile.parallel import Workers
 
 SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
-CELLS_AT_ONCE = 100_000
+CELLS_AT_ONCE, BATCHES_AT_ONCE = 100_000, 16
 SAMPLE = 2_000
 """So many rows show whether a column repeats its values."""
 
@@ -60,11 +61,11 @@ def write(table: pd.DataFrame, path: File, format: str | None = None) -> None:
     Example:
         >>> centile.write(scores, "scores.xlsx")
     """
-    write_runs(iter([table]), len(table), path, format)
+    write_runs(iter([table]), len(table), path, Workers(), format)
 
 
 def write_runs(
-    runs: Iterator[pd.DataFrame], rows: int, path: File, format: str | None = None
+    runs: Iterator[pd.DataFrame], rows: int, path: File, workers: Workers, format: str | None = None
 ) -> None:
     """A table of so many rows, which come in runs that have the same columns."""
     suffix, gzipped = table_format(path, format)
@@ -77,7 +78,7 @@ def write_runs(
         else:
             with gzip.GzipFile("", "wb", 6, stream, 0) if gzipped else nullcontext(stream) as text:
                 for k, table in enumerate(runs):
-                    _write_text(table, text, SEPARATORS[suffix], with_header=k == 0)
+                    _write_text(table, text, SEPARATORS[suffix], workers, with_header=k == 0)
                     del table  # Or it would be held while the next is made.
 
 
@@ -140,24 +141,37 @@ def _fill(sheet: Any, table: pd.DataFrame) -> None:
                 sheet.write_string(number, column, str(cell))
 
 
-def _write_text(table: pd.DataFrame, stream: Any, separator: str, with_header: bool) -> None:
+def _write_text(
+    table: pd.DataFrame, stream: Any, separator: str, workers: Workers, with_header: bool
+) -> None:
     columns = [_defused(pa.array(column, from_pandas=True)) for _, column in table.items()]
     names = _defused(pa.array([str(name) for name in table.columns])).to_pylist()
     special = f'["\r\n{separator}]'
     quoted = any(_is_text(column) and _any_match(column, special) for column in columns)
     if not quoted:  # Or numbers that are made text here would get quotes too.
         columns = list(map(_formatted_once, columns))
+    rows = max(1024, CELLS_AT_ONCE // max(len(columns), 1))
     options = pa.csv.WriteOptions(
         include_header=False,
         delimiter=separator,
         quoting_style="needed" if quoted else "none",
-        batch_size=max(1024, CELLS_AT_ONCE // max(len(columns), 1)),
+        batch_size=rows,
     )
     if with_header:
         header = io.StringIO()
         csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
         stream.write(header.getvalue().encode())
-    pa.csv.write_csv(pa.table(columns, names=names), stream, options)
+
+    def formatted(batch: pa.RecordBatch) -> pa.Buffer:
+        pa.csv.write_csv(batch, text := pa.BufferOutputStream(), options)
+        return text.getvalue()
+
+    # Formatting floats takes longer than working them out did, and lets go of the GIL.
+    for some in batched(
+        pa.table(columns, names=names).to_batches(rows), BATCHES_AT_ONCE, strict=False
+    ):
+        for text in workers.map(formatted, some):
+            stream.write(text)
 
 
 def _formatted_once(column: pa.Array) -> pa.Array:
