@@ -53,6 +53,15 @@ def interruptible():
 
 
 @pytest.fixture(scope="session", autouse=True)
+def one_core_each():
+    """Under `pytest -n` the cores are all busy, so only tests that ask for workers get them."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            patch.setattr("centile.parallel._cores", lambda: 1)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def offline(tmp_path_factory):
     """No test may fetch from the real host, or touch the user's own cache."""
     with socket.socket() as closed, pytest.MonkeyPatch.context() as patch:

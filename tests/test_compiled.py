@@ -1,6 +1,8 @@
 """What is compiled gives NumPy's numbers, and short cuts leave the fit where it was."""
 
 import ctypes
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -105,6 +107,19 @@ def test_a_kernel_runs_where_nothing_can_be_written(kind, step, monkeypatch):
     assert (x == 2).all()
 
 
+def test_a_later_run_loads_kernels_quickly_and_can_still_compile(cohort):
+    centile.fit(cohort)
+    program = """
+import sys, centile
+centile.fit(centile.synthetic_cohort(100, 2, 1))
+print("numba.np.arraymath" in sys.modules)
+import numba, numpy as np
+print(numba.njit(lambda x: np.median(x))(np.arange(5.0)))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.split() == ["False", "2.0"]
+
+
 def test_a_compiler_that_is_switched_off_is_named(monkeypatch):
     monkeypatch.setattr("numba.config.DISABLE_JIT", 1)
     with pytest.raises(centile.InputError, match="NUMBA_DISABLE_JIT"):
@@ -137,3 +152,15 @@ def test_the_tails_start_near_their_own_weight():
     log_sigma, found = tail_start(values, np.abs(values) < SUSPECT_RESIDUAL)
     np.testing.assert_allclose(found, log_tau, atol=0.1)
     np.testing.assert_allclose(log_sigma, 0, atol=0.03)
+
+
+def test_a_variance_that_creeps_stops_where_it_would_with_no_short_cuts(monkeypatch):
+    # In this synthetic measure the restricted likelihood is all but flat in one variance.
+    table = centile.synthetic_cohort(3_000, 20, 150, seed=18)
+    table["region66"] += 100 * np.random.default_rng(18).standard_t(4, (3_000, 150))[:, 66]
+    mu = "sex + s(age, by=sex) + s(icv, by=sex) + random(site)"
+    options, found = {"family": "shasho", "mu": mu, "sigma": "s(age)", "measures": "region66"}, []
+    for many in (likelihood.MANY_VALUES, np.inf):
+        monkeypatch.setattr(likelihood, "MANY_VALUES", many)
+        found.append(centile.fit(table, **options).score(table).z)
+    np.testing.assert_allclose(*found, atol=0.001)

@@ -103,3 +103,14 @@ def test_a_long_table_is_written_as_a_short_one_is(tmp_path, site):
     centile.write(pd.concat([short] * 4_000), tmp_path / "long.csv")
     header, *rows = (tmp_path / "short.csv").read_text().splitlines()
     assert (tmp_path / "long.csv").read_text().splitlines() == [header, *rows * 4_000]
+
+
+def test_scores_that_several_workers_format_come_in_order(tmp_path, people, model, monkeypatch):
+    monkeypatch.setattr("centile.io.writing.CELLS_AT_ONCE", 1)
+    monkeypatch.setattr("centile.io.writing.BATCHES_AT_ONCE", 2)
+    monkeypatch.chdir(tmp_path)
+    model.save("m")
+    centile.write(pd.concat([people] * (5_000 // len(people))), "t.parquet")
+    centile.write(model.score("t.parquet", workers=1), "one.csv")
+    assert main(["score", "m", "t.parquet", "-o", "three.csv", "--workers", "3"]) == 0
+    assert (tmp_path / "three.csv").read_bytes() == (tmp_path / "one.csv").read_bytes()

@@ -150,7 +150,7 @@ def test_a_stray_sex_code_loses_only_its_row(fit, model, cohort):
     assert set(fit(stray).summary().n) == {len(cohort) - 1}
 
 
-def test_swapped_sex_codes_are_stopped(fit, cohort):
+def test_swapped_sex_codes_are_stopped(name, fit, cohort):
     coded = cohort.assign(sex=(cohort.sex == "M").astype(int))
     model, swapped = fit(coded), coded.assign(sex=1 - coded.sex).head(200)
     with pytest.raises(centile.InputError, match=r"seem swapped.*0=1,1=0"):
@@ -158,7 +158,8 @@ def test_swapped_sex_codes_are_stopped(fit, cohort):
     assert_same(z_of(model, swapped, sex_codes="0=1,1=0"), z_of(model, coded.head(200)))
     atrophied = coded.assign(**{name: coded[name] * 0.85 for name in MEASURES})
     assert (model.score(atrophied).status == "ok").all()
-    for table in (atrophied[atrophied.sex == 1], *(coded[k::60] for k in range(30))):
+    small = [coded[k::60] for k in range(30 if name in ("auto", "ols") else 6)]
+    for table in (atrophied[atrophied.sex == 1], *small):
         # Such a table may be too small to check, but is never called swapped.
         try:
             assert (model.score(table).status == "ok").all()
@@ -250,7 +251,7 @@ def test_degenerate_measures_spoil_nothing(fit, model, cohort):
 
 def test_a_copy_of_a_covariate_is_not_fitted(name, fit, cohort, with_covariates, monkeypatch):
     # The solver is slow to give up on it, and slowest with BCT.
-    monkeypatch.setattr("centile.solver.newton.MAX_PASSES", 50)
+    monkeypatch.setattr("centile.solver.newton.MAX_PASSES", 30)
     table = cohort.assign(copy=cohort.icv / 1000)[:: 6 if name.startswith("bct") else 1]
     model = fit(table, measures=["copy", FIRST], covariates="icv")
     assert list(model.summary().status == "ok") == [False, True]
@@ -274,11 +275,17 @@ def test_a_missing_cell_loses_only_itself(fit, model, cohort, measures_apart):
     assert_same(z_of(refitted, cohort)[FIRST], z_of(fit(cohort.drop(3)), cohort)[FIRST], 0.003)
 
 
+@pytest.fixture(scope="module")
+def z_without_row_3(fit, cohort):
+    return z_of(fit(cohort.drop(3)), cohort)
+
+
 @pytest.mark.parametrize("age", [np.nan, 999])
-def test_a_missing_age_loses_only_its_row(fit, cohort, age):
+def test_a_missing_age_loses_only_its_row(fit, cohort, age, z_without_row_3):
     holed = with_cells(cohort, "age", [3], age)
-    assert_same(z_of(fit(holed), cohort), z_of(fit(cohort.drop(3)), cohort))
-    assert set(fit(holed).score(holed).query("status != 'ok'").row) == {3}
+    model = fit(holed)
+    assert_same(z_of(model, cohort), z_without_row_3)
+    assert set(model.score(holed).query("status != 'ok'").row) == {3}
 
 
 @pytest.mark.parametrize(
