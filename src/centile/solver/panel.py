@@ -22,7 +22,7 @@ from centile.arrays import Array
 DENSE_ADVANTAGE = 8
 """How many times faster BLAS multiplies an entry than SciPy's sparse product does."""
 MOST_PADDING = 3
-"""A table of products is large, so it is dense only if that makes it at most so many times larger."""
+"""A table of products is large already, so making it dense may enlarge it only this many times."""
 WIDE = 30
 """With more non-zeros in a row than this, a table of their products is too large to pay."""
 
