@@ -264,3 +264,17 @@ def test_a_short_scale_that_goes_with_the_other_measures_is_no_hidden_group():
         }
     )
     assert list(centile.fit(table).measures) == ["recall", "screen"]
+
+
+@pytest.mark.parametrize(
+    ("header", "value"), [("diagnosis", "AD"), ("Group", "Patient"), ("dx", "epilepsy")]
+)
+def test_a_table_of_patients_alone_is_not_taken_as_healthy(header, value):
+    model, ill = centile.fit(cohort(sites="AB")), cohort(40, 1, "C", "p").assign(**{header: value})
+    for work in (centile.fit, model.adapt):
+        with pytest.raises(centile.InputError, match=f"'{header}' says {value}"):
+            work(ill)
+        assert work(ill, where=f"{header}=*").measures == model.measures
+        for healthy in ("control", "CN", 2):
+            assert work(ill.assign(**{header: healthy})).measures == model.measures
+    assert len(model.adapt(cohort(40, 2, "C")).score(ill)) == 40 * len(NAMES)

@@ -227,7 +227,7 @@ class ImageModel(Model):
             [first := self.submodels[0]], table, options, vars(options).get("where")
         )
         if isinstance(options, Adapt):
-            selection.refuse_mixed_diagnoses()
+            selection.refuse_patients()
         columns = match_columns(first, selection)
         return make_dataset(selection, (), columns.values()), Matched(
             self.submodels, columns, scans
@@ -275,7 +275,7 @@ def fit_image_model(options: Fit, header: str, workers: Workers) -> ImageModel:
     table, scans = _image_table(options.data, options, header)
     selection = select_table(table, options, options.where)
     plan = plan_terms(selection, ModelSpec.of(options))
-    selection.refuse_mixed_diagnoses(plan.headers)
+    selection.refuse_patients(plan.headers)
     dataset = make_dataset(selection, (), plan.columns.values())
     held_out = options.cv_scores and HeldOutMaps(dataset, scans, _folder(options.cv_scores))
 

@@ -320,7 +320,7 @@ class Model:
         _refuse_images(options.images or options.maps)
         table = as_table(options.controls, options)
         selection = select_for(self.submodels, table, options, options.where)
-        selection.refuse_mixed_diagnoses()
+        selection.refuse_patients()
         dataset, matches = match_table(self.submodels, selection)
         vet_reference(dataset, units=False)
         controls = NewSiteControls(self.submodels, dataset, matches, Scoring.of(options))
@@ -554,7 +554,7 @@ class Model:
         if options.controls is not None:
             table = as_table(options.controls, options)
             healthy = select_for(submodels_of(self), table, options)
-            healthy.refuse_mixed_diagnoses()
+            healthy.refuse_patients()
             controls = cells_of(self.submodels, healthy, Scoring.of(options))
         if options.data is not None:
             submodels, table = submodels_of(self), as_table(options.data, options)

@@ -108,17 +108,17 @@ class Selection:
             table.rows,
         )
 
-    def refuse_mixed_diagnoses(self, covariates: Collection[str] = ()) -> None:
+    def refuse_patients(self, covariates: Collection[str] = ()) -> None:
         """Unless the user has shown that they know of the groups, by naming their column."""
         columns = [
             name for name in self.table.usual_columns(DIAGNOSIS) if name != self.roles.get(ID)
         ]
         if not {*self.taken, *covariates} & {*columns}:
             for header in columns:
-                refuse_mixed_groups(header, labels(self.table[header]))
+                refuse_patients_in(header, labels(self.table[header]))
 
 
-def refuse_mixed_groups(header: str, groups: Labels) -> None:
+def refuse_patients_in(header: str, groups: Labels) -> None:
     """Patients must not become part of the norm by accident."""
     if groups.names[1:] and not all(map(is_healthy, groups.names)):
         sizes = with_counts(groups.names, groups.counts(), 12)
@@ -129,6 +129,19 @@ def refuse_mixed_groups(header: str, groups: Labels) -> None:
                 f"Choose them with --where {header}=VALUE, or take everyone with --where "
                 f"'{header}={EVERY_VALUE}' (where= in Python).",
                 "where",
+                columns=[header],
+            )
+        )
+    if names_patients("group", groups.names):
+        raise InputError(
+            f"The column '{header}' says {with_counts(groups.names, groups.counts(), 1)}, and "
+            "names no healthy people. If patients were taken as the norm, their findings would "
+            "vanish. "
+            + how(
+                f"Give healthy people, or take these as they are with --where "
+                f"'{header}={EVERY_VALUE}' (where= in Python).",
+                "where",
+                plain="Use other files, or tick those who are healthy.",
                 columns=[header],
             )
         )

@@ -71,14 +71,15 @@ def followed(
     people = healthy.everyone() if controls is None else select_for(submodels, table, options)
     theirs = located = cells_of(submodels, people, options, options.measures)
     suited = (_is_for(each, cells).any() for cells in located for each in cells.submodel.courses)
-    if not (kept := not named and any(suited)):
-        healthy.refuse_mixed_diagnoses()
+    kept = not named and any(suited)
     if not (kept or named) and any(each.any_site for each in submodels):
         # Their users have a few patients, whose shared decline would pass for healthy.
         raise InputError(
             "These norms do not know how healthy people change in these measures. Name controls "
             "with repeat visits, with --where or --controls."
         )
+    if not kept:
+        healthy.refuse_patients()
     if controls is not None:
         names = names_in_model(located)
         theirs = cells_of(submodels, healthy.everyone(), options, names)

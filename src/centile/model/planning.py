@@ -125,7 +125,7 @@ def plan_measures(selection: Selection, spec: ModelSpec) -> list[FitPlan]:
         specs = expand_recipe(spec.recipe, spec, selection.roles, columns)
     for each in specs or [replace(spec, measures=[])]:
         plan = plan_terms(selection, each)
-        selection.refuse_mixed_diagnoses(plan.headers)
+        selection.refuse_patients(plan.headers)
         taken = {*selection.taken, *plan.headers}
         measures, passed_over = select_measures(table, each.measures, taken)
         if not measures:

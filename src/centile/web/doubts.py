@@ -74,7 +74,7 @@ def vet_healthy(work: Work, slot: str) -> None:
     work.slot, options = slot, _options(work, slot)
     if (selection := _selection(work, slot)) is None:
         return
-    selection.refuse_mixed_diagnoses()
+    selection.refuse_patients()
     diagnosis = {selection.diagnosis} - selection.taken
     for name in filter(None, [*diagnosis, *selection.patient_columns()]):
         groups = labels(selection.table[name]).names

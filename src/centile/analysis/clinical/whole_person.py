@@ -9,7 +9,7 @@ from scipy.linalg import cho_factor, cho_solve
 from centile.analysis.clinical.score_set import read_scores
 from centile.arrays import Array, normalised_variance, zero_filled
 from centile.data.headers import Headers
-from centile.data.selection import refuse_mixed_groups
+from centile.data.selection import refuse_patients_in
 from centile.errors import InputError
 from centile.io.reading import as_sources
 from centile.options import Data
@@ -90,7 +90,7 @@ def against_controls(controls: Data, measures: Sequence[str], z: Array) -> Array
     healthy = read_scores(as_sources(controls))
     if healthy.group:
         # A file of everyone's scores must not make patients part of the norm.
-        refuse_mixed_groups(healthy.group.header, healthy.dataset.labels(healthy.group))
+        refuse_patients_in(healthy.group.header, healthy.dataset.labels(healthy.group))
     known = Headers(healthy.measures)
     found = [known.find(name) for name in measures]
     theirs = healthy.ends.inner()[:, pd.Index(known.names).get_indexer(list(filter(None, found)))]

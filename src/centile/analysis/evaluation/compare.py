@@ -160,7 +160,7 @@ def _planned(
     named += [spec.icv or "ICV"] if spec.head_size else []
     shown = Shown.of(selection, (n for n in dict.fromkeys(named) if n != GLOBAL))
     headers = [column.header for column in shown.covariates]
-    selection.refuse_mixed_diagnoses(headers)
+    selection.refuse_patients(headers)
     selection, spec = with_sides(selection, spec, headers)
     measures = select_measures(selection.table, spec.measures, {*selection.taken, *headers})[0]
     if GLOBAL in named or any(model.method in RECIPES for model in models):

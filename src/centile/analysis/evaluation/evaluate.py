@@ -157,7 +157,7 @@ def on_new_controls(submodels: Sequence[Submodel], table: Table, options: Evalua
     selection = select_for(submodels, table, options, options.where)
     names = {name for each in submodels for name in each.variables.keys() - each.assumed.keys()}
     shown = Shown.of(selection, sorted(names - {*ROLES}))
-    selection.refuse_mixed_diagnoses([column.header for column in shown.covariates])
+    selection.refuse_patients([column.header for column in shown.covariates])
     located = cells_of(submodels, selection, options, options.measures, shown.columns())
     located = in_table_order(located, submodels)
     ties = {
