@@ -1,6 +1,7 @@
 """What is compiled gives NumPy's numbers, and short cuts leave the fit where it was."""
 
 import ctypes
+import signal
 import subprocess
 import sys
 
@@ -14,7 +15,7 @@ from centile.families import ALL_FAMILIES, FAMILIES
 from centile.families.base import location_scale, standardised
 from centile.families.normal import Normal
 from centile.methods.auto import SUSPECT_RESIDUAL, Auto, tail_start
-from centile.solver import lanes, likelihood
+from centile.solver import compiling, lanes, likelihood
 from centile.solver.tracing import trace
 
 
@@ -105,6 +106,29 @@ def test_a_kernel_runs_where_nothing_can_be_written(kind, step, monkeypatch):
     lanes.kernel(double)(x := np.ones((1, lanes.LANES)))
     assert refusals
     assert (x == 2).all()
+
+
+@pytest.mark.parametrize(("ending", "size"), [("nbi", 0), ("nbc", 0), ("nbc", 500)])
+def test_a_cache_that_was_cut_short_is_made_again(ending, size, tmp_path, monkeypatch):
+    def double(x: lanes.Vectors) -> None:
+        lanes.store(x, 0, 2.0 * lanes.load(x, 0))
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    lanes.kernel(double)
+    (path,) = tmp_path.rglob(f"*.{ending}")
+    path.write_bytes(path.read_bytes()[:size])
+    lanes.kernel(double)(x := np.ones((1, lanes.LANES)))
+    assert (x == 2).all()
+    assert lanes.kernel(double).stats.cache_hits
+
+
+def test_ctrl_c_is_not_lost_in_a_call_back_from_the_compiler():
+    def compiler(*_, **__):
+        return lambda _: ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+
+    with pytest.raises(KeyboardInterrupt):
+        compiling.cached(compiler, lambda: None, "void()", "")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_a_later_run_loads_kernels_quickly_and_can_still_compile(cohort):

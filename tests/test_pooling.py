@@ -278,3 +278,10 @@ def test_a_table_of_patients_alone_is_not_taken_as_healthy(header, value):
         for healthy in ("control", "CN", 2):
             assert work(ill.assign(**{header: healthy})).measures == model.measures
     assert len(model.adapt(cohort(40, 2, "C")).score(ill)) == 40 * len(NAMES)
+
+
+def test_only_the_large_file_that_is_reversed_is_named():
+    sizes = {"A": 900, "B": 700, "C": 120, "D": 120}
+    a, *rest = (cohort(n, k, site, site) for k, (site, n) in enumerate(sizes.items()))
+    table = pd.concat([coded(a, 1, 0), *(coded(each, 0, 1) for each in rest)], ignore_index=True)
+    assert [fault.partition(", the sexes")[0] for fault in faults(table)] == ["At the site A"]

@@ -12,6 +12,7 @@ from centile.solver import design as design_module
 from centile.solver.arrow import Arrow
 from centile.solver.design import Design
 from centile.solver.likelihood import Likelihood, fit_likelihood, loglik_derivatives
+from centile.solver.pilot import Pilot
 from centile.solver.smoothing import Smoothing
 from centile.terms.formula import parse_formula
 from centile.terms.structure import learn_structure
@@ -262,3 +263,10 @@ def test_the_solver_needs_only_a_function():
     expected = np.linalg.solve(curvature + np.diag(ridge), curvature @ peaks.T).T
     assert solution.converged.all()
     np.testing.assert_allclose(solution.coefficients, expected, atol=1e-9)
+
+
+def test_the_pilot_is_as_good_for_a_measure_that_few_people_have():
+    rng = np.random.default_rng(8)
+    design, smoothing, _, signal = problem(FORMULAS[0], rng, n=2_000)
+    y, used = (signal + rng.normal(0, 0.2, 2_000))[:, None], np.arange(2_000)[:, None] < 200
+    assert Pilot(design, smoothing).fit(y, used, 4).spread == pytest.approx(0.2, rel=0.2)

@@ -52,14 +52,12 @@ def standardised_sums(problem: Problem, measures: Measures) -> tuple[Scale, Sums
         partial = np.flatnonzero(n < len(used))
     else:
         weighted, n, partial = y * weights, weights.sum(axis=0), np.arange(m)
-    sums, grid = design.empty_sums(m), design.empty_grid(len(partial))
+    sums = design.empty_sums(m)
     for panel in design.panels:
         panel.add_score(sums, 0, weighted[panel.rows])
-        if len(partial):
-            panel.add_information(grid, (0, 0), weights[panel.rows, partial].astype(float))
     gram = design.location_gram[np.zeros(m, dtype=np.intp)]
     if len(partial):
-        gram[partial] = design.arrow(grid)
+        gram[partial] = design.weighted_gram(weights[:, partial])
     return scale, Sums(gram, design.gradient(sums), np.einsum("ij,ij->j", weighted, y), n)
 
 

@@ -80,9 +80,13 @@ class Design:
     @cached_property
     def location_gram(self) -> Arrow:
         """X'X for mu's columns, as one measure."""
-        grid = self.empty_grid(1)
+        return self.weighted_gram(np.ones((self.rows, 1)))
+
+    def weighted_gram(self, weights: Array) -> Arrow:
+        """X'WX for mu's columns, from (rows, measures)."""
+        grid = self.empty_grid(weights.shape[1])
         for panel in self.panels:
-            panel.add_information(grid, (0, 0), np.ones((panel.rows.stop - panel.rows.start, 1)))
+            panel.add_information(grid, (0, 0), weights[panel.rows].astype(float))
         return self.arrow(grid)
 
     def _panel(self, rows: slice, covariates: Covariates, with_products: bool) -> Panel:

@@ -4,13 +4,11 @@ Numba does not vectorise our loops by itself, so the vector is a type of its own
 whatever instructions the processor has. Importing this module loads the compiler.
 """
 
-import hashlib
 import inspect
 import json
 import operator
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Annotated, Any, get_args
 
@@ -19,12 +17,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from centile.arrays import Array
-from centile.errors import InputError
+from centile.solver.compiling import cached
 from centile.solver.design import LANES as LANES
 from centile.solver.tracing import Program
 
@@ -63,7 +59,7 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile for the annotated types. It runs without the GIL, and can allocate nothing."""
     parameters = inspect.signature(function).parameters.values()
     signature = f"void({', '.join(get_args(p.annotation)[1] for p in parameters)})"
-    return _cached(numba.njit, function, signature, "", nogil=True)
+    return cached(numba.njit, function, signature, _source(), nogil=True, **_OPTIONS)
 
 
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:
@@ -72,31 +68,9 @@ def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     return numba.njit(function, forceinline=True, **unwrapped, **_OPTIONS)
 
 
-def _cached(compiler: Any, function: Any, signature: str, key: str, **options: Any) -> Any:
-    if numba.config.DISABLE_JIT:
-        raise InputError("This fit needs Numba's compiler. Unset NUMBA_DISABLE_JIT.")
-    try:
-        # Numba's cache watches only the function's own file, so its name stands for the rest.
-        digest = hashlib.sha256(f"{key}{LANES}{inspect.getsource(sys.modules[__name__])}".encode())
-        function.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:12]}"
-        with _quick_cache():
-            return compiler(signature, cache=True, **_OPTIONS, **options)(function)
-    except RuntimeError, OSError:  # No folder can be written to, or the disk is full.
-        return compiler(signature, **_OPTIONS, **options)(function)
-
-
-@contextmanager
-def _quick_cache() -> Iterator[None]:
-    """Numba loads its whole library of functions before it looks in the cache, which doubles the
-    wait for it. No kernel calls them, so that one request is skipped. Compiling makes another.
-    """
-    with global_compiler_lock:
-        own = vars(cpu_target.target_context)
-        own["refresh"] = lambda: own.pop("refresh")
-        try:
-            yield
-        finally:
-            own.pop("refresh", None)
+def _source() -> str:
+    """What a kernel's machine code depends on, besides its own file."""
+    return f"{LANES}{inspect.getsource(sys.modules[__name__])}"
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -250,7 +224,9 @@ def compiled(program: Program, constants: int) -> Any:
     def over_rows(tile: Any, count: int) -> None:
         _over_rows(text, tile, count)
 
-    return _cached(numba.cfunc, over_rows, "void(CPointer(float64), intp)", text)
+    return cached(
+        numba.cfunc, over_rows, "void(CPointer(float64), intp)", text + _source(), **_OPTIONS
+    )
 
 
 @intrinsic(prefer_literal=True)

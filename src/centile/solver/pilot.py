@@ -11,6 +11,9 @@ from centile.solver.smoothing import Smoothing
 HUBER_LIMIT = 1.5
 HUBER_VARIANCE = 0.7785
 """The variance of a standard normal value clipped at the limit."""
+MOST_MISSING = 0.05
+"""A measure that lacks more rows needs its own factorisation. The shared one would step too short
+wherever most of them are."""
 
 
 class Trend(NamedTuple):
@@ -20,7 +23,7 @@ class Trend(NamedTuple):
 
 
 class Pilot:
-    """Huber's iteration on clipped residuals, which lets all measures share one factorisation."""
+    """Huber's iteration on clipped residuals, which lets measures share one factorisation."""
 
     def __init__(self, design: Design, smoothing: Smoothing) -> None:
         self._design = design
@@ -36,12 +39,20 @@ class Pilot:
         coefficients, spread = np.zeros((measures, design.structure.size)), np.ones(measures)
         clipped = np.clip(y, -4, 4)
         clipped.put(unused, 0.0)
+        if len(sparse := np.flatnonzero(count < (1 - MOST_MISSING) * len(y))):
+            own, definite = design.weighted_gram(used[:, sparse]).inverse(
+                self._precision[[0] * len(sparse)]
+            )
+            own, sparse = own[definite], sparse[definite]
         for _ in range(rounds):
             sums = design.empty_sums(measures)
             for panel in design.panels:
                 panel.add_score(sums, 0, clipped[panel.rows])
             slope = design.gradient(sums) - self._precision * coefficients
-            coefficients += self._covariance.times(slope)
+            step = self._covariance.times(slope)
+            if len(sparse):
+                step[sparse] = own.times(slope[sparse])
+            coefficients += step
             residuals = design.predict(coefficients, 0)
             np.subtract(y, residuals, out=residuals)
             residuals.put(unused, 0.0)

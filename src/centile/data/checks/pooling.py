@@ -28,6 +28,7 @@ from centile.terms.groups import Groups
 from centile.terms.variables import SEX
 
 MIN_PEOPLE, SAMPLE = 3, 25
+MOST_SUSPECTS = 5
 LEAST_RATIO, FAR = 2.0, 5.0
 """Another meaning is this many times the others' values, and this many of their SDs away."""
 UNIT_RATIO = 30
@@ -169,6 +170,7 @@ def opposite_sex_codes(residuals: Residuals) -> Iterator[str]:
                 )
                 + NO_GUARDS
             )
+            return  # The sites of a file that is reversed would only say the same.
 
 
 @np.errstate(all="ignore")
@@ -195,18 +197,26 @@ def _reversed(residuals: Residuals, cells: Labels) -> Array:
         # Only a difference that they clearly show says which way is right.
         return np.where((others > 1) & (effect**2 * others > 9), effect, 0)[part] * x * present
 
-    shift = expected(x)
-    along, size = np.vecdot(shift, z), np.vecdot(shift, shift)
-    total = parts.sums(size)
-    slope = parts.sums(along) / total  # It is 1 if they agree, and -1 if the codes are reversed.
-    scatter = parts.sums((along - np.nan_to_num(slope)[part] * size) ** 2)
-    # With few of one sex, a part's own scatter may be small by chance.
-    error = np.sqrt(np.maximum(scatter, max(scatter.sum() / total.sum(), 1) * total)) / total
-    fewer = parts.sums(sexes * (size[:, None] > 0) * 1.0).min(axis=1)
-    backwards, unlike = stdtrit(2 * fewer - 2, ndtr(np.array([[3], [4.5]]))) * error
-    if (opposed := (slope < -backwards) & (1 - slope > unlike)).any():
-        # The sexes' curves may cross, so people of the same age have the last word.
-        fifths = np.searchsorted(np.quantile(dataset.ages, [0.2, 0.4, 0.6, 0.8]), dataset.ages)
-        by_age = sum(expected(x * (fifths == k)[:, None]) for k in range(5))
-        opposed &= ~(parts.sums(np.vecdot(by_age, z)) > 0)
-    return opposed[1:]
+    def opposed(x: Array) -> Array:
+        shift = expected(x)
+        along, size = np.vecdot(shift, z), np.vecdot(shift, shift)
+        total = parts.sums(size)
+        slope = parts.sums(along) / total  # It is 1 if they agree, and -1 if they are reversed.
+        scatter = parts.sums((along - np.nan_to_num(slope)[part] * size) ** 2)
+        # With few of one sex, a part's own scatter may be small by chance.
+        error = np.sqrt(np.maximum(scatter, max(scatter.sum() / total.sum(), 1) * total)) / total
+        fewer = parts.sums(sexes * (size[:, None] > 0) * 1.0).min(axis=1)
+        backwards, unlike = stdtrit(2 * fewer - 2, ndtr(np.array([[3], [4.5]]))) * error
+        if (found := (slope < -backwards) & (1 - slope > unlike)).any():
+            # The sexes' curves may cross, so people of the same age have the last word.
+            fifths = np.searchsorted(np.quantile(dataset.ages, [0.2, 0.4, 0.6, 0.8]), dataset.ages)
+            by_age = sum(expected(x * (fifths == k)[:, None]) for k in range(5))
+            found &= ~(parts.sums(np.vecdot(by_age, z)) > 0)
+        return found
+
+    odd = opposed(x)
+    # A large part that is reversed sways "the others", so that a sound one can seem opposed too.
+    to_blame = odd.copy()
+    for k in np.flatnonzero(odd) if 1 < odd.sum() <= MOST_SUSPECTS else ():
+        to_blame[k] = not opposed(np.where(part[:, None] == k, -x, x)).any()
+    return (to_blame if to_blame.any() else odd)[1:]
