@@ -113,3 +113,15 @@ def test_small_samples_from_many_sites(fcon1000, n):
     model = centile.fit(reference, measures="lh_G_*")
     assert set(model.summary().status) == {"ok"}
     assert 0.9 < model.score(fcon1000.drop(reference.index)).z.std() < 1.1
+
+
+@pytest.mark.parametrize("family", ["normal", "shash", "shasho2", "bct", None])
+def test_rough_z_is_close_to_z_however_large_the_units(cohort, family):
+    table = cohort.assign(
+        y=1e9 + cohort["Left-Thalamus"] if family != "bct" else cohort["Left-Thalamus"]
+    )
+    model = centile.fit(table, measures="y", family=family, sex="none", site="none")
+    norm = model.submodels[0].predict({"age": table.age.to_numpy()}, np.arange(1), uncertain=False)
+    y = table[["y"]].to_numpy()
+    rough = norm.map(lambda tile, y: [tile.rough_z(y)], 1, y)[0]
+    np.testing.assert_allclose(rough, norm.fitted_z(y), atol=1e-4)

@@ -1,11 +1,14 @@
 """The command line. Commands import the library only when they run, so help is quick."""
 
+import atexit
 import gc
 import io
 import logging
+import os
 import signal
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
@@ -67,6 +70,16 @@ def run() -> int:
     # A scheduler's request to stop then clears temporary files, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(600_000)  # Importing the libraries, Numba too, makes half as many objects.
-    status = main()
-    gc.freeze()
-    return status
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # First, so that the libraries' own handlers run before it.
+    statuses.append(main())
+    return statuses[0]
+
+
+def _leave(statuses: list[int]) -> None:
+    """Taking every module apart would add a twentieth to a short command."""
+    if statuses:
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(statuses[0])

@@ -49,6 +49,10 @@ class PredictiveDistribution(ABC):
     def quantile(self, z: Array) -> Array:
         return self.fitted_quantile(z)
 
+    def rough_z(self, y: Array) -> Array:
+        """`fitted_z` to about five digits, for the statistics of a sample."""
+        return self.fitted_z(y)
+
     def z_within(self, y: Array, share: Array, fitted: bool = False) -> Array:
         """For a tied value, the z at this share of the way through those who have it too."""
         return self.fitted_z(y) if fitted else self.z(y)

@@ -83,6 +83,13 @@ class Parametric(PredictiveDistribution):
     def fitted_z(self, y: Array) -> Array:
         return self.family.z(self.scale.forward(y), self.eta)
 
+    def rough_z(self, y: Array) -> Array:
+        if self.family.support.bounded:  # These are not in units of their spread.
+            return self.fitted_z(y)
+        # NumPy's exp and log are several times quicker in single precision.
+        standard = np.clip(self.scale.forward(y), -1e9, 1e9, dtype=np.float32, casting="same_kind")
+        return self.family.z(standard, [part.astype(np.float32) for part in self.eta])
+
     def fitted_quantile(self, z: Array) -> Array:
         return self.scale.backward(self.family.quantile(z, self.eta))
 

@@ -50,10 +50,10 @@ def product_sums(z: Array) -> Sums:
     return Sums(held.T @ held, partial.T @ partial + pairs if len(partial) else pairs)
 
 
-def fit_factors(z: Array, sums: Sums, count: int) -> Factors:
+def fit_factors(z: Array, sums: Sums, count: int, without: slice = slice(0)) -> Factors:
     """By maximum likelihood, with the EM algorithm started from the principal components.
 
-    `sums` are the `product_sums` of `z`.
+    `sums` are the `product_sums` of `z`, `without` some rows.
     """
     products = sums.products / np.maximum(sums.pairs, 1)
     if sums.pairs.min() < LEAST_PAIRS:
@@ -87,8 +87,9 @@ def fit_factors(z: Array, sums: Sums, count: int) -> Factors:
         return Factors(loadings, np.maximum(1 - np.vecdot(loadings, cross), LEAST_UNIQUE))
 
     unique = np.maximum(1 - np.vecdot(loadings, loadings), 0.1)
-    gaps = sums.pairs.min() < LEAST_OVERLAP * len(z)
-    improved = _step_with_gaps(np.clip(z, -FARTHEST, FARTHEST) / sd.T) if gaps else step
+    improved: Callable[[Array, Array], Factors] = step
+    if sums.pairs.min() < LEAST_OVERLAP * (len(z) - len(z[without])):
+        improved = _step_with_gaps(np.clip(np.delete(z, without, 0), -FARTHEST, FARTHEST) / sd.T)
     for _ in range(EM_STEPS):
         loadings, unique = improved(loadings, unique)
     total = np.vecdot(loadings, loadings) + unique

@@ -92,7 +92,7 @@ def placed(tile: PredictiveDistribution, y: Array) -> tuple[Array, Array]:
     median = tile.fitted_quantile(np.zeros(()))
     if isinstance(tile, Bounded):
         return tile.z_within(y, np.random.default_rng(0).random(y.shape), fitted=True), median
-    return tile.fitted_z(y), median
+    return tile.rough_z(y), median
 
 
 def _squared_correlation(a: Array, b: Array, used: Array) -> Array:

@@ -127,9 +127,7 @@ def learn_joint(z: Array, names: Sequence[str]) -> Joint:
     total = Sums(*(reduce(np.add, parts) for parts in zip(*sums, strict=True)))
     focal, distance, overall = np.empty_like(z), np.empty(len(z)), np.empty((len(weights), len(z)))
     for rows, own in zip(folds, sums, strict=True):
-        factors = fit_factors(
-            np.delete(z, rows, axis=0), Sums(*map(np.subtract, total, own, strict=True)), count
-        )
+        factors = fit_factors(z, Sums(*map(np.subtract, total, own, strict=True)), count, rows)
         focal[rows], distance[rows] = conditional(factors, z[rows])
         overall[:, rows] = (zero_filled(z[rows]) @ weights.T / sum_sds(factors, z[rows], weights)).T
     focal_scale, global_scale = _scale(focal), _scale(overall.T)

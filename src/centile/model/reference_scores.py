@@ -65,7 +65,7 @@ def _as_if_new(submodel: Submodel, plan: FitPlan, people: Dataset, workers: Work
         )
     norm = submodel.predict(cells.covariates, cells.measures, workers, uncertain=False)
     # Single precision is ample for a sample's correlations, and twice as quick.
-    z = norm.fitted_z(cells.values).astype(np.float32)
+    z = norm.map(lambda tile, y: [tile.rough_z(y)], 1, cells.values)[0].astype(np.float32)
     z[cells.status != 0] = np.nan
     statistics = submodel.statistics
     edf, n = (np.sum([getattr(each, name) for each in statistics], axis=0) for name in ("edf", "n"))
