@@ -59,7 +59,9 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile for the annotated types. It runs without the GIL, and can allocate nothing."""
     parameters = inspect.signature(function).parameters.values()
     signature = f"void({', '.join(get_args(p.annotation)[1] for p in parameters)})"
-    return cached(numba.njit, function, signature, _source(), nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return cached(
+        numba.njit, function, signature, _source(), nogil=True, no_cfunc_wrapper=True, **_OPTIONS
+    )
 
 
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:
