@@ -1,6 +1,7 @@
 """The default model and the thalamic paper's, on synthetic cohorts, beside mgcv and hea.
 
-The peers fit the thalamic model. With --gamlss, R's gamlss does too.
+The peers fit the thalamic model. With --gamlss, R's gamlss does too. With --turns, only
+the default model and hea run, and they take turns.
 """
 
 import logging
@@ -28,6 +29,22 @@ def ours(model: str, people: int, sites: int, measures: int) -> dict[str, float]
     return {"cpu_ms": 1e3 * one.cpu / measures, "two_cores": gain, "MB": megabytes}
 
 
+def hea_in_turns(people: int, sites: int, measures: int, turns: int) -> None:
+    """A shared machine's speed drifts, so each turn gives a ratio of its own."""
+    logging.getLogger("centile").setLevel(logging.ERROR)
+    table, ratios = heavy_tailed(people, sites, measures), []
+    names = list(table.filter(like="region"))[: 5 if people < 10_000 else 1]
+    for _ in range(turns):
+        peer = peer_seconds(
+            "python_peers.py", table[["age", "sex", "site", "icv", *names]], names, "hea"
+        )
+        own = timed(partial(centile.fit, table, workers=1, **MODELS["auto"]), 1).cpu / measures
+        ratios.append(peer / own)
+    print(
+        f"{people:,} people: auto is {median(ratios):.0f} times hea ({min(ratios):.0f} to {max(ratios):.0f})"
+    )
+
+
 def main() -> None:
     rows = []
     for (people, sites), counts in COHORTS.items():
@@ -52,4 +69,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    if "--turns" in sys.argv:
+        hea_in_turns(2_374, 20, 150, 5)
+        hea_in_turns(37_407, 87, 32, 3)
+    else:
+        main()

@@ -170,7 +170,7 @@ def test_a_shape_that_changes_only_between_panels_is_not_taken_for_a_constant(mo
 
 
 @pytest.mark.parametrize(
-    ("p", "r", "g"), [(1, 0, 0), (6, 0, 0), (8, 1, 3), (13, 3, 4), (125, 1, 2)]
+    ("p", "r", "g"), [(1, 0, 0), (6, 0, 0), (8, 1, 3), (13, 3, 4), (160, 1, 2)]
 )
 def test_the_compiled_inverse_matches_a_dense_one_and_sees_indefinite_matrices(p, r, g):
     rng, m = np.random.default_rng(6), 11

@@ -24,7 +24,7 @@ from centile.solver.lanes import (
     vectors,
 )
 
-MAX_ENTRIES = 15_000
+MAX_ENTRIES = 25_000
 """In the dense rows of a factor. Eight larger ones overflow the cache, and LAPACK then wins."""
 
 
