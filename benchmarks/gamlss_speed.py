@@ -40,9 +40,8 @@ def hea_in_turns(people: int, sites: int, measures: int, turns: int) -> None:
         )
         own = timed(partial(centile.fit, table, workers=1, **MODELS["auto"]), 1).cpu / measures
         ratios.append(peer / own)
-    print(
-        f"{people:,} people: auto is {median(ratios):.0f} times hea ({min(ratios):.0f} to {max(ratios):.0f})"
-    )
+    low, middle, high = min(ratios), median(ratios), max(ratios)
+    print(f"{people:,} people: auto is {middle:.0f} times hea ({low:.0f} to {high:.0f})")
 
 
 def main() -> None:
