@@ -154,11 +154,11 @@ def test_wblr_learns_the_warp():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("columns", [["age"], ["age", "icv", "sex"]])
 def test_gpr_matches_an_exact_process(columns):
-    table = centile.synthetic_cohort(600, 6, [FIRST])[[*columns, FIRST]]
+    table = centile.synthetic_cohort(1000, 6, [FIRST])[[*columns, FIRST]]
     x = table[columns].assign(**{"sex": table.sex == "M"} if "sex" in table else {}).astype(float)
     x, y = stats.zscore(x.to_numpy()), stats.zscore(table[FIRST].to_numpy())
     rest = ConstantKernel() * DotProduct(1, "fixed") + WhiteKernel()
-    # In age alone, the likelihood can have several peaks.
+    # In age alone, this sample's likelihood has three peaks.
     starts = [[2.0], [0.5]] if len(columns) == 1 else [[2.0] * 3]
     with threadpool_limits(1):
         fits = [

@@ -150,7 +150,7 @@ def test_a_stray_sex_code_loses_only_its_row(fit, model, cohort):
     assert set(fit(stray).summary().n) == {len(cohort) - 1}
 
 
-def test_swapped_sex_codes_are_stopped(name, fit, cohort):
+def test_swapped_sex_codes_are_stopped(fit, cohort):
     coded = cohort.assign(sex=(cohort.sex == "M").astype(int))
     model, swapped = fit(coded), coded.assign(sex=1 - coded.sex).head(200)
     with pytest.raises(centile.InputError, match=r"seem swapped.*0=1,1=0"):
@@ -158,8 +158,7 @@ def test_swapped_sex_codes_are_stopped(name, fit, cohort):
     assert_same(z_of(model, swapped, sex_codes="0=1,1=0"), z_of(model, coded.head(200)))
     atrophied = coded.assign(**{name: coded[name] * 0.85 for name in MEASURES})
     assert (model.score(atrophied).status == "ok").all()
-    small = [coded[k::60] for k in range(30 if name in ("auto", "ols") else 6)]
-    for table in (atrophied[atrophied.sex == 1], *small):
+    for table in (atrophied[atrophied.sex == 1], *(coded[k::60] for k in range(30))):
         # Such a table may be too small to check, but is never called swapped.
         try:
             assert (model.score(table).status == "ok").all()
