@@ -48,13 +48,15 @@ def abide(pattern: str) -> pd.DataFrame:
     return centile.read(*folder.glob("Phenotypic*"), *sorted(folder.glob(pattern)))
 
 
-def heavy_tailed(people: int, sites: int, measures: int) -> pd.DataFrame:
+def heavy_tailed(
+    people: int, sites: int, measures: int, df: float = 5, scale: float = 50, seed: int = 2027
+) -> pd.DataFrame:
     """A synthetic cohort with some t noise added, so that the default model has values to judge."""
     import centile
 
-    table = centile.synthetic_cohort(people, sites, measures, seed=2027)
-    noise = np.random.default_rng(2027).standard_t(5, (people, measures))
-    table[list(table.filter(like="region"))] += 50 * noise
+    table = centile.synthetic_cohort(people, sites, measures, seed=seed)
+    noise = np.random.default_rng(seed).standard_t(df, (people, measures))
+    table[list(table.filter(like="region"))] += scale * noise
     return table
 
 

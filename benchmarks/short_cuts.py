@@ -4,7 +4,7 @@ import logging
 from unittest.mock import patch
 
 import numpy as np
-from harness import MODELS
+from harness import MODELS, heavy_tailed
 
 import centile
 
@@ -26,9 +26,7 @@ def main() -> None:
     for name, options in MODELS.items():
         moves = []
         for seed, (people, sites, df, scale) in enumerate(COHORTS, start=500):
-            table = centile.synthetic_cohort(people, sites, MEASURES, seed=seed)
-            noise = np.random.default_rng(seed).standard_t(df, (people, MEASURES))
-            table[list(table.filter(like="region"))] += scale * noise
+            table = heavy_tailed(people, sites, MEASURES, df, scale, seed)
             quick = centile.fit(table, **options).score(table)
             with patch("centile.solver.likelihood.MANY_VALUES", np.inf):
                 plain = centile.fit(table, **options).score(table)

@@ -10,7 +10,7 @@ from centile.arrays import IQR_IN_SDS, QUARTILES, Array, all_present
 from centile.data.ages import NOT_YEARS
 from centile.data.cells import Labels, missing, relabelled
 from centile.data.dataset import Dataset
-from centile.data.regions import ICV, STIV, region
+from centile.data.regions import is_head_size
 from centile.data.selection import Column
 from centile.data.sexes import parse_codes, reference_sexes
 from centile.data.strays import NARROW_RATIO
@@ -107,7 +107,7 @@ def learn_reference(
             known = rows[measured & ~absent]
             weights = dataset.weights(known) if each_person_once else EQUAL
             wrong = _gross(np.where(measured, column, np.nan), name == AGE, robust, weights)
-            if region(headers[name]) in (ICV, STIV):
+            if is_head_size(headers[name]):
                 wrong |= _no_head(column, np.asarray(columns[AGE])) & measured
             gross[name] = rows[wrong]
             keep &= ~wrong

@@ -122,6 +122,10 @@ def stand_in(name: str) -> Region | None:
     return _STAND_INS.get(_compact(name))
 
 
+def is_head_size(name: str) -> bool:
+    return region(name) in (ICV, STIV)
+
+
 def is_brain_measure(name: str) -> bool:
     """A known region other than head size, or a name with a side or a kind in it."""
     known = region(name)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from centile.arrays import Array
-from centile.data.regions import ICV, STIV, region
+from centile.data.regions import is_head_size
 from centile.model.cells import Cells
 from centile.model.needing_controls import LEAST_HEAD_IN_MM3
 from centile.model.statuses import CODES, cell_status
@@ -54,7 +54,7 @@ def _suspects(cells: Cells) -> Iterator[tuple[Cause, Array]]:
             yield OF_AGE, outside
             continue
         noun = f"'{header}'"
-        if region(header) in (ICV, STIV):
+        if is_head_size(header):
             noun = "head size"
             if variable.typical > LEAST_HEAD_IN_MM3:
                 for power, unit in _HEAD_UNITS.items():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from centile.data.plain_names import structure_name, unit_of
-from centile.data.regions import ICV, STIV, region
+from centile.data.regions import is_head_size, region
 from centile.errors import counted, listing, number
 from centile.model.cells import Cells
 from centile.model.credit import Credit
@@ -112,7 +112,7 @@ def _reference(parts: Sequence[Cells], sizes: np.ndarray) -> list[str]:
     first, last = min(s.age.minimum for s in submodels), max(s.age.maximum for s in submodels)
     names = (
         "head size"
-        if region(header := each.headers[name]) in (ICV, STIV)
+        if is_head_size(header := each.headers[name])
         else name
         if name in (AGE, SEX)
         else header
@@ -144,7 +144,7 @@ def _scanner(parts: Sequence[Cells]) -> list[str]:
 
 def _blank_covariates(parts: Sequence[Cells]) -> list[str]:
     blank = (
-        "head size" if region(column.header) in (ICV, STIV) else column.header
+        "head size" if is_head_size(column.header) else column.header
         for cells in parts
         for name, column in cells.columns.items()
         if name != SITE and not _value(cells, name)

@@ -183,9 +183,8 @@ class Design:
         within = np.einsum("magp,mbgp->magb", cross.reshape(shape), coupling.reshape(shape))
         within += covariance.conditional[:, :r, :r].swapaxes(2, 3)
         grid = np.zeros((m, columns + r * g, self.grid_shape[1]))
-        back = np.ascontiguousarray(
-            transform.T
-        )  # BLAS has quicker kernels for small plain products.
+        # BLAS has quicker kernels for small products in which nothing is transposed.
+        back = np.ascontiguousarray(transform.T)
         np.matmul(transform, covariance.dense[:, :p, :p] @ back, out=grid[:, :c, :c])
         np.matmul(cross[..., :p], -back, out=grid[:, columns:, :c])
         grid[:, columns:, columns : columns + r] = within.reshape(m, r * g, r)

@@ -159,10 +159,18 @@ def maximise(
         converged = sound & settled & (newton.decrement < TOLERANCE)
         done = converged | ~np.isfinite(at.log_likelihood) | (passes == max_passes)
         if done.any():
-            point = at.coefficients, at.log_likelihood, at.score - at.reml_gradient
-            verdict = converged, np.full(len(done), passes)
-            own = search.index, search.log_variance, curvature
-            endings.append(_Ending(*own, *point, newton, *verdict)[done])
+            ending = _Ending(
+                index=search.index,
+                log_variance=search.log_variance,
+                curvature=curvature,
+                coefficients=at.coefficients,
+                log_likelihood=at.log_likelihood,
+                score=at.score - at.reml_gradient,
+                newton=newton,
+                converged=converged,
+                passes=np.full(len(done), passes),
+            )
+            endings.append(ending[done])
             if done.all():
                 break
             search, newton = search[~done], newton[~done]
@@ -272,7 +280,7 @@ def _resmooth(
     if not (allowed.any() and change.any()):
         return newton
     log_variance = search.log_variance + reach * change
-    ahead = _newton_step(search.at, prior, log_variance, False, invert)
+    ahead = _newton_step(search.at, prior, log_variance, repair=False, invert=invert)
     moved = allowed & ahead.definite
     search.log_variance[moved], search.last_change[moved] = log_variance[moved], change[moved]
     search.reach[moved] = reach[moved]

@@ -29,6 +29,7 @@ from centile.terms.variables import SEX
 
 MIN_PEOPLE, SAMPLE = 3, 25
 MOST_SUSPECTS = 5
+MEASURES_BESIDE_HEAD_SIZE = 25
 LEAST_RATIO, FAR = 2.0, 5.0
 """Another meaning is this many times the others' values, and this many of their SDs away."""
 UNIT_RATIO = 30
@@ -183,8 +184,8 @@ def _reversed(residuals: Residuals, cells: Labels) -> Array:
     places = part * (len((dataset.site or cells).names) + 1) + (dataset.site or cells).codes
     adjustment = residuals.adjusted(np.unique(places, return_inverse=True)[1], with_sex=False)
     # The sexes differ most in head size, so few measures are needed beside it.
-    some = residuals.values[:, :: 1 + len(residuals.measures) // 25 if residuals.head_sizes else 1]
-    values = np.column_stack([some, *residuals.head_sizes.values()])
+    every = 1 + len(residuals.measures) // MEASURES_BESIDE_HEAD_SIZE if residuals.head_sizes else 1
+    values = np.column_stack([residuals.values[:, ::every], *residuals.head_sizes.values()])
     z, parts = adjustment.z(values), Groups(part, len(cells.names) + 1)
     x = adjustment.left_of(np.where(sexes.any(axis=1), sexes[:, 1], np.nan)[:, None])
     present, z = ~np.isnan(z), zero_filled(z)

@@ -16,7 +16,7 @@ from centile.arrays import (
 )
 from centile.data.cells import Labels, labels
 from centile.data.dataset import Dataset
-from centile.data.regions import ICV, STIV, is_brain_measure, region
+from centile.data.regions import is_brain_measure, is_head_size
 from centile.data.selection import Column
 from centile.terms.groups import Groups
 
@@ -68,7 +68,7 @@ class Residuals:
         return {
             column: cells
             for column, cells in self.dataset.covariates.items()
-            if region(column.header) in (ICV, STIV) and not isinstance(cells, Labels)
+            if is_head_size(column.header) and not isinstance(cells, Labels)
         }
 
     def adjusted(self, groups: Array, with_sex: bool = True) -> Adjustment:
