@@ -71,6 +71,11 @@ def all_present(rows: int) -> Array:
     return np.ones((rows, 1), dtype=bool)
 
 
+def column_sums(values: Array) -> Array:
+    """Several times quicker than `sum` on narrow blocks. Unlike `@`, `dot` lets go of the GIL."""
+    return np.asarray(np.ones(len(values)).dot(values))
+
+
 def column_means(values: Array, weights: Array | None = None) -> Array:
     """Of the cells that are not NaN; NaN, with no warning, where there are none."""
     absent = np.isnan(values)

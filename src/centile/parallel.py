@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any
@@ -59,7 +59,7 @@ class Workers:
 
         `long` work may run in other processes, so it must return all that it has to give.
         """
-        count = min(self.count or _cores(), len(chunks))
+        cores = self.count or _cores()
 
         def gathered(results: Iterable[Result]) -> list[Result]:
             return list(tracked(results, len(chunks), label, self.progress if label else None))
@@ -67,22 +67,61 @@ class Workers:
         if long and self.cluster is not None:
             return gathered(results_from(self.cluster, partial(_tuned, work), chunks))
         with tuned_for_small_arrays():
-            if count <= 1:
+            if cores == 1:
                 return gathered(map(work, chunks))
             pool: Executor
-            if long and _can_fork():
+            if long and len(chunks) > 1 and _can_fork():
+                count = min(cores, len(chunks))
                 pool = ProcessPoolExecutor(
                     count, multiprocessing.get_context("fork"), _adopt, (work, chunks)
                 )
                 results = pool.map(_run_adopted, range(len(chunks)))
             else:
-                pool = ThreadPoolExecutor(count)
-                context = copy_context()  # So that notes go where this thread's do.
-                results = pool.map(lambda chunk: context.copy().run(work, chunk), chunks)
+                pool = _Threads(cores, len(chunks))
+                results = pool.results(work, chunks)
             try:
                 return gathered(results)
             finally:
                 pool.shutdown(cancel_futures=True)
+
+
+class _Threads(ThreadPoolExecutor):
+    """The threads of one `Workers.map`. Those with no chunk left help those that have one."""
+
+    def __init__(self, cores: int, chunks: int) -> None:
+        super().__init__(cores - (chunks == 1))  # A lone chunk stays on the calling thread.
+        self._cores, self._unfinished = cores, set(range(chunks))
+
+    @property
+    def any_idle(self) -> bool:
+        return len(self._unfinished) < self._cores
+
+    def results[Chunk, Result](
+        self, work: Callable[[Chunk], Result], chunks: Sequence[Chunk]
+    ) -> Iterator[Result]:
+        context = copy_context()  # So that notes go where this thread's do.
+        context.run(_threads.set, self)
+
+        def run(position: int) -> Result:
+            result = context.copy().run(work, chunks[position])
+            self._unfinished.remove(position)
+            return result
+
+        return (map if len(chunks) == 1 else self.map)(run, range(len(chunks)))
+
+
+_threads: ContextVar[_Threads | None] = ContextVar("threads", default=None)
+
+
+def with_idle_threads[Part, Result](
+    work: Callable[[Part], Result], parts: Sequence[Part]
+) -> list[Result]:
+    """From within a chunk: the results in order. This thread does all that no other has begun."""
+    if len(parts) == 1 or (pool := _threads.get()) is None or not pool.any_idle:
+        return list(map(work, parts))
+    offers = [pool.submit(work, part) for part in parts[1:]]
+    own = {k: work(part) for k, part in enumerate(parts) if not k or offers[k - 1].cancel()}
+    return [own[k] if k in own else offers[k - 1].result() for k in range(len(parts))]
 
 
 def slices(total: int, most: int, unit: int = 1) -> list[slice]:
@@ -130,6 +169,7 @@ _adopted: list[Callable[[int], Any]] = []
 def _adopt(work: Callable[[Any], Any], chunks: Sequence[Any]) -> None:
     """Runs in a forked worker, which inherits work and chunks that could not be pickled."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    _threads.set(None)
     _adopted[:] = [lambda position: work(chunks[position])]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from centile.arrays import IQR_IN_SDS, QUARTILES, Array, column_quantiles
+from centile.arrays import IQR_IN_SDS, QUARTILES, Array, sorted_quantiles
 from centile.data.dataset import BlockSource, Dataset
 from centile.data.regions import is_anatomy
 from centile.parallel import Workers, slices
@@ -19,22 +19,29 @@ FILLERS = [sign * (10.0**digits - 1) for digits in range(2, 8) for sign in (1, -
 
 @np.errstate(all="ignore")
 def real_range(y: Array, names: Sequence[str]) -> Array:
-    """(2, measures). A growing brain passes through every size, so a stray needs a gap."""
+    """(2, measures), from (measures, rows).
+
+    A growing brain passes through every size, so a stray needs a gap.
+    """
     limits = np.tile([[-np.inf], [np.inf]], len(names))
-    lowest, highest = np.fmin.reduce(y, initial=np.inf), np.fmax.reduce(y, initial=-np.inf)
+    lowest, highest = np.fmin.reduce(y, 1, initial=np.inf), np.fmax.reduce(y, 1, initial=-np.inf)
     if not len(some := np.flatnonzero(highest > NARROW_RATIO * lowest)):
         return limits
-    lower, median, upper = column_quantiles(y[:, some], QUARTILES).T
-    spread, ratio = (upper - lower) / IQR_IN_SDS, y[:, some] / median
+    y = np.sort(y[some])
+    lower, median, upper = sorted_quantiles(y, QUARTILES).T
+
+    def between(low: Array, high: Array) -> Array:
+        return np.count_nonzero((y >= low[:, None]) & (y <= high[:, None]), axis=1)
+
+    spread = (upper - lower) / IQR_IN_SDS
     narrow = (median > NARROW_SDS * spread) & (spread > 0)
     anatomy = np.array([is_anatomy(names[k]) for k in some.tolist()]) & (median > spread)
-    times, ends = np.where(narrow, NARROW_RATIO, WIDE_RATIO), []
-    for away in (1 / ratio, ratio):
-        gap = ~((away > times / 2) & (away <= times)).any(axis=0)
-        ends.append(np.where(gap, times, UNIT_RATIO))
-    low, high = median / ends[0], median * np.where(narrow, ends[1], UNIT_RATIO)
-    strays = np.count_nonzero((y[:, some] < low) | (y[:, some] > high), axis=0)
-    judged = (narrow | anatomy) & (strays < MAX_SHARE * np.count_nonzero(~np.isnan(ratio), axis=0))
+    times = np.where(narrow, NARROW_RATIO, WIDE_RATIO)
+    low, high = median / times, median * times
+    low = np.where(between(low, 2 * low) == 0, low, median / UNIT_RATIO)
+    high = np.where(narrow & (between(high / 2, high) == 0), high, median * UNIT_RATIO)
+    judged = between(low, high) > (1 - MAX_SHARE) * np.count_nonzero(~np.isnan(y), axis=1)
+    judged &= narrow | anatomy
     limits[:, some[judged]] = low[judged], high[judged]
     return limits
 
@@ -46,7 +53,7 @@ class _Within:
 
     def read(self, rows: Array, columns: Array) -> Array:
         y, (low, high) = self.source.read(rows, columns), self.limits[:, columns]
-        y[(y < low) | (y > high)] = np.nan
+        np.copyto(y, np.nan, where=(y < low) | (y > high))
         return y
 
 
@@ -57,12 +64,12 @@ def without_strays(
     limits = np.tile([[-np.inf], [np.inf]], dataset.value_columns.max() + 1)
 
     def strays_of(block: slice) -> tuple[Array, Array, Array]:
-        y = dataset.block(block)
+        y = dataset.block(block).T.copy()  # Long rows are several times quicker.
         own = np.array(spans[block]).T if spans else real_range(y, dataset.measures[block])
         low, high = limits[:, dataset.value_columns[block]] = own
-        some = np.flatnonzero(np.isfinite(low))
-        rows, columns = np.nonzero((y[:, some] < low[some]) | (y[:, some] > high[some]))
-        return rows, some[columns] + block.start, y[rows, some[columns]]
+        cells = np.flatnonzero((y < low[:, None]) | (y > high[:, None]))
+        columns, rows = np.divmod(cells, len(dataset))
+        return rows, columns + block.start, y.take(cells)
 
     found = workers.map(strays_of, slices(len(dataset.measures), max(500_000 // len(dataset), 1)))
     rows, columns, values = map(np.concatenate, zip(*found, strict=True))

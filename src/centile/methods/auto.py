@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtri
 
-from centile.arrays import Array
+from centile.arrays import Array, column_sums
 from centile.distributions.regression import Estimates, Scale, Widening, predict_panels
 from centile.families import ALL_FAMILIES
 from centile.methods.base import Measures
@@ -160,7 +160,7 @@ def _tail_table() -> tuple[Array, Array, Array]:
 
 def _moments(residuals: Array, used: Array) -> tuple[Array, Array]:
     squares, n = np.where(used, residuals * residuals, 0), np.count_nonzero(used, axis=0)
-    variance = np.ones(len(squares)) @ squares / n
+    variance = column_sums(squares) / n
     return variance, np.einsum("ij,ij->j", squares, squares) / n / variance**2
 
 
@@ -171,7 +171,7 @@ def choose_scale(
     scale = Scale(summary.centre.copy(), summary.spread.copy(), np.zeros(y.shape[1]))
     trend = pilot.fit(scale.forward(y), used, PILOT_ROUNDS)
     residuals = np.clip(trend.residuals / trend.spread, -4, 4)
-    skewed = np.ones(len(y)) @ (residuals * residuals * residuals) > 0
+    skewed = column_sums(residuals * residuals * residuals) > 0
     tried = np.flatnonzero(skewed & (summary.floor >= 0) & (summary.centre > 0))
     if len(tried):
         y, used, centre = y.take(tried, axis=1), used.take(tried, axis=1), summary.centre[tried]

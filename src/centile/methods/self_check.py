@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import bdtrc, ndtr, ndtri, rel_entr
 
-from centile.arrays import Array, spaced
+from centile.arrays import Array, column_sums, spaced
 from centile.distributions.base import PredictiveDistribution, Predicts, Tiles
 from centile.distributions.bounded import Bounded
 from centile.distributions.regression import Regression, predict_panels
@@ -96,15 +96,15 @@ def placed(tile: PredictiveDistribution, y: Array) -> tuple[Array, Array]:
 
 
 def _squared_correlation(a: Array, b: Array, used: Array) -> Array:
-    ones, unused = np.ones(len(a)), np.flatnonzero(~used)
+    unused = np.flatnonzero(~used)
     n, parts = len(a) - np.bincount(unused % a.shape[1], minlength=a.shape[1]), []
     for part in (a.copy(), b.copy()):
         part.put(unused, 0.0)
-        part -= ones @ part / n
+        part -= column_sums(part) / n
         part.put(unused, 0.0)
         parts.append(part)
     a, b = parts
-    return (ones @ (a * b)) ** 2 / (ones @ (a * a) * (ones @ (b * b)))
+    return column_sums(a * b) ** 2 / (column_sums(a * a) * column_sums(b * b))
 
 
 def age_groups(ages: Array) -> Array:

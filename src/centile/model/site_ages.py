@@ -44,10 +44,11 @@ class SiteAges:
         sums, sizes = groups.sums(shares * basis), groups.counts(shares)[:, 0]
         beside_sites = alone - sums.T @ (sums / (sizes + SITE_SD**-2)[:, None])
         confounding = np.linalg.inv(beside_sites) - np.linalg.inv(alone)
-        limits = cls(confounding, {}).with_sites(age, ages, sites, names, weights).limits
-        shared = None
-        if sizes[np.isin(names, [*limits])].sum() > sizes.sum() / 3:
-            shared = max(low for low, _ in limits.values()), min(h for _, h in limits.values())
+        found = cls(confounding, {}).with_sites(age, ages, sites, names, weights)
+        if sizes[np.isin(names, [*found.limits])].sum() <= sizes.sum() / 3:
+            return found
+        lows, highs = zip(*found.limits.values(), strict=True)
+        shared = max(lows), min(highs)
         return cls(confounding, {}, shared).with_sites(age, ages, sites, names, weights)
 
     def with_sites(
@@ -91,4 +92,8 @@ class SiteAges:
 def _hats(age: Numeric, ages: Array) -> Array:
     """(rows, knots): the basis of curves that are straight between the knots."""
     place = (ages - age.low) / (age.high - age.low or 1) * (KNOTS - 1)
-    return np.asarray(np.maximum(1 - np.abs(place[:, None] - np.arange(KNOTS)), 0))
+    before = np.clip(np.floor(place), 0, KNOTS - 2).astype(np.intp)
+    basis, rows = np.zeros((len(ages), KNOTS)), np.arange(len(ages))
+    for knot in (before, before + 1):
+        basis[rows, knot] = np.maximum(1 - np.abs(place - knot), 0)
+    return basis

@@ -21,6 +21,7 @@ LANES = 8
 PANEL_ROWS = 3_000
 BLOCK_CELLS = 48_000
 FITTING_CELLS = 800_000
+SHARE_ROWS, MAX_SHARES = 10_000, 8
 MAX_PRODUCTS = 400_000_000
 
 
@@ -54,6 +55,12 @@ class Design:
         return max(
             LANES * int(np.clip(FITTING_CELLS // (LANES * per_measure), 1, 16)), self.block_size
         )
+
+    @cached_property
+    def shares(self) -> list[slice]:
+        """The rows of a pass that cores may take apart. The sums do not depend on whether they do."""
+        most = max(SHARE_ROWS, math.prod(self.grid_shape) // 2, -(-self.rows // MAX_SHARES))
+        return slices(self.rows, most)
 
     @cached_property
     def groups(self) -> Groups | None:

@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from centile.arrays import Array
+from centile.arrays import Array, column_sums
 from centile.families import Family
 from centile.solver.arrow import Covariance
 from centile.solver.design import Design
@@ -50,7 +50,7 @@ class Likelihood:
     @cached_property
     def size(self) -> Array:
         """What each measure's values are worth together."""
-        return np.ones(len(self.y)) @ self.weights
+        return column_sums(self.weights)
 
     @property
     def takes_short_cuts(self) -> Array:

@@ -59,7 +59,8 @@ class Scatter:
             )
 
     def add_to(self, sums: Array, weights: Array) -> None:
-        sums[self.places] += self.matrix @ weights
+        # With so small a result, `@` would keep the GIL throughout.
+        sums[self.places] += self.matrix.dot(weights)
 
     def spread(self, entries: Array) -> Array:
         return self._transposed @ entries[self.places]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from centile.arrays import Array
+from centile.arrays import Array, column_sums
 from centile.solver.design import Design
 from centile.solver.smoothing import Smoothing
 
@@ -34,7 +34,7 @@ class Pilot:
     def fit(self, y: Array, used: Array, rounds: int) -> Trend:
         """`y` is (rows, measures), centred near 0 with a spread near 1."""
         design, measures = self._design, y.shape[1]
-        unused, ones = np.flatnonzero(~used), np.ones(len(y))
+        unused = np.flatnonzero(~used)
         count = len(y) - np.bincount(unused % measures, minlength=measures)
         coefficients, spread = np.zeros((measures, design.structure.size)), np.ones(measures)
         clipped = np.clip(y, -4, 4)
@@ -58,5 +58,5 @@ class Pilot:
             residuals.put(unused, 0.0)
             np.minimum(residuals, HUBER_LIMIT * spread, out=clipped)
             np.maximum(clipped, -HUBER_LIMIT * spread, out=clipped)
-            spread = np.sqrt(ones @ np.square(clipped) / (count * HUBER_VARIANCE) + 1e-16)
+            spread = np.sqrt(column_sums(np.square(clipped)) / (count * HUBER_VARIANCE) + 1e-16)
         return Trend(coefficients, residuals, spread)

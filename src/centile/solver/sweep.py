@@ -6,13 +6,15 @@ density, each score, each information, each working weight, and last the leverag
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial, reduce
 from itertools import combinations_with_replacement
+from operator import iadd
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from centile.arrays import Array
+from centile.parallel import with_idle_threads
 from centile.solver.design import Design
 from centile.solver.lanes import (
     LANES,
@@ -83,24 +85,28 @@ class Sweep:
         shapes, grouped = structure.predictors[2:], any(k > 1 for k, _ in structure.grouped)
         constant = not grouped and not any(shape.terms for shape in shapes)
         address = compiled(program, len(shapes) * constant).address
-        return self._split(self._summed(data, measures, 0, address))
+        summed = partial(self._summed, data, 0, measures, address)
+        return self._split(with_idle_threads(summed, self._design.shares))
 
     def by_panel(self, terms: Callable[[int], Sequence[Array]]) -> Sums:
         """For mathematics that is not compiled. `terms` gives those of a panel, by its number."""
         measures = np.arange(len(self._given[0]))
-        parts = (
-            self._summed(np.stack(terms(number)).mT, measures, panel.rows.start, 0)
+        return self._split(
+            self._summed(np.stack(terms(number)).mT, panel.rows.start, measures, 0, panel.rows)
             for number, panel in enumerate(self._design.panels)
         )
-        return self._split(sum(parts, start=next(parts)))
 
-    def _summed(self, inputs: Array, measures: Array, first_row: int, address: int) -> Array:
+    def _summed(
+        self, inputs: Array, first_input: int, measures: Array, address: int, rows: slice
+    ) -> Array:
         design, (bundles, starts, terms) = self._design, self._plan
         sums = np.empty((len(measures), self._ends[-1]))
         _sweep(
             inputs.astype(float, copy=False),
+            first_input,
             measures.astype(np.uint32),
-            first_row,
+            rows.start,
+            rows.stop,
             address,
             *design.runs,
             bundles,
@@ -114,8 +120,8 @@ class Sweep:
         )
         return sums
 
-    def _split(self, sums: Array) -> Sums:
-        total, *parts = np.split(sums.T, self._ends[:-1])
+    def _split(self, shares: Iterable[Array]) -> Sums:
+        total, *parts = np.split(reduce(iadd, shares).T, self._ends[:-1])
         for grid in filter(len, parts[2:]):
             grid[self._design.diagonal] /= 2
         return Sums(total[0], *parts)
@@ -197,8 +203,10 @@ def _multiply(
 @kernel
 def _sweep(
     inputs: Annotated[Array, "float64[:, :, :]"],
+    first_input: Count,
     measures: Indices,
     first_row: Count,
+    last_row: Count,
     program: Count,
     values: Floats,
     grid_rows: IndexTable,
@@ -215,8 +223,8 @@ def _sweep(
     tile: Vectors,
     ledger: Vectors,
 ) -> None:
-    """With no `program` to make them, the `inputs` are the terms themselves."""
-    leverage, last_row = len(tile) - TILE, first_row + inputs.shape[2]
+    """The `inputs` start at row `first_input`. With no `program`, they are the terms themselves."""
+    leverage = len(tile) - TILE
     for m in range(0, len(measures), LANES):
         _clear(ledger, 0, sums.shape[1])
         for k in range(weights.shape[1]):
@@ -232,7 +240,7 @@ def _sweep(
                 for lane in range(LANES):
                     cells = inputs[k, measures[min(m + lane, len(measures) - 1)]]
                     for r in range(count):
-                        tile[k * TILE + r, lane] = cells[np.uint32(rows[r] - first_row)]
+                        tile[k * TILE + r, lane] = cells[np.uint32(rows[r] - first_input)]
             for stage in range(PREDICTORS if program else SCORES, len(starts) - 1):
                 columns = grid_columns if stage in (PRODUCTS, VARIANCES) else grid_rows
                 design = values, grid_rows, columns, until, width

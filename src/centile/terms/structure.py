@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from centile.arrays import Array
+from centile.arrays import Array, column_sums
 from centile.errors import InputError
 from centile.terms.shapes import Basis, Powers
 from centile.terms.term import Block, Candidates, LearntTerm, Prior, Term, TermSpec, learn_term
@@ -223,7 +223,7 @@ def _novel_columns(basis: Basis, transform: Array) -> list[bool]:
     for start in range(0, rows, 50_000):
         columns = (matrix if rows <= 50_000 else matrix[start : start + 50_000]) @ transform
         gram += columns.T @ columns
-        total += np.ones(len(columns)) @ columns
+        total += column_sums(columns)
     gram -= np.outer(total, total) / rows
     novel = []
     for k in range(size):
