@@ -11,6 +11,7 @@ from centile.arrays import Array, column_sums
 from centile.distributions.regression import Estimates, Scale, Widening, predict_panels
 from centile.families import ALL_FAMILIES
 from centile.methods.base import Measures
+from centile.methods.lumps import FARTHEST
 from centile.methods.regression import Problem, RegressionMethod, Solved
 from centile.methods.screening import MeasureSummary
 from centile.solver.design import Design
@@ -103,38 +104,60 @@ class Auto(RegressionMethod):
         solution = fit_likelihood(likelihood, Start(start, log_variance))
 
         # Judge every value by the fit, and refit the measures whose verdicts changed.
+        residuals = _residuals(problem, standard, solution.coefficients)
         moving = np.arange(len(start))
         for _ in range(MAX_ROUNDS):
             wanted = eligible.take(moving, axis=1)
-            wanted &= ~self._gross(problem, standard.take(moving, axis=1), solution[moving])
-            changed = (wanted != used.take(moving, axis=1)).any(axis=0)
+            wanted[self._gross(problem, standard, residuals, solution, moving)] = False
+            changed = column_sums(wanted != used.take(moving, axis=1)) > 0
             moving = moving[changed]
             if not len(moving):
                 break
             used[:, moving] = wanted[:, changed]
             reached = Start(solution.coefficients[moving], solution.log_variance[moving])
             likelihood = replace(likelihood, weights=weights.cells(used))
-            solution[moving] = fit_likelihood(likelihood.of(moving), reached)
-        return Solved(scale, solution, used)
+            solution[moving] = fit_likelihood(some := likelihood.of(moving), reached)
+            residuals[:, moving] = _residuals(problem, some.y, solution.coefficients[moving])
+        # What was left out for another cause than being far, such as a flat site, is no evidence.
+        unused = np.flatnonzero(~used)
+        far = measures.present.take(unused) & (np.abs(residuals.take(unused)) > SUSPECT_RESIDUAL)
+        residuals.put(unused[~far], 0)
+        np.clip(residuals, -FARTHEST, FARTHEST, out=residuals)
+        return Solved(scale, solution, used, residuals=residuals)
 
-    def _gross(self, problem: Problem, standard: Array, solution: Solution) -> Array:
-        zero = np.zeros(solution.count)
-        estimates = Estimates(
-            Scale(zero, zero + 1, zero), solution.coefficients, solution.covariance, zero
-        )
-        gross, ends = np.empty(standard.shape, dtype=bool), np.array([-GROSS_Z, GROSS_Z])
-        for rows, tile in predict_panels(self.family, problem.design, estimates, "none", False):
-            # All rows share a shape, so two quantiles are far quicker than each cell's z.
-            low, high = self.family.quantile(ends[:, None, None], tile.eta)
-            gross[rows] = (standard[rows] < low) | (standard[rows] > high)
+    def _gross(
+        self, problem: Problem, standard: Array, residuals: Array, solution: Solution, among: Array
+    ) -> tuple[Array, Array]:
+        """The rows of the gross errors `among` some measures, and their places among those."""
+        # All rows share a shape, so two quantiles are far quicker than each cell's z.
+        shapes = solution.coefficients[among][:, problem.structure.starts[2:4]].T
+        ends, zero = np.array([[-GROSS_Z], [GROSS_Z]]), np.zeros(())
+        low, high = self.family.quantile(ends, [zero, zero, *shapes]).astype(residuals.dtype)
+        own = residuals.take(among, axis=1)
+        rows, columns = np.divmod(np.flatnonzero((own < low) | (own > high)), len(among))
+        if not len(rows):
+            return rows, columns
         # Widening only shrinks z, so it is needed on these few rows and measures alone.
-        far, some = (np.flatnonzero(gross.any(axis=axis)) for axis in (1, 0))
-        if len(far):
-            few = Design(problem.design.structure, take(problem.covariates, far))
-            for rows, tile in predict_panels(self.family, few, estimates[some], "full", True):
-                cells = np.ix_(far[rows], some)
-                gross[cells] = np.abs(tile.z(standard[cells])) > GROSS_Z
-        return gross
+        far, some = np.unique(rows), among[np.unique(columns)]
+        few, fitted = Design(problem.structure, take(problem.covariates, far)), solution[some]
+        estimates = Estimates(
+            Scale.identity(len(some)), fitted.coefficients, fitted.covariance, np.zeros(len(some))
+        )
+        tiles = predict_panels(self.family, few, estimates, "full", True)
+        z = np.vstack([tile.z(standard[np.ix_(far[run], some)]) for run, tile in tiles])
+        gross = np.abs(z[far.searchsorted(rows), some.searchsorted(among[columns])]) > GROSS_Z
+        return rows[gross], columns[gross]
+
+
+def _residuals(problem: Problem, standard: Array, coefficients: Array) -> Array:
+    """(y - mu) / sigma. Unlike z, it is not drawn in by a tail that has absorbed a lump."""
+    weights = problem.design.column_weights(coefficients)
+    residuals = np.empty(standard.shape, np.float32)
+    for panel in problem.design.panels:
+        own = residuals[panel.rows]
+        np.subtract(standard[panel.rows], panel.predictor(0, weights), out=own)
+        own /= np.exp(panel.predictor(1, weights), dtype=np.float32)
+    return residuals
 
 
 def tail_start(residuals: Array, used: Array) -> tuple[Array, Array]:

@@ -82,6 +82,8 @@ class BlockFit(NamedTuple):
     edf: Array
     """(measures, 4)"""
     details: Sequence[str] | str = ""
+    residuals: Array | None = None
+    """(y - mu) / sigma, from a method that wants lumps looked for, and 0 where it says nothing."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from centile.methods.self_check import Sample
 from centile.parallel import Workers, slices, tuned_for_small_arrays
 from centile.solver.design import LANES
 from centile.terms.groups import Groups
-from centile.terms.variables import SITE, Covariates, levels_of, take
+from centile.terms.variables import SITE, Covariates, levels_of, row_count, take
 from centile.terms.weights import EQUAL
 
 MIN_IN_A_FLAT_SITE = 5
@@ -42,6 +42,8 @@ class Fitted(NamedTuple):
     averaged: tuple[str, ...]
     setup: Setup
     left_out: LeftOut
+    residuals: Array | None
+    """Of all rows and measures, if the method gives any. See `BlockFit`."""
 
 
 def run_method(
@@ -59,7 +61,7 @@ def run_method(
         name: variables[name] for name in method.columns() if name in variables and name != by
     }
 
-    strata, cells = [], list[LeftOut]()
+    strata, cells, residuals = [], list[LeftOut](), None
     with tuned_for_small_arrays():
         preparation = learn_preparation(steps, training, scans)
         for rows in levels:
@@ -68,14 +70,19 @@ def run_method(
             long = measures * setup.work > LONG_WORK_CELLS or workers.cluster is not None
             blocks = slices(measures, setup.block_size, LANES)
             done = workers.map(job.fit, blocks, "Fitting", long)
-            estimates, statistics, left_out = zip(*done, strict=True)
+            estimates, statistics, left_out, parts = zip(*done, strict=True)
             norm = method.norm(setup, estimates[0].concatenate(estimates))
             ranges = with_sexes(variables, setup.own_curves)
             strata.append(Stratum(norm, FitStatistics.concatenate(statistics), ranges))
             cells += left_out
+            for block, part in zip(blocks, parts, strict=True):
+                if part is not None:
+                    if residuals is None:
+                        residuals = np.zeros((row_count(covariates), measures), part.dtype)
+                    residuals[rows if by else slice(None), block] = part
     unused = LeftOut(*map(np.concatenate, zip(*cells, strict=True)))
     averaged = tuple(sorted(name for name in setup.averaged if name in variables and name != by))
-    return Fitted(preparation, tuple(strata), averaged, setup, unused)
+    return Fitted(preparation, tuple(strata), averaged, setup, unused, residuals)
 
 
 @dataclass
@@ -103,7 +110,7 @@ class _Job:
         )
 
     @np.errstate(all="ignore")
-    def fit(self, block: slice) -> tuple[Any, FitStatistics, LeftOut]:
+    def fit(self, block: slice) -> tuple[Any, FitStatistics, LeftOut, Array | None]:
         raw = self.values(block)
         raw = raw if len(raw) == len(self.rows) else raw[self.rows]
         y, log_scale = self.preparation.reference_values(self.covariates, block, raw)
@@ -136,6 +143,7 @@ class _Job:
         raw_y, m, ok = y, y.shape[1], np.flatnonzero(summary.status == "ok")
         status, estimates = summary.status, self.method.blank(self.setup, m)
         deviance, edf, details = np.full(m, np.nan), np.full((m, 4), np.nan), np.full(m, "", object)
+        residuals = None
         if len(ok):
             y, present = y if bounds is None else bounds.intervals(y), possible
             if len(ok) < m:
@@ -165,6 +173,9 @@ class _Job:
             deviance[kept] = -2 * fit.log_likelihood[good]
             edf[kept] = fit.edf[good]
             details[ok] = fit.details
+            if (residuals := fit.residuals) is not None and len(kept) < m:
+                residuals = np.zeros(raw.shape, residuals.dtype)
+                residuals[:, kept] = fit.residuals[:, good]
         if self.preparation.steps:
             deviance += 2 * np.sum(log_scale * weights.cells(used), axis=0)
 
@@ -199,7 +210,7 @@ class _Job:
             floors[spoilt] = floor_shares(kept_values, summarise(kept_values, 0))
         statistics = FitStatistics(*counts, typical, coverage, floors, *checked, set_aside, scans)
         unused = LeftOut(self.rows[rows], columns + block.start, raw.take(cells), reasons)
-        return estimates, statistics, unused
+        return estimates, statistics, unused, residuals
 
     def _screen_sites(self, y: Array, present: Array, summary: MeasureSummary) -> Array | None:
         """Mark measures that vary only between sites. Returns the cells of other flat sites."""

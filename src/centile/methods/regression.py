@@ -39,6 +39,7 @@ class Solved(NamedTuple):
     solution: Solution
     used: Array
     details: Sequence[str] | str = ""
+    residuals: Array | None = None
 
 
 class Problem(Setup):
@@ -105,7 +106,7 @@ class RegressionMethod(Method[Problem]):
 
     def fit_block(self, problem: Problem, measures: Measures) -> BlockFit:
         solved = self.solve(problem, measures)
-        scale, _, used, _ = solved
+        scale, used = solved.scale, solved.used
         weights = measures.weights.cells(used)
         if scale.bend.any():
             log_slope = np.einsum("ij,ij->j", scale.log_slope(measures.y), weights)
@@ -125,7 +126,7 @@ class RegressionMethod(Method[Problem]):
         self, problem: Problem, measures: Measures, solved: Solved, log_slope: Array
     ) -> BlockFit:
         """`log_slope` takes each measure's log likelihood to the units of the values."""
-        scale, solution, used, details = solved
+        scale, solution, used, details, residuals = solved
         first = len(problem.smoothing.penalties) - len(problem.structure.grouped)
         covariance, group_sd = solution.covariance, np.exp(solution.log_variance[:, first:] / 2)
         weights, good = measures.weights, np.flatnonzero(solution.converged)
@@ -151,6 +152,7 @@ class RegressionMethod(Method[Problem]):
             solution.converged,
             solution.edf @ (problem.structure.parameter_of[:, None] == range(len(PARAMETERS))),
             details,
+            residuals,
         )
 
     def blank(self, problem: Problem, measures: int) -> Estimates:

@@ -95,8 +95,7 @@ def fit_submodel(
         training = training._replace(refused=np.isin(dataset.measures, plan.refused))
     scans = combat_scans(dataset, plan, reference)
     run = partial(run_method, plan.method, steps, plan.by, workers=workers, scans=scans)
-    screened = lumps and plan.method.robust and not plan.ties
-    fitted = run_without_lumps(run, training, plan.by, workers) if screened else run(training)
+    fitted = run_without_lumps(run, training, plan.by) if lumps else run(training)
     headers = {**dataset.roles, **{name: column.header for name, column in plan.columns.items()}}
     headers = {
         name: header for name, header in headers.items() if name in (ID, *reference.variables)
