@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -122,6 +122,16 @@ def with_idle_threads[Part, Result](
     offers = [pool.submit(work, part) for part in parts[1:]]
     own = {k: work(part) for k, part in enumerate(parts) if not k or offers[k - 1].cancel()}
     return [own[k] if k in own else offers[k - 1].result() for k in range(len(parts))]
+
+
+class shared_property[Value](cached_property[Value]):
+    """Threads that want it at once would each work it out, and fight for the GIL. These wait."""
+
+    _lock = threading.RLock()
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        with self._lock:
+            return super().__get__(instance, owner)
 
 
 def slices(total: int, most: int, unit: int = 1) -> list[slice]:

@@ -278,23 +278,23 @@ class NumberColumns:
 
     def read(self, rows: Array, columns: Array) -> Array:
         if len(self.rows) * len(self.positions) > KEPT_CELLS:
-            return np.ascontiguousarray(self._read(rows, columns).T)
-        if len(rows) < len(self.rows) // 3:
-            return self._whole.take(rows[:, None] + columns * len(self.rows))
-        # Turning whole columns over first, in order, is several times quicker than picking cells.
-        return self._whole[columns].T.take(rows, axis=0)
+            return self._read(rows, columns)
+        if not (len(columns) and np.all(np.diff(columns) == 1)):
+            return self._whole[np.ix_(rows, columns)]
+        some = self._whole[:, columns[0] : columns[-1] + 1]
+        # `take` first copies all rows in order, which spares the cache if many are wanted.
+        return some.take(rows, axis=0) if len(rows) > len(self.rows) // 2 else some[rows]
 
     @cached_property
     def _whole(self) -> Array:
         return self._read(np.arange(len(self.rows)), np.arange(len(self.positions)))
 
     def _read(self, rows: Array, columns: Array) -> Array:
-        """(columns, rows), as pandas keeps them."""
         plain = np.array([k not in self.converted for k in columns.tolist()], dtype=bool)
         values = self.frame.take(self.positions[columns[plain]], axis=1).to_numpy(dtype=float)
-        block = values.T.take(self.rows[rows], axis=1)
+        block = np.array(values.T.take(self.rows[rows], axis=1).T, order="C")
         if not plain.all():
-            block, numbers = np.empty((len(columns), len(rows))), block
-            block[plain] = numbers
-            block[~plain] = [self.converted[k][rows] for k in columns[~plain]]
+            block, numbers = np.empty((len(rows), len(columns))), block
+            block[:, plain] = numbers
+            block[:, ~plain] = np.column_stack([self.converted[k][rows] for k in columns[~plain]])
         return cells.without_codes(block)

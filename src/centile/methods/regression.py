@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from centile.distributions.regression import Estimates, Regression, Scale, Widen
 from centile.errors import InputError
 from centile.families import PARAMETERS, Family
 from centile.methods.base import BlockFit, Measures, Method, Request, Setup
+from centile.parallel import shared_property
 from centile.solver.arrow import Covariance
 from centile.solver.design import Design
 from centile.solver.likelihood import Likelihood
@@ -61,7 +61,7 @@ class Problem(Setup):
         split_by = {term.by for term in terms} | {name for term in terms for name in term.others}
         self.averaged = tuple({SITE, structure.group or SITE} - split_by)
 
-    @cached_property
+    @shared_property
     def pilot(self) -> Pilot:
         return Pilot(self.design, self.smoothing)
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from centile.arrays import Array
 from centile.errors import InputError
-from centile.parallel import slices
+from centile.parallel import shared_property, slices
 from centile.solver.arrow import Arrow, Covariance
 from centile.solver.panel import WIDE, Panel, Slots
 from centile.solver.runs import Runs
@@ -67,7 +67,7 @@ class Design:
         codes = self._group_codes
         return None if codes is None else Groups(codes, self.structure.groups)
 
-    @cached_property
+    @shared_property
     def runs(self) -> Runs:
         return Runs.of(self.panels)
 
@@ -146,7 +146,7 @@ class Design:
         """One parameter's mean over the rows, from `column_weights`."""
         return self._column_means[parameter] @ weights
 
-    @cached_property
+    @shared_property
     def _column_means(self) -> Array:
         means = np.zeros((len(self.structure.predictors), self.grid_shape[0]))
         for k, slots in (part for panel in self.panels for part in panel.slots):
