@@ -11,11 +11,11 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, cached_property, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -75,22 +75,28 @@ class Workers:
                 pool = ProcessPoolExecutor(
                     count, multiprocessing.get_context("fork"), _adopt, (work, chunks)
                 )
-                results = pool.map(_run_adopted, range(len(chunks)))
+                start = partial(pool.map, _run_adopted, range(len(chunks)))
             else:
                 pool = _Threads(cores, len(chunks))
-                results = pool.results(work, chunks)
+                start = partial(pool.results, work, chunks)
             try:
-                return gathered(results)
+                return gathered(start())
             finally:
                 pool.shutdown(cancel_futures=True)
 
 
 class _Threads(ThreadPoolExecutor):
-    """The threads of one `Workers.map`. Those with no chunk left help those that have one."""
+    """The threads of one `Workers.map`, which keep every core busy to the end.
+
+    Chunks that do not make up a whole round start along with the last one, if the system will then
+    hold them to the same cores. A thread with no chunk left helps those that have one.
+    """
 
     def __init__(self, cores: int, chunks: int) -> None:
-        super().__init__(cores - (chunks == 1))  # A lone chunk stays on the calling thread.
+        odd = chunks % cores if chunks > cores == _cores() else 0
+        super().__init__(cores + odd - (chunks == 1))  # A lone chunk stays on the calling thread.
         self._cores, self._unfinished = cores, set(range(chunks))
+        self._first_odd, self._last_round = chunks - odd, Future[None]()
 
     @property
     def any_idle(self) -> bool:
@@ -103,11 +109,23 @@ class _Threads(ThreadPoolExecutor):
         context.run(_threads.set, self)
 
         def run(position: int) -> Result:
+            if position >= self._first_odd:
+                self._last_round.result()
+            elif position == self._first_odd - 1:
+                self._last_round.set_result(None)
             result = context.copy().run(work, chunks[position])
             self._unfinished.remove(position)
             return result
 
-        return (map if len(chunks) == 1 else self.map)(run, range(len(chunks)))
+        if len(chunks) == 1:
+            return map(run, [0])
+        # The odd chunks are sent first, so that each waits on a thread of its own.
+        odd = self.map(run, range(self._first_odd, len(chunks)))
+        return chain(self.map(run, range(self._first_odd)), odd)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._last_round.cancel()
+        super().shutdown(wait, cancel_futures=cancel_futures)
 
 
 _threads: ContextVar[_Threads | None] = ContextVar("threads", default=None)
@@ -115,10 +133,10 @@ _threads: ContextVar[_Threads | None] = ContextVar("threads", default=None)
 
 def with_idle_threads[Part, Result](
     work: Callable[[Part], Result], parts: Sequence[Part]
-) -> list[Result]:
+) -> Iterable[Result]:
     """From within a chunk: the results in order. This thread does all that no other has begun."""
     if len(parts) == 1 or (pool := _threads.get()) is None or not pool.any_idle:
-        return list(map(work, parts))
+        return map(work, parts)
     offers = [pool.submit(work, part) for part in parts[1:]]
     own = {k: work(part) for k, part in enumerate(parts) if not k or offers[k - 1].cancel()}
     return [own[k] if k in own else offers[k - 1].result() for k in range(len(parts))]

@@ -91,21 +91,22 @@ class Auto(RegressionMethod):
         y, eligible, weights = measures.y, measures.present, measures.weights
         if measures.suspect is not None:
             eligible = eligible & ~measures.suspect
-        scale, trend = choose_scale(problem.pilot, y, eligible, measures.summary, weights)
-        standard = scale.forward(y)
-        used = eligible & (np.abs(trend.residuals) < SUSPECT_RESIDUAL * trend.spread)
-        start = trend.coefficients / trend.spread[:, None]
+        scale, (start, residuals, spread) = choose_scale(
+            problem.pilot, y, eligible, measures.summary, weights
+        )
+        start /= spread[:, None]
+        residuals /= spread
+        standard, used = scale.forward(y), eligible & (np.abs(residuals) < SUSPECT_RESIDUAL)
         likelihood = self.likelihood(problem, standard, weights.cells(used), restricted=True)
         if len(many := np.flatnonzero(likelihood.takes_short_cuts)):
             _, sigma, _, tau, _ = problem.structure.starts
-            residuals = (trend.residuals / trend.spread).take(many, axis=1)
-            start[many, sigma], start[many, tau] = tail_start(residuals, used.take(many, axis=1))
+            start[many, sigma], start[many, tau] = tail_start(residuals, used)[:, many]
         log_variance = np.tile(problem.smoothing.centre, (len(start), 1))
         solution = fit_likelihood(likelihood, Start(start, log_variance))
 
         # Judge every value by the fit, and refit the measures whose verdicts changed.
-        residuals = _residuals(problem, standard, solution.coefficients)
         moving = np.arange(len(start))
+        residuals = _residuals(problem, standard, solution, moving)
         for _ in range(MAX_ROUNDS):
             wanted = eligible.take(moving, axis=1)
             wanted[self._gross(problem, standard, residuals, solution, moving)] = False
@@ -116,8 +117,8 @@ class Auto(RegressionMethod):
             used[:, moving] = wanted[:, changed]
             reached = Start(solution.coefficients[moving], solution.log_variance[moving])
             likelihood = replace(likelihood, weights=weights.cells(used))
-            solution[moving] = fit_likelihood(some := likelihood.of(moving), reached)
-            residuals[:, moving] = _residuals(problem, some.y, solution.coefficients[moving])
+            solution[moving] = fit_likelihood(likelihood.of(moving), reached)
+            residuals[:, moving] = _residuals(problem, standard, solution, moving)
         # What was left out for another cause than being far, such as a flat site, is no evidence.
         unused = np.flatnonzero(~used)
         far = measures.present.take(unused) & (np.abs(residuals.take(unused)) > SUSPECT_RESIDUAL)
@@ -149,18 +150,18 @@ class Auto(RegressionMethod):
         return rows[gross], columns[gross]
 
 
-def _residuals(problem: Problem, standard: Array, coefficients: Array) -> Array:
+def _residuals(problem: Problem, standard: Array, solution: Solution, among: Array) -> Array:
     """(y - mu) / sigma. Unlike z, it is not drawn in by a tail that has absorbed a lump."""
-    weights = problem.design.column_weights(coefficients)
-    residuals = np.empty(standard.shape, np.float32)
+    weights = problem.design.column_weights(solution.coefficients[among])
+    residuals = np.empty((len(standard), len(among)), np.float32)
     for panel in problem.design.panels:
         own = residuals[panel.rows]
-        np.subtract(standard[panel.rows], panel.predictor(0, weights), out=own)
+        np.subtract(standard[panel.rows].take(among, axis=1), panel.predictor(0, weights), out=own)
         own /= np.exp(panel.predictor(1, weights), dtype=np.float32)
     return residuals
 
 
-def tail_start(residuals: Array, used: Array) -> tuple[Array, Array]:
+def tail_start(residuals: Array, used: Array) -> Array:
     """The log sigma and log tau that give the used residuals' variance and kurtosis.
 
     From normal tails, Newton's method would take about four passes to reach heavy ones.
@@ -168,7 +169,7 @@ def tail_start(residuals: Array, used: Array) -> tuple[Array, Array]:
     variance, kurtosis = _moments(residuals, used)
     log_tau, variances, kurtoses = _tail_table()
     usual = np.interp(kurtosis, kurtoses, variances)
-    return np.log(variance / usual) / 2, np.interp(kurtosis, kurtoses, log_tau)
+    return np.array([np.log(variance / usual) / 2, np.interp(kurtosis, kurtoses, log_tau)])
 
 
 @cache

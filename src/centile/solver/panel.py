@@ -168,8 +168,10 @@ class Panel:
         for table in self._linear[parameter]:
             table.add_to(sums, score)
 
-    def add_information(self, grid: Array, pair: tuple[int, int], weights: Array) -> None:
-        for table in self._products(pair):
+    def add_information(
+        self, grid: Array, pair: tuple[int, int], weights: Array, keep: bool = True
+    ) -> None:
+        for table in self._products(pair) if keep else self._product_tables(*pair):
             table.add_to(grid, weights)
 
     def quadratic_part(self, pair: tuple[int, int], grid: Array) -> Array:
