@@ -292,7 +292,10 @@ class NumberColumns:
     def _read(self, rows: Array, columns: Array) -> Array:
         plain = np.array([k not in self.converted for k in columns.tolist()], dtype=bool)
         values = self.frame.take(self.positions[columns[plain]], axis=1).to_numpy(dtype=float)
-        block = np.array(values.T.take(self.rows[rows], axis=1).T, order="C")
+        wanted = self.rows[rows]
+        if not np.array_equal(wanted, np.arange(len(values))):
+            values = values.T.take(wanted, axis=1).T
+        block = np.array(values, order="C")
         if not plain.all():
             block, numbers = np.empty((len(rows), len(columns))), block
             block[:, plain] = numbers

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from centile.arrays import IQR_IN_SDS, QUARTILES, Array
+from centile.arrays import IQR_IN_SDS, QUARTILES, Array, column_quantiles
 from centile.families import ALL_FAMILIES
 from centile.families.base import HALF_LOG_2PI
 from centile.terms.weights import EQUAL, Weights
@@ -76,20 +76,25 @@ def _followed(residuals: Array, composite: Array) -> Array:
 
     Returns their side in each of those measures, and 0 in the others.
     """
-    count = max(len(residuals) // 40, FEWEST)
+    count, before = max(len(residuals) // 40, FEWEST), None
     for _ in range(3):
+        if before is not None:
+            composite = residuals @ before
         shifts = residuals[np.argpartition(-composite, count)[:count]].mean(axis=0)
         signs = np.sign(shifts).astype(np.int8)
         signs *= np.abs(shifts) > max(LEAST_SHIFT, np.abs(shifts).max() / 2)
-        composite = residuals @ signs
+        if np.all(signs == before):
+            break
+        before = signs
     return signs
 
 
 def _lump_in(residuals: Array, signs: Array, everyone: Array) -> Lump | None:
-    own, composite = residuals[:, signs != 0], residuals @ signs
+    own = residuals.T[signs != 0]
+    composite = signs[signs != 0] @ own
     # People with no values have no say, nor have those with only gross errors.
-    counted = ((own != 0) & (np.abs(own) < FARTHEST)).any(axis=1)
-    lower, middle, upper = np.quantile(composite[counted], QUARTILES)
+    counted = ((own != 0) & (np.abs(own) < FARTHEST)).any(axis=0)
+    lower, middle, upper = column_quantiles(composite[counted, None], QUARTILES)[0]
     spread = (upper - lower) / IQR_IN_SDS + 1e-6
     x = (composite - middle) / spread
     bins, counts = np.unique(np.rint(x[counted] / BIN).astype(float), return_counts=True)

@@ -105,7 +105,7 @@ def without_copies(visits: Visits) -> Histories:
 
 def with_course(submodel: Submodel, columns: Mapping[str, Column], dataset: Dataset) -> Submodel:
     """With the course of its reference, if enough of them came back."""
-    if dataset.person.max() + MIN_FOR_A_COURSE >= len(dataset) or not submodel.usable.any():
+    if _few_came_back(dataset) or not submodel.usable.any():
         return submodel
     rows = np.sort(enough_rows(dataset, visit_rows(dataset, np.arange(len(dataset)))))
     if not len(rows):
@@ -115,11 +115,15 @@ def with_course(submodel: Submodel, columns: Mapping[str, Column], dataset: Data
     return _with_course(cells, np.arange(len(rows)))
 
 
+def _few_came_back(dataset: Dataset) -> bool:
+    return dataset.subjects.one_row_each or dataset.person.max() + MIN_FOR_A_COURSE >= len(dataset)
+
+
 def with_local_course(
     submodels: Sequence[Submodel], cells: Cells, local: Array, sites: Sequence[str]
 ) -> list[Submodel]:
     """Adapted submodels, where that of these controls has their course too."""
-    if cells.dataset.person.max() + MIN_FOR_A_COURSE >= len(cells.dataset):
+    if _few_came_back(cells.dataset):
         return list(submodels)
 
     def learnt(submodel: Submodel) -> Submodel:

@@ -23,6 +23,8 @@ DENSE_ADVANTAGE = 8
 """How many times faster BLAS multiplies an entry than SciPy's sparse product does."""
 MOST_PADDING = 3
 """A table of products is large already, so making it dense may enlarge it only this many times."""
+SMALL = 10_000
+"""A dense table with no more entries than this is used before a sparse one could be built."""
 WIDE = 30
 """With more non-zeros in a row than this, a table of their products is too large to pay."""
 
@@ -46,7 +48,7 @@ class Scatter:
         touched[places] = True
         self.places = np.flatnonzero(touched)
         position = np.cumsum(touched) - 1
-        if len(self.places) <= padding * slots:
+        if len(self.places) <= max(padding * slots, SMALL // max(rows, 1)):
             self.matrix = np.zeros((len(self.places), rows))
             cells = (position * rows).take(places, mode="wrap")
             cells += np.arange(rows)
