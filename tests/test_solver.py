@@ -123,6 +123,7 @@ def as_dense(arrow, m):
 )
 def test_a_pass_with_weights_gaps_and_leverage_matches_a_dense_one(name, formulas, monkeypatch):
     monkeypatch.setattr(design_module, "PANEL_ROWS", 90)
+    monkeypatch.setattr(Design, "shares", [slice(0, 33), slice(33, 101), slice(101, 160)])
     rng, family = np.random.default_rng(4), ALL_FAMILIES[name]
     design, smoothing, matrices, _ = problem(formulas[: len(family.links)], rng)
     y = rng.uniform(0.4, 0.9, (160, 12))

@@ -11,11 +11,10 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
-from functools import cache, cached_property, partial
-from itertools import chain, pairwise
+from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ lazy from distributed import Client
 from centile.errors import InputError
 from centile.notes import Progress, tracked
 from centile.options import Run, WorkersLike
+from centile.threads import Threads, within_chunk
 lazy from centile.cluster import connect, results_from
 
 
@@ -77,79 +77,12 @@ class Workers:
                 )
                 start = partial(pool.map, _run_adopted, range(len(chunks)))
             else:
-                pool = _Threads(cores, len(chunks))
+                pool = Threads(cores, len(chunks), cores == _cores())
                 start = partial(pool.results, work, chunks)
             try:
                 return gathered(start())
             finally:
                 pool.shutdown(cancel_futures=True)
-
-
-class _Threads(ThreadPoolExecutor):
-    """The threads of one `Workers.map`, which keep every core busy to the end.
-
-    Chunks that do not make up a whole round start along with the last one, if the system will then
-    hold them to the same cores. A thread with no chunk left helps those that have one.
-    """
-
-    def __init__(self, cores: int, chunks: int) -> None:
-        odd = chunks % cores if chunks > cores == _cores() else 0
-        super().__init__(cores + odd - (chunks == 1))  # A lone chunk stays on the calling thread.
-        self._cores, self._unfinished = cores, set(range(chunks))
-        self._first_odd, self._last_round = chunks - odd, Future[None]()
-
-    @property
-    def any_idle(self) -> bool:
-        return len(self._unfinished) < self._cores
-
-    def results[Chunk, Result](
-        self, work: Callable[[Chunk], Result], chunks: Sequence[Chunk]
-    ) -> Iterator[Result]:
-        context = copy_context()  # So that notes go where this thread's do.
-        context.run(_threads.set, self)
-
-        def run(position: int) -> Result:
-            if position >= self._first_odd:
-                self._last_round.result()
-            elif position == self._first_odd - 1:
-                self._last_round.set_result(None)
-            result = context.copy().run(work, chunks[position])
-            self._unfinished.remove(position)
-            return result
-
-        if len(chunks) == 1:
-            return map(run, [0])
-        # The odd chunks are sent first, so that each waits on a thread of its own.
-        odd = self.map(run, range(self._first_odd, len(chunks)))
-        return chain(self.map(run, range(self._first_odd)), odd)
-
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        self._last_round.cancel()
-        super().shutdown(wait, cancel_futures=cancel_futures)
-
-
-_threads: ContextVar[_Threads | None] = ContextVar("threads", default=None)
-
-
-def with_idle_threads[Part, Result](
-    work: Callable[[Part], Result], parts: Sequence[Part]
-) -> Iterable[Result]:
-    """From within a chunk: the results in order. This thread does all that no other has begun."""
-    if len(parts) == 1 or (pool := _threads.get()) is None or not pool.any_idle:
-        return map(work, parts)
-    offers = [pool.submit(work, part) for part in parts[1:]]
-    own = {k: work(part) for k, part in enumerate(parts) if not k or offers[k - 1].cancel()}
-    return [own[k] if k in own else offers[k - 1].result() for k in range(len(parts))]
-
-
-class shared_property[Value](cached_property[Value]):
-    """Threads that want it at once would each work it out, and fight for the GIL. These wait."""
-
-    _lock = threading.RLock()
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        with self._lock:
-            return super().__get__(instance, owner)
 
 
 def slices(total: int, most: int, unit: int = 1) -> list[slice]:
@@ -187,6 +120,7 @@ def _can_fork() -> bool:
     return (
         sys.platform == "linux"
         and threading.current_thread() is threading.main_thread()
+        and not within_chunk()
         and not multiprocessing.current_process().daemon
     )
 
@@ -197,7 +131,6 @@ _adopted: list[Callable[[int], Any]] = []
 def _adopt(work: Callable[[Any], Any], chunks: Sequence[Any]) -> None:
     """Runs in a forked worker, which inherits work and chunks that could not be pickled."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    _threads.set(None)
     _adopted[:] = [lambda position: work(chunks[position])]
 
 

@@ -173,8 +173,9 @@ class _Job:
             deviance[kept] = -2 * fit.log_likelihood[good]
             edf[kept] = fit.edf[good]
             details[ok] = fit.details
-            if (residuals := fit.residuals) is not None and len(kept) < m:
-                residuals = np.zeros(raw.shape, residuals.dtype)
+            residuals = fit.residuals
+            if fit.residuals is not None and len(kept) < m:
+                residuals = np.zeros(raw.shape, fit.residuals.dtype)
                 residuals[:, kept] = fit.residuals[:, good]
         if self.preparation.steps:
             deviance += 2 * np.sum(log_scale * weights.cells(used), axis=0)

@@ -12,7 +12,6 @@ from centile.distributions.regression import Estimates, Regression, Scale, Widen
 from centile.errors import InputError
 from centile.families import PARAMETERS, Family
 from centile.methods.base import BlockFit, Measures, Method, Request, Setup
-from centile.parallel import shared_property
 from centile.solver.arrow import Covariance
 from centile.solver.design import Design
 from centile.solver.likelihood import Likelihood
@@ -26,6 +25,7 @@ from centile.terms.structure import Penalty, Structure, learn_structure
 from centile.terms.term import Prior, TermSpec
 from centile.terms.variables import AGE, SEX, SITE, Covariates, Factor, Variables
 from centile.terms.weights import Clustered
+from centile.threads import shared_property
 
 Formulas = list[list[TermSpec]]
 

@@ -8,13 +8,14 @@ from scipy import sparse
 
 from centile.arrays import Array
 from centile.errors import InputError
-from centile.parallel import shared_property, slices
+from centile.parallel import slices
 from centile.solver.arrow import Arrow, Covariance
 from centile.solver.panel import WIDE, Panel, Slots
 from centile.solver.runs import Runs
 from centile.terms.groups import Groups
 from centile.terms.structure import Structure
 from centile.terms.variables import AVERAGE, Covariates, Numeric, row_count, take
+from centile.threads import shared_property
 
 LANES = 8
 """How many measures a compiled kernel takes at a time."""
@@ -58,7 +59,7 @@ class Design:
 
     @cached_property
     def shares(self) -> list[slice]:
-        """The rows of a pass that cores may take apart. The sums do not depend on whether they do."""
+        """Runs of rows that a pass sums apart, so that idle cores can take some."""
         most = max(SHARE_ROWS, math.prod(self.grid_shape) // 2, -(-self.rows // MAX_SHARES))
         return slices(self.rows, most)
 

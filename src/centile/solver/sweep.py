@@ -14,7 +14,6 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from centile.arrays import Array
-from centile.parallel import with_idle_threads
 from centile.solver.design import Design
 from centile.solver.lanes import (
     LANES,
@@ -38,6 +37,7 @@ from centile.solver.lanes import (
 )
 from centile.solver.runs import Bundle, Span, linear_bundles, product_bundles, spans_of
 from centile.solver.tracing import Program
+from centile.threads import with_idle_threads
 
 # The stages of a tile, each of which multiplies by the design or by its transpose.
 PREDICTORS, SCORES, PRODUCTS, VARIANCES, LEVERAGES = range(5)

@@ -1,0 +1,84 @@
+"""Keep a set of threads busy to the end of their work, and out of each other's way."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from functools import cached_property, wraps
+from itertools import chain
+from typing import Any
+
+
+class Threads(ThreadPoolExecutor):
+    """For one list of chunks. A thread with no chunk left helps those that have one.
+
+    If these are `all_cores`, the odd chunks that make no whole round start along with the last
+    round. More threads then run than there are cores, but they all end together.
+    """
+
+    def __init__(self, cores: int, chunks: int, all_cores: bool) -> None:
+        odd = chunks % cores if all_cores and chunks > cores else 0
+        super().__init__(cores + odd - (chunks == 1))  # A lone chunk stays on the calling thread.
+        self._cores, self._unfinished = cores, set(range(chunks))
+        self._first_odd, self._last_round = chunks - odd, Future[None]()
+
+    @property
+    def any_idle(self) -> bool:
+        return len(self._unfinished) < self._cores
+
+    def results[Chunk, Result](
+        self, work: Callable[[Chunk], Result], chunks: Sequence[Chunk]
+    ) -> Iterator[Result]:
+        context = copy_context()  # So that notes go where this thread's do.
+        context.run(_threads.set, self)
+
+        def run(position: int) -> Result:
+            if position >= self._first_odd:
+                self._last_round.result()
+            elif position == self._first_odd - 1:
+                self._last_round.set_result(None)
+            result = context.copy().run(work, chunks[position])
+            self._unfinished.remove(position)
+            return result
+
+        if len(chunks) == 1:
+            return map(run, [0])
+        # The odd chunks are sent first, so that each waits on a thread of its own.
+        odd = self.map(run, range(self._first_odd, len(chunks)))
+        return chain(self.map(run, range(self._first_odd)), odd)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._last_round.cancel()
+        super().shutdown(wait, cancel_futures=cancel_futures)
+
+
+_threads: ContextVar[Threads | None] = ContextVar("threads", default=None)
+
+
+def within_chunk() -> bool:
+    return _threads.get() is not None
+
+
+def with_idle_threads[Part, Result](
+    work: Callable[[Part], Result], parts: Sequence[Part]
+) -> Iterable[Result]:
+    """From within a chunk: the results in order. This thread does all that no other has begun."""
+    if len(parts) == 1 or (pool := _threads.get()) is None or not pool.any_idle:
+        return map(work, parts)
+    offers = [pool.submit(work, part) for part in parts[1:]]
+    own = {k: work(part) for k, part in enumerate(parts) if not k or offers[k - 1].cancel()}
+    return [own[k] if k in own else offers[k - 1].result() for k in range(len(parts))]
+
+
+def shared_property[Value](method: Callable[[Any], Value]) -> cached_property[Value]:
+    """Threads that want it at once would each work it out, and fight for the GIL. These wait."""
+    lock, name = threading.Lock(), method.__name__
+
+    @wraps(method)
+    def once(self: Any) -> Value:
+        with lock:
+            if name not in vars(self):
+                vars(self)[name] = method(self)
+            return getattr(self, name)
+
+    return cached_property(once)
