@@ -32,15 +32,19 @@ def test_each_chunk_and_part_is_done_once_and_comes_in_order(cores, chunks):
     assert sorted(done) == [part for parts in expected for part in parts]
 
 
-def test_an_odd_chunk_runs_with_the_last_round_and_no_sooner(cores):
-    rounds = [threading.Barrier(size, timeout=PATIENCE) for size in (cores, cores + 1)]
+def test_the_last_round_starts_together_and_no_sooner(cores):
+    # The first chunk frees one thread. The rest of its round wait for all of the last round.
+    first, rest = (threading.Barrier(n, timeout=PATIENCE) for n in (cores, 2 * cores - 1))
     started = []
 
     def work(chunk):
         started.append(chunk)
-        rounds[chunk >= cores].wait()
+        if chunk < cores:
+            first.wait()
+        if chunk:
+            rest.wait()
 
-    Workers(None).map(work, range(2 * cores + 1))
+    Workers(None).map(work, range(2 * cores))
     assert sorted(started[:cores]) == list(range(cores))
 
 

@@ -12,15 +12,15 @@ from typing import Any
 class Threads(ThreadPoolExecutor):
     """For one list of chunks. A thread with no chunk left helps those that have one.
 
-    If these are `all_cores`, the odd chunks that make no whole round start along with the last
-    round. More threads then run than there are cores, but they all end together.
+    If these are `all_cores`, the last round of chunks all start when its first one does. For a
+    while more threads run than there are cores, but no core is left to finish alone.
     """
 
     def __init__(self, cores: int, chunks: int, all_cores: bool) -> None:
-        odd = chunks % cores if all_cores and chunks > cores else 0
-        super().__init__(cores + odd - (chunks == 1))  # A lone chunk stays on the calling thread.
+        early = min(cores - 1, chunks - cores) if all_cores and chunks > cores else 0
+        super().__init__(cores + early - (chunks == 1))  # A lone chunk stays on the calling thread.
         self._cores, self._unfinished = cores, set(range(chunks))
-        self._first_odd, self._last_round = chunks - odd, Future[None]()
+        self._first_early, self._last_round = chunks - early, Future[None]()
 
     @property
     def any_idle(self) -> bool:
@@ -33,9 +33,9 @@ class Threads(ThreadPoolExecutor):
         context.run(_threads.set, self)
 
         def run(position: int) -> Result:
-            if position >= self._first_odd:
+            if position >= self._first_early:
                 self._last_round.result()
-            elif position == self._first_odd - 1:
+            elif position == self._first_early - 1:
                 self._last_round.set_result(None)
             result = context.copy().run(work, chunks[position])
             self._unfinished.remove(position)
@@ -43,9 +43,9 @@ class Threads(ThreadPoolExecutor):
 
         if len(chunks) == 1:
             return map(run, [0])
-        # The odd chunks are sent first, so that each waits on a thread of its own.
-        odd = self.map(run, range(self._first_odd, len(chunks)))
-        return chain(self.map(run, range(self._first_odd)), odd)
+        # These are sent first, so that each waits on a thread of its own.
+        early = self.map(run, range(self._first_early, len(chunks)))
+        return chain(self.map(run, range(self._first_early)), early)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._last_round.cancel()
