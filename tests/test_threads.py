@@ -96,6 +96,19 @@ def test_a_shared_property_is_worked_out_once(cores):
     )
 
 
+def test_a_shared_property_holds_up_no_other_instance_and_leaves_no_lock():
+    together = threading.Barrier(2, timeout=PATIENCE)
+
+    class Meeting:
+        @shared_property
+        def place(self):
+            return together.wait()
+
+    meetings = [Meeting(), Meeting()]
+    assert sorted(Workers(2).map(lambda meeting: meeting.place, meetings)) == [0, 1]
+    assert [list(vars(meeting)) for meeting in meetings] == [["place"]] * 2
+
+
 def test_shares_of_a_pass_give_the_same_scores_on_any_number_of_cores():
     table = centile.synthetic_cohort(21_000, 4, 2, seed=1)
     one, three = (centile.fit(table, workers=n).score(table[:50])["z"] for n in (1, 3))

@@ -72,13 +72,17 @@ def with_idle_threads[Part, Result](
 
 def shared_property[Value](method: Callable[[Any], Value]) -> cached_property[Value]:
     """Threads that want it at once would each work it out, and fight for the GIL. These wait."""
-    lock, name = threading.Lock(), method.__name__
+    name, key = method.__name__, f"{method.__name__} lock"
 
     @wraps(method)
     def once(self: Any) -> Value:
-        with lock:
-            if name not in vars(self):
-                vars(self)[name] = method(self)
-            return getattr(self, name)
+        # The lock is the instance's, so that no fork inherits it held. It cannot be pickled.
+        with vars(self).setdefault(key, threading.Lock()):
+            try:
+                if name not in vars(self):
+                    vars(self)[name] = method(self)
+            finally:
+                vars(self).pop(key, None)
+        return getattr(self, name)
 
     return cached_property(once)

@@ -73,6 +73,7 @@ def without_strays(
 
     found = workers.map(strays_of, slices(len(dataset.measures), max(500_000 // len(dataset), 1)))
     rows, columns, values = map(np.concatenate, zip(*found, strict=True))
+    order = np.argsort(rows, kind="stable")
     if len(rows):
         dataset = replace(dataset, values=_Within(dataset.values, limits))
-    return dataset, (rows, columns, values)
+    return dataset, (rows[order], columns[order], values[order])

@@ -88,13 +88,13 @@ class Design:
     @cached_property
     def location_gram(self) -> Arrow:
         """X'X for mu's columns, as one measure."""
-        return self.weighted_gram(np.ones((self.rows, 1)), keep=False)
+        return self.weighted_gram(np.ones((self.rows, 1)), once=True)
 
-    def weighted_gram(self, weights: Array, keep: bool = True) -> Arrow:
-        """X'WX for mu's columns, from (rows, measures). `keep` the large tables for more calls."""
+    def weighted_gram(self, weights: Array, once: bool = False) -> Arrow:
+        """X'WX for mu's columns, from (rows, measures)."""
         grid = self.empty_grid(weights.shape[1])
         for panel in self.panels:
-            panel.add_information(grid, (0, 0), weights[panel.rows].astype(float), keep)
+            panel.add_information(grid, (0, 0), weights[panel.rows].astype(float), once)
         return self.arrow(grid)
 
     def _panel(self, rows: slice, covariates: Covariates, with_products: bool) -> Panel:

@@ -77,7 +77,8 @@ class WideProducts:
 
     def __init__(self, slots: Slots, grid: tuple[int, int]) -> None:
         table = Scatter(slots.values, slots.grid_rows, grid[0])
-        self.columns = sparse.csc_array(table.matrix).toarray()
+        matrix = table.matrix
+        self.columns = matrix.toarray() if isinstance(matrix, sparse.sparray) else matrix
         self.places = table.places[:, None] * grid[1] + table.places
 
     def add_to(self, sums: Array, weights: Array) -> None:
@@ -121,7 +122,7 @@ class Panel:
             self._tables[pair] = self._product_tables(*pair)
         return self._tables[pair]
 
-    def _product_tables(self, j: int, k: int) -> list[Scatter | WideProducts]:
+    def _product_tables(self, j: int, k: int, once: bool = False) -> list[Scatter | WideProducts]:
         dense, grouped = self._dense, self._grouped
         with_groups = []
         if j in grouped:
@@ -130,7 +131,7 @@ class Panel:
             with_groups.append((grouped[k], dense[j]))
         if j in grouped and k in grouped:
             with_groups.append((grouped[j], grouped[k]))
-        wide = j == k and len(dense[j].values) > WIDE
+        wide = j == k and (once or len(dense[j].values) > WIDE)
         main = WideProducts(dense[j], self._grid) if wide else self._table([(dense[j], dense[k])])
         return [main, self._table(with_groups)] if with_groups else [main]
 
@@ -171,9 +172,10 @@ class Panel:
             table.add_to(sums, score)
 
     def add_information(
-        self, grid: Array, pair: tuple[int, int], weights: Array, keep: bool = True
+        self, grid: Array, pair: tuple[int, int], weights: Array, once: bool = False
     ) -> None:
-        for table in self._products(pair) if keep else self._product_tables(*pair):
+        """For a sum that is wanted only `once`, tables are not worth building or keeping."""
+        for table in self._product_tables(*pair, once) if once else self._products(pair):
             table.add_to(grid, weights)
 
     def quadratic_part(self, pair: tuple[int, int], grid: Array) -> Array:

@@ -1,7 +1,7 @@
 """Compare the files and the sites of a reference, since each cohort has its own conventions."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 
 import numpy as np
@@ -45,6 +45,11 @@ def _parts(dataset: Dataset) -> Iterator[tuple[str, Labels]]:
             yield noun, cells
 
 
+def _named(noun: str, names: Iterable[str]) -> str:
+    names = list(names)
+    return f"{noun}{'s' * (len(names) > 1)} {listing(names)}"
+
+
 def lacking_roles(dataset: Dataset) -> Iterator[str]:
     """A whole cohort must not drop out for want of one column."""
     files = dataset.source
@@ -78,7 +83,7 @@ def other_units(dataset: Dataset) -> Iterator[str]:
         ages = _quartiles(dataset.ages[rows].T)[:, 1]
         if np.any(ages > NOT_YEARS) and np.any(ages < 100):
             yield (
-                f"The ages at {noun} {listing(compress(members, ages > NOT_YEARS))} are not in "
+                f"The ages at {_named(noun, compress(members, ages > NOT_YEARS))} are not in "
                 "years, and the others' are. "
                 + how(
                     "Convert them with `centile collect --age-unit`. ",
@@ -162,7 +167,7 @@ def opposite_sex_codes(residuals: Residuals) -> Iterator[str]:
         if odd := list(compress(cells.names, _reversed(residuals, cells))):
             rest = "one another" if len(odd) == np.count_nonzero(cells.counts()) else "the others"
             yield (
-                f"At {noun} {listing(odd)}, the sexes differ in the opposite way from {rest}, so "
+                f"At {_named(noun, odd)}, the sexes differ in the opposite way from {rest}, so "
                 f"the codes in '{whole.roles.get(SEX, SEX)}' seem to be reversed. Put each "
                 "cohort's into words"
                 + how(
