@@ -26,6 +26,18 @@ def test_scoring_loads_nothing_that_only_other_commands_need(folder):
     assert not unwanted & {*loaded}
 
 
+def test_numpy_tools_are_put_off_and_still_work(folder):
+    script = """
+import sys, centile.cli as c
+c.main(sys.argv[1:])
+print("numpy.f2py.f2py2e" in sys.modules, "numpy.testing._private" in sys.modules)
+from numpy.testing import assert_equal
+assert_equal(1, 1)
+"""
+    command = [sys.executable, "-c", script, *"score norms.centile cohort.tsv -o z.csv".split()]
+    assert subprocess.check_output(command, text=True).split() == ["False", "False"]
+
+
 def test_help_loads_no_heavy_package():
     script = "import sys, centile.cli as c; c.main(['--help']); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()

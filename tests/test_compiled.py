@@ -138,10 +138,10 @@ import sys, centile
 centile.fit(centile.synthetic_cohort(100, 2, 1))
 print("numba.np.arraymath" in sys.modules)
 import numba, numpy as np
-print(numba.njit(lambda x: np.median(x))(np.arange(5.0)))
+print(numba.njit(lambda x: np.median(x))(np.arange(5.0)), int(numba.config.OPT))
 """
     printed = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert printed.split() == ["False", "2.0"]
+    assert printed.split() == ["False", "2.0", "3"]
 
 
 def test_a_compiler_that_is_switched_off_is_named(monkeypatch):

@@ -9,6 +9,7 @@ from typing import Annotated, Any, cast, get_args
 
 from cyclopts import Group, Parameter
 
+from centile.cli.start_up import defer_numpy_tools
 from centile.errors import InputError
 from centile.options import Form, Option, Options, declared_options
 lazy from centile.io.folders import would_read
@@ -90,6 +91,7 @@ def derived(kind: type[Options], run: Command) -> Command:
         if "output" in given:
             outputs += [given["output"] / name for name in kind.files_in_output]
         keep_apart(outputs, _paths_in(inputs))
+        defer_numpy_tools()
         run(*arguments, **given)
 
     command.__signature__ = inspect.Signature([*parameters.values()])  # type: ignore[attr-defined]

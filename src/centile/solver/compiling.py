@@ -23,7 +23,7 @@ def cached(compiler: Any, function: Any, signature: str, key: str, **options: An
         raise InputError("This fit needs Numba's compiler. Unset NUMBA_DISABLE_JIT.")
     function.__qualname__ = f"{function.__name__}_{hashlib.sha256(key.encode()).hexdigest()[:12]}"
     decorator = partial(compiler, signature, **options)
-    with _stops_held():
+    with _stops_held(), _light_optimisation():
         try:
             try:
                 with _quick_cache():
@@ -33,6 +33,18 @@ def cached(compiler: Any, function: Any, signature: str, key: str, **options: An
                 return decorator(cache=True)(function)
         except RuntimeError, OSError:  # No folder can be written to, or the disk is full.
             return decorator()(function)
+
+
+@contextmanager
+def _light_optimisation() -> Iterator[None]:
+    """The kernels are vectors already, so LLVM's higher levels only take longer to compile."""
+    with global_compiler_lock:
+        # The context comes first, as it keeps the level that it is made under for others' code too.
+        _, usual, numba.config.OPT = cpu_target.target_context, numba.config.OPT, 1
+        try:
+            yield
+        finally:
+            numba.config.OPT = usual
 
 
 @contextmanager
