@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import centile
+from centile.data.strays import real_range
 from centile.terms.support import isolated
 
 HIPPOCAMPUS, VENTRICLE, THICKNESS = (
@@ -312,3 +313,9 @@ def test_people_beyond_the_curves_are_still_drawn(model):
     (axes,) = model.plot(HIPPOCAMPUS, table).axes
     assert_allclose(axes.collections[-1].get_offsets(), table[["age", HIPPOCAMPUS]])
     assert max(np.nanmax(line.get_xdata()) for line in axes.lines) < 82
+
+
+@pytest.mark.parametrize(("edge", "stray"), [(2_000, 500), (24_500, 60_000)])
+def test_a_value_on_the_edge_of_a_gap_does_not_hide_a_stray(edge, stray):
+    y = np.array([[*range(6_800, 7_201), edge, stray, *[7_000] * 9]], dtype=float)
+    assert real_range(y, ["Left-Thalamus"])[:, 0].tolist() == [1_000, 49_000]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from centile.arrays import IQR_IN_SDS, QUARTILES, Array, sorted_quantiles
+from centile.arrays import IQR_IN_SDS, QUARTILES, Array, column_quantiles
 from centile.data.dataset import BlockSource, Dataset
 from centile.data.regions import is_anatomy
 from centile.parallel import Workers, slices
@@ -27,8 +27,8 @@ def real_range(y: Array, names: Sequence[str]) -> Array:
     lowest, highest = np.fmin.reduce(y, 1, initial=np.inf), np.fmax.reduce(y, 1, initial=-np.inf)
     if not len(some := np.flatnonzero(highest > NARROW_RATIO * lowest)):
         return limits
-    y = np.sort(y[some])
-    lower, median, upper = sorted_quantiles(y, QUARTILES).T
+    y = y[some]
+    lower, median, upper = column_quantiles(y.T, QUARTILES).T
 
     def between(low: Array, high: Array) -> Array:
         return np.count_nonzero((y >= low[:, None]) & (y <= high[:, None]), axis=1)
@@ -38,8 +38,10 @@ def real_range(y: Array, names: Sequence[str]) -> Array:
     anatomy = np.array([is_anatomy(names[k]) for k in some.tolist()]) & (median > spread)
     times = np.where(narrow, NARROW_RATIO, WIDE_RATIO)
     low, high = median / times, median * times
-    low = np.where(between(low, 2 * low) == 0, low, median / UNIT_RATIO)
-    high = np.where(narrow & (between(high / 2, high) == 0), high, median * UNIT_RATIO)
+    # A value on a gap's inner edge is not in it.
+    above, below = np.nextafter([2 * low, high / 2], [low, high])
+    low = np.where(between(low, above) == 0, low, median / UNIT_RATIO)
+    high = np.where(narrow & (between(below, high) == 0), high, median * UNIT_RATIO)
     judged = between(low, high) > (1 - MAX_SHARE) * np.count_nonzero(~np.isnan(y), axis=1)
     judged &= narrow | anatomy
     limits[:, some[judged]] = low[judged], high[judged]
