@@ -70,7 +70,6 @@ def test_structured_algebra_matches_dense_algebra(formulas, panel_rows, seed):
     rng, family = np.random.default_rng(seed), FAMILIES["shasho"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(design_module, "PANEL_ROWS", panel_rows)
-        patch.setattr("centile.solver.panel.WIDE", 2 if seed % 2 else 30)
         design, smoothing, matrices, _ = problem(formulas, rng)
     y, used = rng.normal(size=(160, 2)), rng.random((160, 2)) > 0.2
     coefficients = rng.normal(0, 0.05, (2, design.structure.size))
@@ -78,7 +77,11 @@ def test_structured_algebra_matches_dense_algebra(formulas, panel_rows, seed):
     at = loglik_derivatives(Likelihood(family, design, smoothing, y, used), coefficients)
     covariance, definite = at.information.inverse(ridge)
     grid = design.covariance_grid(covariance)
-    parts = [panel.quadratic_parts(grid) for panel in design.panels]
+    with pytest.MonkeyPatch.context() as patch:
+        if seed % 4 < 2:  # Tables this small would otherwise hardly ever be sparse.
+            patch.setattr("centile.solver.panel.SMALL", 0)
+        patch.setattr("centile.solver.panel.WIDE", 2 if seed % 2 else 30)
+        parts = [panel.quadratic_parts(grid) for panel in design.panels]
     assert definite.all()
     for m in range(2):
         plain = family.derivatives(y[:, m], [x @ coefficients[m] for x in matrices])
